@@ -1,0 +1,197 @@
+//! Reverse-mode gradients of closures.
+
+use std::collections::hash_map::Entry as Slot;
+use std::marker::PhantomData;
+
+use rustc_hash::FxHashMap;
+
+use crate::error::{Result, Within, ensure, named};
+use crate::layout::TensorType;
+use crate::tensor::{Call, Entry, Identity, Parameter, Tape, Tensor, apply, journal};
+use crate::tree::{Leaves, Structure, Tree};
+
+/// Turns `f` into the function that gives its gradients, nested as its arguments are.
+///
+/// Each result is seeded with ones, so this is the gradient of the sum of them all. An argument that is unused, or
+/// is not a float, gets zeros. The ops of `f` must run on the calling thread.
+///
+/// # Errors
+/// The returned function fails if `f` does, and with [`Gradient`](crate::ErrorKind::Gradient) at an op that has none.
+///
+/// ```
+/// use wspore::{Device, Tensor, grad};
+/// let device = Device::auto()?;
+/// let (x, y) = (Tensor::full([], 2f32, &device)?, Tensor::full([], 3f32, &device)?);
+/// let (dx, dy) = grad(|(x, y): (Tensor, Tensor)| x * y)((x, y))?;
+/// assert_eq!((dx.item::<f32>()?, dy.item::<f32>()?), (3.0, 2.0));
+/// # Ok::<(), wspore::Error>(())
+/// ```
+pub fn grad<A: Tree, R: Tree>(f: impl Fn(A) -> Result<R>) -> impl Fn(A) -> Result<A> {
+    let both = value_and_grad(f);
+    move |arguments| Ok(both(arguments)?.1)
+}
+
+/// As [`grad`], but the function gives the value of `f` too.
+///
+/// # Errors
+/// As [`grad`].
+///
+/// ```
+/// use wspore::{Device, Tensor, value_and_grad};
+/// let x = Tensor::full([], 3f32, &Device::auto()?)?;
+/// let (square, slope) = value_and_grad(|x: Tensor| &x * &x)(x)?;
+/// assert_eq!((square.item::<f32>()?, slope.item::<f32>()?), (9.0, 6.0));
+/// # Ok::<(), wspore::Error>(())
+/// ```
+pub fn value_and_grad<A: Tree, R: Tree>(f: impl Fn(A) -> Result<R>) -> impl Fn(A) -> Result<(R, A)> {
+    move |arguments| {
+        let (value, pullback) = vjp(&f, arguments)?;
+        Ok((value, pullback.finish(None)?.0))
+    }
+}
+
+/// Runs `f`, and returns its value with the [`Pullback`] that takes gradients of that value to the arguments.
+///
+/// # Errors
+/// Those of `f`.
+///
+/// ```
+/// use wspore::{Device, Tensor, vjp};
+/// let device = Device::auto()?;
+/// let (_, pullback) = vjp(|x: Tensor| x * 2.0, Tensor::full([2], 1f32, &device)?)?;
+/// let dx = pullback.call(&Tensor::new([2], [1f32, 10.0], &device)?)?;
+/// assert_eq!(dx.to_vec::<f32>()?, [2.0, 20.0]);
+/// # Ok::<(), wspore::Error>(())
+/// ```
+pub fn vjp<A: Tree, R: Tree>(f: impl FnOnce(A) -> Result<R>, arguments: A) -> Result<(R, Pullback<A, R>)> {
+    Pullback::record(f, &arguments, &[])
+}
+
+/// The way back through one call of a function, made by [`vjp`]. It keeps that call's tensors alive.
+pub struct Pullback<A, R> {
+    entries: Vec<Entry>,
+    arguments: Vec<Tensor>,
+    argument_structure: Structure,
+    /// Each watched parameter, with the tensors that reading it gave.
+    parameters: Vec<(Parameter, Vec<u64>)>,
+    results: Leaves,
+    signature: PhantomData<fn(R) -> A>,
+}
+
+impl<A: Tree, R: Tree> Pullback<A, R> {
+    /// The gradients of the arguments, given those of the results. It may be called any number of times.
+    ///
+    /// # Errors
+    /// [`Shape`](crate::ErrorKind::Shape) or [`DType`](crate::ErrorKind::DType) if `seeds` do not match the results,
+    /// and [`Gradient`](crate::ErrorKind::Gradient) at an op that has none.
+    pub fn call(&self, seeds: &R) -> Result<A> {
+        Ok(self.backward(self.entries.iter().cloned(), Some(seeds))?.0)
+    }
+
+    /// As [`vjp`], watching `parameters` too.
+    pub(crate) fn record(f: impl FnOnce(A) -> Result<R>, arguments: &A, parameters: &[Parameter]) -> Result<(R, Self)> {
+        let Leaves { tensors, structure, .. } = Leaves::of(arguments);
+        // A tensor that is passed twice, or also captured, has a separate gradient for each use.
+        let arguments = tensors
+            .iter()
+            .map(|tensor| apply(Identity::Alias, &[tensor]))
+            .collect::<Result<Vec<_>>>()
+            .within("grad")?;
+        let (value, tape) = journal::with_tape(Tape::new(&arguments, parameters), || {
+            f(structure.fill(arguments.iter().map(journal::follow).collect())?)
+        });
+        let value = value?;
+        let reads = |parameter: &Parameter| (parameter.clone(), tape.reads[&parameter.id()].clone());
+        let parameters = parameters.iter().map(reads).collect();
+        let results = Leaves::of(&value);
+        Ok((
+            value,
+            Self {
+                entries: tape.entries,
+                arguments,
+                argument_structure: structure,
+                parameters,
+                results,
+                signature: PhantomData,
+            },
+        ))
+    }
+
+    /// The gradients of the arguments and of the parameters, from `seeds` or from ones. Each saved tensor is freed as
+    /// soon as the way back has passed it.
+    pub(crate) fn finish(mut self, seeds: Option<&R>) -> Result<(A, Vec<Tensor>)> {
+        let entries = std::mem::take(&mut self.entries);
+        self.backward(entries.into_iter(), seeds)
+    }
+
+    fn backward(&self, entries: impl DoubleEndedIterator<Item = Entry>, seeds: Option<&R>) -> Result<(A, Vec<Tensor>)> {
+        let mut sums = named("grad", || self.seed(seeds))?;
+        for Entry { op, inputs, outputs, wanted } in entries.rev() {
+            let grads: Vec<_> = outputs.iter().map(|output| sums.0.remove(&output.id())).collect();
+            if grads.iter().all(Option::is_none) {
+                continue;
+            }
+            named(op.name(), || {
+                let pulled =
+                    op.pullback(&Call { inputs: &inputs, outputs: &outputs, grads: &grads, wanted: &wanted })?;
+                for ((input, grad), &is_wanted) in inputs.iter().zip(pulled).zip(&wanted) {
+                    if let Some(grad) = grad.filter(|_| is_wanted) {
+                        ensure!(grad.ty() == input.ty(), Gradient, "the gradient of {} is {}", input.ty(), grad.ty());
+                        sums.add(input.id(), grad)?;
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        let mut total = |ids: &[u64], ty: TensorType, device| {
+            let mut parts = ids.iter().filter_map(|id| sums.0.remove(id));
+            let first = parts.next().map_or_else(|| Tensor::filled(&ty, 0, device), Ok)?;
+            parts.try_fold(first, |sum, part| sum + part)
+        };
+        let arguments =
+            self.arguments.iter().map(|x| total(&[x.id()], x.ty().clone(), x.device())).collect::<Result<_>>()?;
+        let parameters =
+            self.parameters.iter().map(|(p, reads)| total(reads, TensorType::new(p.dtype(), p.shape()), p.device()));
+        Ok((self.argument_structure.fill(arguments)?, parameters.collect::<Result<_>>()?))
+    }
+
+    fn seed(&self, seeds: Option<&R>) -> Result<Sums> {
+        let seeds = seeds.map(Leaves::of);
+        let is_alike = seeds.as_ref().is_none_or(|seeds| seeds.structure == self.results.structure);
+        ensure!(is_alike, Shape, "the output gradients are not nested as the outputs are");
+        let mut sums = Sums::default();
+        for (position, result) in
+            self.results.tensors.iter().enumerate().filter(|(_, result)| result.dtype().is_float())
+        {
+            let given = seeds.as_ref().and_then(|seeds| seeds.tensors.get(position)).cloned();
+            let seed = given.map_or_else(|| Tensor::filled(result.ty(), 1, result.device()), Ok)?;
+            let misfit = || format!("output {position} is {}, and its gradient {}", result.ty(), seed.ty());
+            ensure!(seed.shape() == result.shape(), Shape, "{}", misfit());
+            ensure!(seed.dtype() == result.dtype(), DType, "{}", misfit());
+            let (own, other) = (result.device(), seed.device());
+            ensure!(own == other, Device, "output {position} is on {own:?}, and its gradient on {other:?}");
+            sums.add(result.id(), seed)?;
+        }
+        Ok(sums)
+    }
+}
+
+impl<A, R> std::fmt::Debug for Pullback<A, R> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Pullback({} ops)", self.entries.len())
+    }
+}
+
+/// The gradient so far of each tensor, by its id.
+#[derive(Default)]
+struct Sums(FxHashMap<u64, Tensor>);
+
+impl Sums {
+    fn add(&mut self, id: u64, grad: Tensor) -> Result<()> {
+        match self.0.entry(id) {
+            Slot::Occupied(mut sum) => *sum.get_mut() = (sum.get() + grad)?,
+            Slot::Vacant(slot) => _ = slot.insert(grad),
+        }
+        Ok(())
+    }
+}

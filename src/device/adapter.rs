@@ -1,0 +1,76 @@
+//! Choosing an adapter and opening it.
+
+use super::{DeviceKind, DeviceOptions};
+use crate::error::{Result, ensure, error};
+
+pub(super) struct Opened {
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    pub name: String,
+    pub kind: DeviceKind,
+}
+
+/// The best adapter that `options` allow, or `None` for the host.
+pub(super) async fn open(options: &DeviceOptions) -> Result<Option<Opened>> {
+    if options.kind == Some(DeviceKind::Host) {
+        return Ok(None);
+    }
+    // Each device has its own instance: on GL, devices that share one crash when threads use them at once.
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+    let named = std::env::var("WGPU_ADAPTER_NAME").unwrap_or_default().to_lowercase();
+    let mut adapters = instance.enumerate_adapters(wgpu::Backends::all()).await;
+    adapters.retain(|adapter| {
+        let info = adapter.get_info();
+        let computes = adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS);
+        computes && options.kind.is_none_or(|kind| kind == kind_of(&info)) && info.name.to_lowercase().contains(&named)
+    });
+    adapters.sort_by_key(|adapter| preference(&adapter.get_info()));
+
+    let mut refusals = String::new();
+    for adapter in adapters {
+        match request(&adapter, options).await {
+            Ok(opened) => return Ok(Some(opened)),
+            Err(error) => {
+                log::warn!("{error}");
+                refusals += &format!("; {error}");
+            }
+        }
+    }
+    ensure!(named.is_empty(), Device, "no adapter matches WGPU_ADAPTER_NAME={named:?}{refusals}");
+    match options.kind {
+        Some(DeviceKind::Gpu) => Err(error!(Device, "a GPU was asked for, and none was found{refusals}")),
+        Some(_) => Err(error!(Device, "a software adapter was asked for, and none was found{refusals}")),
+        None => {
+            log::warn!("no adapter was found, so ops run on the host");
+            Ok(None)
+        }
+    }
+}
+
+fn kind_of(info: &wgpu::AdapterInfo) -> DeviceKind {
+    if info.device_type == wgpu::DeviceType::Cpu { DeviceKind::Software } else { DeviceKind::Gpu }
+}
+
+/// Lower is better: hardware, then any backend before GL, then the kind of GPU that `WGPU_POWER_PREF` favours.
+fn preference(info: &wgpu::AdapterInfo) -> (bool, bool, bool) {
+    let favoured = match wgpu::PowerPreference::from_env() {
+        Some(wgpu::PowerPreference::LowPower) => wgpu::DeviceType::IntegratedGpu,
+        _ => wgpu::DeviceType::DiscreteGpu,
+    };
+    (kind_of(info) != DeviceKind::Gpu, info.backend == wgpu::Backend::Gl, info.device_type != favoured)
+}
+
+async fn request(adapter: &wgpu::Adapter, options: &DeviceOptions) -> Result<Opened> {
+    let info = adapter.get_info();
+    let driver = format!("{} {}", info.driver, info.driver_info);
+    let name = format!("{} [{}, {}]", info.name, info.backend, driver.trim());
+    let (required_features, required_limits) = match options.baseline {
+        Some(true) => (wgpu::Features::empty(), wgpu::Limits::defaults().or_worse_values_from(&adapter.limits())),
+        _ => (adapter.features() & wgpu::Features::TIMESTAMP_QUERY, adapter.limits()),
+    };
+    let descriptor =
+        wgpu::DeviceDescriptor { label: Some("wspore"), required_features, required_limits, ..Default::default() };
+    let (device, queue) =
+        adapter.request_device(&descriptor).await.map_err(|error| error!(Device, "{name} did not open: {error}"))?;
+    Ok(Opened { device, queue, name, kind: kind_of(&info) })
+}

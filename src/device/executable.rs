@@ -1,0 +1,58 @@
+//! A schedule with its pipelines built and its grids folded: all that can be done before buffers are known.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::pipelines::Pipeline;
+use crate::kernel::Header;
+use crate::program::{Launch, Window};
+
+/// WebGPU's limit on each dimension of a grid.
+const MAX_GRID: u32 = 65_535;
+
+pub(crate) struct Executable {
+    pub(super) dispatches: Vec<Dispatch>,
+    /// As in [`Schedule`](crate::program::Schedule).
+    pub(super) buffers: Vec<u64>,
+    pub(super) results: Vec<usize>,
+}
+
+pub(super) struct Dispatch {
+    pub pipeline: Arc<Pipeline>,
+    pub windows: SmallVec<[Window; 4]>,
+    pub params: SmallVec<[u32; 24]>,
+    pub grid: [u32; 2],
+    pub work: u64,
+    /// The op that it came from, and that op's name if it checks indices.
+    pub origin: usize,
+    pub checked_op: Option<Arc<str>>,
+    /// The buffers to poison first.
+    pub poisoned: Vec<usize>,
+}
+
+impl Dispatch {
+    /// One dispatch for `launch`, or several if it is too much work for one submit.
+    pub fn split(launch: &Launch, pipeline: &Arc<Pipeline>, submit_work: u64) -> impl Iterator<Item = Self> {
+        let parts = launch.work.div_ceil(submit_work).clamp(1, launch.groups.into());
+        let per_part = launch.groups.div_ceil(parts as u32);
+        (0..launch.groups).step_by(per_part as usize).map(move |first_group| {
+            let groups = per_part.min(launch.groups - first_group);
+            let rows = groups.div_ceil(MAX_GRID);
+            let grid_width = groups.div_ceil(rows);
+            let mut params = launch.params.clone();
+            Header { first_group, end_group: first_group + groups, grid_width, threads: launch.threads }
+                .write(&mut params);
+            Self {
+                pipeline: pipeline.clone(),
+                windows: launch.windows.clone(),
+                params,
+                grid: [grid_width, rows],
+                work: launch.work / parts,
+                origin: launch.origins[0],
+                checked_op: None,
+                poisoned: Vec::new(),
+            }
+        })
+    }
+}

@@ -1,0 +1,183 @@
+//! A device with an adapter.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use smallvec::SmallVec;
+
+use super::adapter::Opened;
+use super::executable::{Dispatch, Executable};
+use super::pipelines::Pipelines;
+use super::pool::{Block, Pool};
+use super::readback::Download;
+use super::scope::Raw;
+use super::stream::Stream;
+use super::{Buffer, DeviceKind, DeviceOptions, Fault, ShaderSource, Tally, Wait};
+use crate::error::{ErrorKind, Result, error};
+use crate::program::{Schedule, Target, Tiles};
+use crate::sync::lock;
+
+pub(crate) struct Gpu {
+    pub target: Target,
+    poison: bool,
+    /// Every call of wgpu is made under this lock. On GL a thread that finds the driver busy for long panics.
+    state: Arc<Mutex<State>>,
+}
+
+struct State {
+    raw: Raw,
+    pool: Arc<Pool>,
+    pipelines: Pipelines,
+    stream: Stream,
+    tally: Arc<Tally>,
+}
+
+/// What running an [`Executable`] gives.
+pub(crate) struct Run {
+    pub results: SmallVec<[Arc<Buffer>; 2]>,
+    /// Each with the op that it came from.
+    pub faults: Vec<(usize, Arc<Fault>)>,
+}
+
+impl Gpu {
+    pub(super) fn new(opened: &Opened, options: &DeviceOptions, tally: Arc<Tally>) -> Result<Self> {
+        let raw = Raw::new(opened.device.clone(), opened.queue.clone());
+        let limits = raw.device.limits();
+        let is_software = opened.kind == DeviceKind::Software;
+        // Rounded down, so that padding never takes a buffer or a binding past its limit.
+        let whole = |bytes: u64| bytes / 256 * 256;
+        let target = Target {
+            tiles: options.tiles.unwrap_or(if is_software { Tiles::Software } else { Tiles::Hardware }),
+            bindings: limits.max_storage_buffers_per_shader_stage as usize,
+            binding_bytes: whole(limits.max_storage_buffer_binding_size.min(options.binding_bytes.unwrap_or(u64::MAX))),
+            binding_alignment: limits.min_storage_buffer_offset_alignment.into(),
+            buffer_bytes: whole(limits.max_buffer_size),
+            submit_work: if is_software { 1 << 31 } else { 1 << 36 },
+        };
+        let state = State {
+            pool: Pool::new(target.buffer_bytes, tally.clone()),
+            pipelines: Pipelines::default(),
+            stream: Stream::new(raw.clone(), target.clone(), tally.clone())?,
+            raw,
+            tally,
+        };
+        Ok(Self { target, poison: options.poison, state: Arc::new(Mutex::new(state)) })
+    }
+
+    pub fn upload(&self, bytes: &[u8]) -> Result<Arc<Buffer>> {
+        let mut state = lock(&self.state);
+        let buffer = state.allocate(bytes.len() as u64)?;
+        if self.poison {
+            state.poison(&buffer.block)?;
+        }
+        state.stream.upload(&buffer.block, bytes)?;
+        Ok(Arc::new(buffer))
+    }
+
+    /// Builds the pipelines of `schedule`. `name` gives the name of the op with a launch's origin.
+    pub fn prepare<'a>(&self, schedule: Schedule, name: impl Fn(usize) -> &'a str) -> Result<Executable> {
+        let state = &mut *lock(&self.state);
+        let mut dispatches = Vec::with_capacity(schedule.launches.len());
+        for (step, launch) in schedule.launches.iter().enumerate() {
+            let pipeline = state.pipelines.get(&launch.shader, &state.raw, &state.tally)?;
+            let checked_op = launch.shader.checks_indices().then(|| Arc::from(name(launch.origins[0])));
+            let first = dispatches.len();
+            let parts = Dispatch::split(launch, &pipeline, self.target.submit_work);
+            dispatches.extend(parts.map(|part| Dispatch { checked_op: checked_op.clone(), ..part }));
+            if self.poison {
+                dispatches[first].poisoned =
+                    schedule.births.iter().filter(|birth| birth.0 == step).map(|birth| birth.1).collect();
+            }
+        }
+        Ok(Executable { dispatches, buffers: schedule.buffers, results: schedule.results })
+    }
+
+    /// Queues `executable`. Its scratch buffers go back to the pool at once.
+    pub fn run(&self, executable: &Executable, inputs: &[&Arc<Buffer>]) -> Result<Run> {
+        let mut state = lock(&self.state);
+        state.raw.check()?;
+        let fresh = executable.buffers.iter().map(|&bytes| state.allocate(bytes).map(Arc::new));
+        let fresh = fresh.collect::<Result<SmallVec<[_; 4]>>>()?;
+        let buffers: SmallVec<[_; 8]> = inputs.iter().copied().chain(&fresh).collect();
+        let blocks: SmallVec<[_; 8]> = buffers.iter().map(|buffer| &*buffer.block).collect();
+        let mut faults = Vec::new();
+        for dispatch in &executable.dispatches {
+            dispatch.poisoned.iter().try_for_each(|&buffer| state.poison(blocks[buffer]))?;
+            faults.extend(state.stream.dispatch(dispatch, &blocks)?.map(|fault| (dispatch.origin, fault)));
+        }
+        Ok(Run { results: executable.results.iter().map(|&result| buffers[result].clone()).collect(), faults })
+    }
+
+    /// Starts the work queued so far.
+    pub fn submit(&self) -> Result<()> {
+        lock(&self.state).stream.submit()
+    }
+
+    /// The bytes of `buffer` in `range`, once the work issued so far has run.
+    pub async fn read(&self, buffer: &Buffer, range: Range<u64>, wait: Wait) -> Result<Vec<u8>> {
+        let skipped = range.start % 4;
+        let (start, length) = (range.start - skipped, (range.end - range.start) as usize);
+        let download =
+            self.download(Some(&buffer.block), start, (range.end - start).max(1).next_multiple_of(4), wait)?;
+        let bytes = download.wait().await.as_ref().map_err(Clone::clone)?;
+        Ok(bytes[skipped as usize..][..length].to_vec())
+    }
+
+    pub(super) async fn synchronize(&self, wait: Wait) -> Result<()> {
+        self.download(None, 0, 4, wait)?.wait().await.clone().map(drop)
+    }
+
+    fn download(&self, block: Option<&Block>, start: u64, bytes: u64, wait: Wait) -> Result<Arc<Download>> {
+        let download = lock(&self.state).stream.download(block, start, bytes)?;
+        let (state, awaited) = (self.state.clone(), download.clone());
+        let drive = move || {
+            if let Err(error) = lock(&state).stream.wait() {
+                awaited.set(Err(error));
+            }
+        };
+        match wait {
+            Wait::Here => drive(),
+            Wait::Elsewhere if cfg!(target_family = "wasm") => {}
+            Wait::Elsewhere => {
+                std::thread::Builder::new()
+                    .spawn(drive)
+                    .map_err(|error| error!(Device, "no thread to wait on: {error}"))?;
+            }
+        }
+        Ok(download)
+    }
+
+    pub(super) fn shaders(&self) -> Vec<ShaderSource> {
+        lock(&self.state).pipelines.sources()
+    }
+}
+
+impl State {
+    fn allocate(&mut self, bytes: u64) -> Result<Buffer> {
+        if let Some(buffer) = self.pool.reuse(bytes) {
+            return self.raw.check().map(|()| buffer);
+        }
+        self.shrink_pool(self.pool.cap().saturating_sub(bytes));
+        match self.pool.create(&self.raw, bytes) {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                // The driver frees a buffer only once the work that uses it has run.
+                self.shrink_pool(0);
+                self.stream.submit()?;
+                self.stream.wait()?;
+                let live = self.tally.live_bytes.get();
+                let failed = |_| error!(OutOfMemory, "no room for {bytes} bytes beside the {live} in use");
+                self.pool.create(&self.raw, bytes).map_err(failed)
+            }
+            created => created,
+        }
+    }
+
+    fn shrink_pool(&mut self, bytes: u64) {
+        self.stream.forget(&self.pool.shrink_to(bytes));
+    }
+
+    fn poison(&mut self, block: &Block) -> Result<()> {
+        // A NaN as f32, and twice as f16 or bf16.
+        self.stream.upload(block, &0x7fc1_7fc1_u32.to_le_bytes().repeat(block.size as usize / 4))
+    }
+}

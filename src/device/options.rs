@@ -1,0 +1,90 @@
+//! What can be asked of a device, in code and in the environment.
+
+use crate::error::{Result, ensure, error};
+use crate::program::Tiles;
+
+/// What a device runs on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// A hardware GPU.
+    Gpu,
+    /// An adapter that runs shaders on the CPU, such as lavapipe, SwiftShader or WARP.
+    Software,
+    /// No adapter: each op runs its host reference.
+    Host,
+}
+
+/// Options for [`Device::new`](crate::Device::new). What is not set here is taken from the environment.
+///
+/// ```
+/// use wspore::{Device, DeviceKind, DeviceOptions};
+/// let device = Device::new(DeviceOptions::default().kind(DeviceKind::Host))?;
+/// assert_eq!(device.name(), "host");
+/// # Ok::<(), wspore::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct DeviceOptions {
+    pub(super) kind: Option<DeviceKind>,
+    pub(super) tiles: Option<Tiles>,
+    pub(super) baseline: Option<bool>,
+    pub(super) binding_bytes: Option<u64>,
+    pub(super) poison: bool,
+}
+
+impl DeviceOptions {
+    /// Takes this kind of device or none. `WSPORE_DEVICE` is `gpu`, `software` or `host`.
+    pub fn kind(self, kind: DeviceKind) -> Self {
+        Self { kind: Some(kind), ..self }
+    }
+
+    /// Uses the kernels meant for another kind of adapter. `WSPORE_TILES` is `hardware` or `software`.
+    pub fn tiles(self, tiles: Tiles) -> Self {
+        Self { tiles: Some(tiles), ..self }
+    }
+
+    /// Keeps to WebGPU's default limits, with no optional feature. `WSPORE_BASELINE` is `1` or `0`.
+    pub fn baseline(self, baseline: bool) -> Self {
+        Self { baseline: Some(baseline), ..self }
+    }
+
+    /// Lowers the size of a binding, to 4,096 bytes at the least, so that small tensors test the code for huge ones.
+    pub fn binding_bytes(self, bytes: u64) -> Self {
+        Self { binding_bytes: Some(bytes), ..self }
+    }
+
+    /// Fills every buffer with NaNs before a shader writes it, so that an element left unwritten shows.
+    pub fn poison(self, poison: bool) -> Self {
+        Self { poison, ..self }
+    }
+
+    pub(super) fn with_environment(self) -> Result<Self> {
+        let bytes = self.binding_bytes.unwrap_or(u64::MAX);
+        ensure!(bytes >= 4096, Argument, "a binding size of {bytes} bytes is below 4096");
+        let kinds = [("gpu", DeviceKind::Gpu), ("software", DeviceKind::Software), ("host", DeviceKind::Host)];
+        let tiles = [("hardware", Tiles::Hardware), ("software", Tiles::Software)];
+        Ok(Self {
+            kind: or_variable(self.kind, "WSPORE_DEVICE", &kinds)?,
+            tiles: or_variable(self.tiles, "WSPORE_TILES", &tiles)?,
+            baseline: or_variable(self.baseline, "WSPORE_BASELINE", SWITCH)?,
+            ..self
+        })
+    }
+}
+
+const SWITCH: &[(&str, bool)] = &[("1", true), ("0", false), ("true", true), ("false", false)];
+
+/// `given`, or else the choice that an environment variable names. A misspelt one is an error, not a default.
+fn or_variable<T: Copy>(given: Option<T>, variable: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+    let value = std::env::var_os(variable).unwrap_or_default();
+    let value = value.to_string_lossy();
+    if given.is_some() || value.trim().is_empty() {
+        return Ok(given);
+    }
+    let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(value.trim()));
+    let names = || choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+    chosen
+        .map(|&(_, choice)| Some(choice))
+        .ok_or_else(|| error!(Argument, "{variable} is {value:?}; use one of {}", names()))
+}

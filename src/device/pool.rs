@@ -1,0 +1,110 @@
+//! Buffers, pooled by size class.
+//!
+//! A buffer is idle as soon as its last tensor is dropped, even while dispatches that use it are still queued: its
+//! next use is queued behind them.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
+
+use super::Tally;
+use super::scope::Raw;
+use crate::error::Result;
+use crate::sync::{lock, next_id};
+
+/// Idle buffers are kept until the pool holds this much, or twice the most that was ever live.
+const ALWAYS_KEPT: u64 = 256 << 20;
+
+/// A wgpu buffer.
+pub(super) struct Block {
+    pub raw: wgpu::Buffer,
+    pub id: u64,
+    pub size: u64,
+    /// The last batch with a command that uses it.
+    pub batch: AtomicU64,
+}
+
+/// A block in use, which returns to the pool when dropped.
+pub(crate) struct Buffer {
+    pub(super) block: Arc<Block>,
+    /// The bytes that were asked for.
+    pub bytes: u64,
+    pool: Arc<Pool>,
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let Block { id, size, .. } = *self.block;
+        self.pool.tally.live_bytes.subtract(size);
+        lock(&self.pool.idle).insert((size, id), (self.block.clone(), next_id()));
+    }
+}
+
+/// By size and id, each with the time it became idle.
+type Idle = BTreeMap<(u64, u64), (Arc<Block>, u64)>;
+
+pub(super) struct Pool {
+    idle: Mutex<Idle>,
+    largest: u64,
+    tally: Arc<Tally>,
+}
+
+impl Pool {
+    pub fn new(largest: u64, tally: Arc<Tally>) -> Arc<Self> {
+        Arc::new(Self { idle: Mutex::default(), largest, tally })
+    }
+
+    /// Four classes to each doubling, so that at most a fifth of a buffer is wasted.
+    pub fn size_class(&self, bytes: u64) -> u64 {
+        let step = (bytes.next_power_of_two() / 8).max(256);
+        bytes.max(1).next_multiple_of(step).min(self.largest)
+    }
+
+    /// The oldest block of the class. A repeated sequence of requests then settles on the same blocks, and so finds
+    /// its bind groups cached.
+    pub fn reuse(self: &Arc<Self>, bytes: u64) -> Option<Buffer> {
+        let size = self.size_class(bytes);
+        let mut idle = lock(&self.idle);
+        let key = *idle.range((size, 0)..=(size, u64::MAX)).next()?.0;
+        idle.remove(&key).map(|(block, _)| self.lend(block, bytes))
+    }
+
+    pub fn create(self: &Arc<Self>, raw: &Raw, bytes: u64) -> Result<Buffer> {
+        use wgpu::BufferUsages as Usage;
+        let size = self.size_class(bytes);
+        let usage = Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST;
+        let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
+        let raw = raw.scoped(|| raw.device.create_buffer(&descriptor))?;
+        self.tally.allocations.add(1);
+        self.tally.reserved_bytes.add(size);
+        Ok(self.lend(Arc::new(Block { raw, id: next_id(), size, batch: AtomicU64::new(0) }), bytes))
+    }
+
+    fn lend(self: &Arc<Self>, block: Arc<Block>, bytes: u64) -> Buffer {
+        self.tally.live_bytes.add(block.size);
+        self.tally.peak_bytes.raise_to(self.tally.live_bytes.get());
+        Buffer { block, bytes, pool: self.clone() }
+    }
+
+    /// How many bytes the pool may hold.
+    pub fn cap(&self) -> u64 {
+        ALWAYS_KEPT.max(2 * self.tally.peak_bytes.get())
+    }
+
+    /// Drops the blocks that have been idle longest until at most `bytes` are reserved. Returns their ids.
+    pub fn shrink_to(&self, bytes: u64) -> Vec<u64> {
+        let is_over = || self.tally.reserved_bytes.get() > bytes;
+        if !is_over() {
+            return Vec::new();
+        }
+        let mut idle = lock(&self.idle);
+        let mut by_age: Vec<_> = idle.iter().map(|(&key, &(_, since))| (since, key)).collect();
+        by_age.sort_unstable();
+        let dropped = by_age.into_iter().take_while(|_| is_over()).map(|(_, (size, id))| {
+            idle.remove(&(size, id));
+            self.tally.reserved_bytes.subtract(size);
+            id
+        });
+        dropped.collect()
+    }
+}

@@ -1,0 +1,8 @@
+//! Graph mode: record a function once, simplify what it did, and replay that. Nothing here names a concrete op.
+
+mod jit;
+mod passes;
+mod plan;
+mod recording;
+
+pub use jit::{Jit, Mode, jit};

@@ -1,0 +1,117 @@
+//! A whole trace lowered into one program, for a device with an adapter.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::device::{Device, Executable, Fault, Faults, Gpu};
+use crate::error::{Result, Within};
+use crate::layout::Layout;
+use crate::program::{Operand, Program};
+use crate::tensor::{Origin, Storage, Tensor, Trace};
+
+pub(super) struct Plan {
+    executable: Executable,
+    /// The inputs whose buffers the executable takes.
+    bound: Vec<usize>,
+    outputs: Vec<(Operand, Sources)>,
+    /// For each op that checks indices, its number as a source of faults. Those of the inputs come first.
+    checks: FxHashMap<usize, usize>,
+}
+
+impl Plan {
+    pub fn new(trace: &Trace, outputs: &[usize], gpu: &Gpu, fuse: bool) -> Result<Self> {
+        let mut program = Program::new(&gpu.target);
+        let (mut values, mut bound) = (FxHashMap::default(), Vec::new());
+        let mut captured = FxHashMap::default();
+        for (position, (value, origin)) in trace.inputs.iter().enumerate() {
+            let ty = &trace.types[*value];
+            let mut bind = |bytes| {
+                bound.push(position);
+                program.input(bytes)
+            };
+            let operand = match origin {
+                Origin::Captured(tensor) => tensor
+                    .operand(|buffer| *captured.entry(Arc::as_ptr(buffer)).or_insert_with(|| bind(buffer.bytes)))?,
+                _ => Operand { place: bind(ty.bytes()), dtype: ty.dtype, layout: Layout::dense(&ty.shape) },
+            };
+            values.insert(*value, operand);
+        }
+        for (origin, node) in trace.nodes.iter().enumerate() {
+            program.origin = origin;
+            let inputs: Vec<_> = node.inputs.iter().map(|input| values[input].clone()).collect();
+            let types: Vec<_> = node.outputs.iter().map(|&output| trace.types[output].clone()).collect();
+            let lowered = node.op.lower(&mut program, &inputs, &types).within(node.op.name())?;
+            values.extend(node.outputs.iter().copied().zip(lowered));
+        }
+        let results = outputs.iter().map(|output| program.stored(&values[output])).collect::<Result<Vec<_>>>()?;
+        let schedule = program.finish(&results, fuse)?;
+
+        let mut checks = FxHashMap::default();
+        for launch in schedule.launches.iter().filter(|launch| launch.shader.checks_indices()) {
+            let source = trace.inputs.len() + checks.len();
+            checks.entry(launch.origins[0]).or_insert(source);
+        }
+        let sources = sources(trace, &checks);
+        let outputs = results.into_iter().zip(outputs.iter().map(|&output| sources[output].clone())).collect();
+        let executable = gpu.prepare(schedule, |origin| trace.nodes[origin].op.name())?;
+        Ok(Self { executable, bound, outputs, checks })
+    }
+
+    pub fn run(&self, inputs: &[Tensor], gpu: &Gpu, device: &Device) -> Result<Vec<Tensor>> {
+        let buffers = self.bound.iter().filter_map(|&input| match inputs[input].storage() {
+            Storage::Buffer(buffer, _) => Some(buffer),
+            _ => None,
+        });
+        let run = gpu.run(&self.executable, &buffers.collect::<Vec<_>>())?;
+        gpu.submit()?;
+
+        // An output carries only the faults that running eagerly would have given it.
+        let inherited = inputs
+            .iter()
+            .enumerate()
+            .flat_map(|(source, input)| input.faults().iter().map(move |fault| (source, fault)));
+        let mut faults = FxHashMap::<u64, (&Arc<Fault>, Sources)>::default();
+        for (source, fault) in inherited.chain(run.faults.iter().map(|(origin, fault)| (self.checks[origin], fault))) {
+            faults.entry(fault.id).or_insert((fault, Sources::default())).1.insert(source);
+        }
+        let results = self.outputs.iter().zip(run.results).map(|((operand, sources), buffer)| {
+            let faults = Faults::join(faults.values().filter(|(_, from)| from.meets(sources)).map(|(fault, _)| *fault));
+            Tensor::assemble(operand.ty(), Storage::Buffer(buffer, operand.layout.clone()), faults, device)
+        });
+        Ok(results.collect())
+    }
+}
+
+/// For each value, the sources of faults that it depends on.
+fn sources(trace: &Trace, checks: &FxHashMap<usize, usize>) -> Vec<Sources> {
+    let mut sources = vec![Sources::default(); trace.types.len()];
+    trace.inputs.iter().enumerate().for_each(|(source, (value, _))| sources[*value].insert(source));
+    for (origin, node) in trace.nodes.iter().enumerate() {
+        let mut all = Sources::default();
+        checks.get(&origin).into_iter().for_each(|&source| all.insert(source));
+        node.inputs.iter().for_each(|&input| all.extend(&sources[input]));
+        node.outputs.iter().for_each(|&output| sources[output].clone_from(&all));
+    }
+    sources
+}
+
+/// A set of small numbers.
+#[derive(Clone, Default)]
+struct Sources(Vec<u64>);
+
+impl Sources {
+    fn insert(&mut self, source: usize) {
+        self.0.resize(self.0.len().max(source / 64 + 1), 0);
+        self.0[source / 64] |= 1 << (source % 64);
+    }
+
+    fn extend(&mut self, other: &Self) {
+        self.0.resize(self.0.len().max(other.0.len()), 0);
+        self.0.iter_mut().zip(&other.0).for_each(|(own, other)| *own |= other);
+    }
+
+    fn meets(&self, other: &Self) -> bool {
+        self.0.iter().zip(&other.0).any(|(own, other)| own & other != 0)
+    }
+}

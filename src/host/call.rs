@@ -1,0 +1,63 @@
+//! One call of a reference.
+
+use std::cell::Cell;
+
+use super::HostArray;
+use crate::error::{Error, ErrorKind};
+use crate::layout::TensorType;
+
+/// What a reference is given.
+pub(crate) struct HostCall<'a> {
+    pub inputs: &'a [HostArray],
+    pub outputs: &'a [TensorType],
+    /// The first bad index met. As on a device, the op still finishes and the error goes with its results.
+    pub bad_index: Cell<Option<BadIndex>>,
+}
+
+impl HostCall<'_> {
+    pub fn report(&self, bad: BadIndex) {
+        self.bad_index.set(self.bad_index.get().or(Some(bad)));
+    }
+
+    /// `index` as a position in `0..size`, or `None` and a report.
+    pub fn check_index(&self, index: i128, axis: usize, size: usize) -> Option<usize> {
+        let position = usize::try_from(index).ok().filter(|&position| position < size);
+        if position.is_none() {
+            self.report(BadIndex::OutOfRange { index, axis, size });
+        }
+        position
+    }
+
+    /// As [`Self::check_index`], but a negative index counts from the end.
+    pub fn wrap_index(&self, index: i128, axis: usize, size: usize) -> Option<usize> {
+        let from_end = (-(size as i128)..0).contains(&index);
+        self.check_index(if from_end { index + size as i128 } else { index }, axis, size)
+    }
+}
+
+/// A mistake in a tensor's contents, which only running the op can find.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BadIndex {
+    OutOfRange {
+        index: i128,
+        axis: usize,
+        size: usize,
+    },
+    /// More results than the size that the caller stated.
+    Overflow {
+        count: usize,
+        size: usize,
+    },
+}
+
+impl BadIndex {
+    pub fn error(self, op: &str) -> Error {
+        let message = match self {
+            Self::OutOfRange { index, axis, size } => {
+                format!("index {index} is out of range for axis {axis} of size {size}")
+            }
+            Self::Overflow { count, size } => format!("{count} results do not fit the stated size of {size}"),
+        };
+        Error::new(ErrorKind::Index, op, message)
+    }
+}

@@ -1,0 +1,13 @@
+//! Assembly of WGSL text from the files in `shaders/`. Nothing here knows of wgpu.
+
+mod access;
+mod link;
+mod map;
+mod params;
+mod shader;
+
+pub(crate) use access::{Access, Binding};
+pub(crate) use link::{Name, Source, source};
+pub(crate) use map::{Load, MapCall, MapShader, Snippet};
+pub(crate) use params::{Divisor, Header, Param, Params};
+pub(crate) use shader::{Define, Entry, FileShader, Shader};

@@ -1,0 +1,122 @@
+//! What identifies a pipeline, and its WGSL.
+
+use smallvec::SmallVec;
+
+use super::access::{quad_type, value_type};
+use super::link::link;
+use super::params::{self, Field};
+use super::{Binding, MapShader, Name, Source};
+use crate::dtype::DType;
+
+/// Everything that a pipeline's text depends on, and so its key. It holds no tensor's size.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Shader {
+    File(Box<FileShader>),
+    Map(Box<MapShader>),
+}
+
+/// A kernel written in a file, under a generated header.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct FileShader {
+    pub sources: SmallVec<[Source; 2]>,
+    pub function: &'static str,
+    pub entry: Entry,
+    pub defines: SmallVec<[(&'static str, Define); 4]>,
+    pub fields: SmallVec<[(&'static str, Field); 8]>,
+    pub buffers: SmallVec<[(&'static str, Binding); 4]>,
+    pub checks_indices: bool,
+}
+
+/// How the generated `main` calls a kernel's function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Entry {
+    /// `function(thread)`, in workgroups of this size.
+    Threads(u32),
+    /// `function(group, lane)`, with this many lanes.
+    Groups(u32),
+}
+
+/// What a name in a kernel's file stands for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Define {
+    /// A type `T` with its quad `T4`, which also turns `add_T` into `add_f32`.
+    Class(DType),
+    Function(Name),
+    Constant(u32),
+    /// A constant whose loops are written out.
+    Unrolled(u32),
+    Flag(bool),
+}
+
+impl Shader {
+    pub fn name(&self) -> String {
+        match self {
+            Self::File(file) => file.function.into(),
+            Self::Map(map) => map.name(),
+        }
+    }
+
+    pub fn checks_indices(&self) -> bool {
+        matches!(self, Self::File(file) if file.checks_indices)
+    }
+
+    /// The buffers, in the order of their bindings. Binding 0 is the parameters, and the fault records come last.
+    pub fn buffers(&self) -> Vec<Binding> {
+        match self {
+            Self::File(file) => file.buffers.iter().map(|(_, binding)| *binding).collect(),
+            Self::Map(map) => map.buffers.to_vec(),
+        }
+    }
+
+    pub fn assemble(&self) -> String {
+        match self {
+            Self::File(file) => file.assemble(),
+            Self::Map(map) => map.assemble(),
+        }
+    }
+}
+
+impl FileShader {
+    fn assemble(&self) -> String {
+        let fields = self.fields.iter().map(|&(name, field)| (name.to_owned(), field));
+        let offsets = self.buffers.iter().map(|(name, _)| (format!("{name}_offset"), Field::U32));
+        let mut header = params::declare(fields.chain(offsets));
+        let mut number = 1;
+        for (name, binding) in &self.buffers {
+            header += &binding.declare(name, number, &format!("params.{name}_offset + "));
+            number += binding.pages;
+        }
+        if self.checks_indices {
+            header += &format!("@group(0) @binding({number}) var<storage, read_write> faults: array<atomic<u32>>;\n");
+        }
+        link_entry(self.entry, self.function, header, &self.sources, &self.defines)
+    }
+}
+
+/// Links `function`, from `header` or `sources`, under the entry point of `shaders/lib/entry.wgsl` that calls it.
+pub(super) fn link_entry(
+    entry: Entry,
+    function: &'static str,
+    mut header: String,
+    sources: &[Source],
+    defines: &[(&'static str, Define)],
+) -> String {
+    let (root, lanes) = match entry {
+        Entry::Threads(lanes) => ("main_by_threads", lanes),
+        Entry::Groups(lanes) => ("main_by_groups", lanes),
+    };
+    let mut defines = defines.to_vec();
+    defines.extend([("LANES", Define::Constant(lanes)), ("KERNEL", Define::Function(Name::from_slice(&[function])))]);
+    for (name, define) in &defines {
+        header += &match define {
+            Define::Class(dtype) => {
+                format!("alias {name} = {};\nalias {name}4 = {};\n", value_type(*dtype), quad_type(*dtype))
+            }
+            Define::Constant(value) | Define::Unrolled(value) => format!("const {name} = {value}u;\n"),
+            Define::Flag(value) => format!("const {name} = {value};\n"),
+            Define::Function(_) => continue,
+        };
+    }
+    let texts: Vec<_> = std::iter::once(header.as_str()).chain(sources.iter().map(|source| source.text)).collect();
+    link(root, &texts, &defines)
+}

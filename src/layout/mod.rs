@@ -1,0 +1,13 @@
+//! Shapes, axes, strides and slices: arithmetic on positions, with no data.
+
+mod axes;
+mod shape;
+mod slice;
+mod strides;
+
+pub use axes::{Axes, KeepDims};
+pub(crate) use axes::{resolve_axes, resolve_axis};
+pub(crate) use shape::{Shape, TensorType, broadcast_shapes, coordinates, flat_index, same_dtype};
+pub(crate) use slice::Span;
+pub use slice::{Sequence, Slice};
+pub(crate) use strides::Layout;

@@ -1,0 +1,123 @@
+//! Python's slice rules, for tensor axes and for sequences.
+
+use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
+
+use crate::error::{Error, ErrorKind, Result, Within, ensure};
+
+/// Python's `start:stop:step`. Negative bounds count from the end, and bounds past an end are clamped.
+///
+/// A Rust range converts into one: `1..`, `..-1`, `..`.
+///
+/// ```
+/// use wspore::{Sequence, Slice};
+/// let digits = [0, 1, 2, 3, 4, 5];
+/// assert_eq!(digits.slice(-2..)?, [4, 5]);
+/// assert_eq!(digits.slice(Slice::new(-1, -6, -2))?, [5, 3, 1]);
+/// assert_eq!(digits.slice(Slice::new(None, -4, -1))?, [5, 4, 3]);
+/// # Ok::<(), wspore::Error>(())
+/// ```
+///
+/// Bounds are plain integers, so the result's shape never depends on a tensor's contents:
+///
+/// ```compile_fail,E0277
+/// # fn bound(start: wspore::Tensor) {
+/// wspore::Slice::new(start, None, 1);
+/// # }
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Slice {
+    start: Option<isize>,
+    stop: Option<isize>,
+    step: isize,
+}
+
+/// The positions that a [`Slice`] takes from an axis of known size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub start: usize,
+    pub count: usize,
+    pub step: isize,
+}
+
+impl Span {
+    pub fn at(self, index: usize) -> usize {
+        self.start.wrapping_add_signed(index as isize * self.step)
+    }
+}
+
+impl Slice {
+    /// `start:stop:step`, with `None` for a bound that is left out.
+    pub fn new(start: impl Into<Option<isize>>, stop: impl Into<Option<isize>>, step: isize) -> Self {
+        Self { start: start.into(), stop: stop.into(), step }
+    }
+
+    pub(crate) fn resolve(self, size: usize) -> Result<Span> {
+        ensure!(self.step != 0, Argument, "the step of a slice cannot be zero");
+        let (size, step) = (size as i128, self.step as i128);
+        // Going backwards, -1 is the place before the first element.
+        let (first, last) = if step > 0 { (0, size) } else { (size - 1, -1) };
+        let clamp = |bound: isize| {
+            let bound = bound as i128 + if bound < 0 { size } else { 0 };
+            bound.clamp(first.min(last), first.max(last))
+        };
+        let (start, stop) = (self.start.map_or(first, clamp), self.stop.map_or(last, clamp));
+        let count = ((stop - start + step - step.signum()) / step).max(0) as usize;
+        // A step that is never taken may be huge, and would overflow a stride.
+        let step = if count > 1 { self.step } else { 1 };
+        Ok(Span { start: if count > 0 { start as usize } else { 0 }, count, step })
+    }
+}
+
+impl From<RangeFull> for Slice {
+    fn from(_: RangeFull) -> Self {
+        Self::new(None, None, 1)
+    }
+}
+
+impl From<Range<isize>> for Slice {
+    fn from(range: Range<isize>) -> Self {
+        Self::new(range.start, range.end, 1)
+    }
+}
+
+impl From<RangeFrom<isize>> for Slice {
+    fn from(range: RangeFrom<isize>) -> Self {
+        Self::new(range.start, None, 1)
+    }
+}
+
+impl From<RangeTo<isize>> for Slice {
+    fn from(range: RangeTo<isize>) -> Self {
+        Self::new(None, range.end, 1)
+    }
+}
+
+/// Python's indexing on arrays, slices and `Vec`s, of tensors or anything else.
+pub trait Sequence<T> {
+    /// `sequence[start:stop:step]`.
+    ///
+    /// # Errors
+    /// [`Argument`](ErrorKind::Argument) if the step is zero.
+    fn slice(&self, slice: impl Into<Slice>) -> Result<Vec<T>>;
+
+    /// `sequence[index]`, where a negative index counts from the end.
+    ///
+    /// # Errors
+    /// [`Index`](ErrorKind::Index) if there is no such element.
+    fn at(&self, index: isize) -> Result<&T>;
+}
+
+impl<T: Clone> Sequence<T> for [T] {
+    fn slice(&self, slice: impl Into<Slice>) -> Result<Vec<T>> {
+        let span = slice.into().resolve(self.len()).within("slice")?;
+        Ok((0..span.count).map(|index| self[span.at(index)].clone()).collect())
+    }
+
+    fn at(&self, index: isize) -> Result<&T> {
+        let position = if index < 0 { self.len().checked_add_signed(index) } else { Some(index as usize) };
+        position.and_then(|position| self.get(position)).ok_or_else(|| {
+            let message = format!("index {index} is out of range for a sequence of {}", self.len());
+            Error::new(ErrorKind::Index, "at", message)
+        })
+    }
+}

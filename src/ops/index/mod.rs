@@ -1,0 +1,1 @@
+//! Ops steered by index tensors.

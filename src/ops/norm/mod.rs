@@ -1,0 +1,1 @@
+//! Softmax, the norms, cross-entropy and attention.

@@ -1,0 +1,3 @@
+//! Reductions over any axes.
+
+mod fold;

@@ -1,0 +1,191 @@
+//! Turns a group of elementwise calls into launches: one, or one for each window of a tensor past the binding size.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::launch::Reach;
+use super::{Launch, Map, Operand, Place, Slot, Target};
+use crate::dtype::DType;
+use crate::error::{Result, ensure};
+use crate::kernel::{Access, Divisor, Load, MapCall, MapShader, Params, Shader};
+
+/// The most buffers in a group, however many the adapter allows: more only slows compiling.
+const MAX_BUFFERS: usize = 24;
+
+pub(super) struct Group<'a> {
+    maps: SmallVec<[&'a Map; 4]>,
+    /// The distinct operands that come from outside.
+    inputs: SmallVec<[&'a Operand; 4]>,
+    /// The maps whose results are used outside.
+    outputs: SmallVec<[usize; 4]>,
+    count: usize,
+    slots: &'a [Slot],
+    target: &'a Target,
+}
+
+impl<'a> Group<'a> {
+    pub fn new(maps: impl Iterator<Item = &'a Map>, readers: &[usize], slots: &'a [Slot], target: &'a Target) -> Self {
+        let maps: SmallVec<[_; 4]> = maps.collect();
+        let mut inputs = SmallVec::<[&Operand; 4]>::new();
+        let mut read_inside = SmallVec::<[usize; 4]>::from_elem(0, maps.len());
+        for input in maps.iter().flat_map(|map| &map.inputs) {
+            match maps.iter().position(|map| input.slot() == Some(map.output)) {
+                Some(made) => read_inside[made] += 1,
+                // Constants stay apart, so that the shader does not depend on which of them happen to be equal.
+                None if input.slot().is_some() && inputs.contains(&input) => {}
+                None => inputs.push(input),
+            }
+        }
+        let outputs = (0..maps.len()).filter(|&made| readers[maps[made].output] > read_inside[made]).collect();
+        Self { count: maps[0].count, maps, inputs, outputs, slots, target }
+    }
+
+    pub fn fits(&self) -> bool {
+        self.bind(0..self.window()).bindings() <= self.target.bindings.min(MAX_BUFFERS)
+    }
+
+    pub fn launch(&self, launches: &mut Vec<Launch>) -> Result<()> {
+        let window = self.window();
+        for start in (0..self.count).step_by(window) {
+            let launch = self.bind(start..self.count.min(start + window));
+            ensure!(launch.bindings() <= self.target.bindings, Limit, "{}", launch.too_many_bindings(self.target));
+            launches.push(launch);
+        }
+        Ok(())
+    }
+
+    /// How many elements one launch computes.
+    fn window(&self) -> usize {
+        let dtypes = self.inputs.iter().map(|input| input.dtype).chain(self.maps.iter().map(|map| map.dtype));
+        let widest = dtypes.map(DType::size).max().unwrap_or(1) as u64;
+        // Half a page leaves room to round the window's start down to where a binding may begin.
+        let most = (self.target.page_bytes() / 2 / widest) as usize;
+        let is_whole = self.count as u64 * widest <= self.target.binding_bytes
+            && self
+                .inputs
+                .iter()
+                .filter_map(|input| input.slot())
+                .all(|slot| self.slots[slot].bytes <= self.target.binding_bytes);
+        if is_whole { self.count } else { most.min(self.count) }
+    }
+
+    fn bind(&self, window: Range<usize>) -> Launch {
+        let mut binder = Binder {
+            group: self,
+            shader: Box::new(MapShader { lanes: self.target.lanes(), ..Default::default() }),
+            shared: SmallVec::new(),
+            windows: SmallVec::new(),
+            params: Params::new(),
+            bytes: 0,
+        };
+        binder.params.push(window.start);
+        binder.params.push(self.count - 1);
+        for input in &self.inputs {
+            let load = binder.load(input, &window);
+            binder.shader.loads.push(load);
+        }
+        binder.shader.calls = self.maps.iter().map(|map| self.call(map)).collect();
+        for &made in &self.outputs {
+            let Map { output, dtype, .. } = *self.maps[made];
+            let buffer = binder.buffer(output, dtype, window.clone(), window.start, Access::WriteQuads);
+            binder.shader.stores.push((self.inputs.len() + made, buffer));
+        }
+        let threads = window.len().div_ceil(4) as u32;
+        Launch {
+            groups: threads.div_ceil(binder.shader.lanes),
+            threads,
+            shader: Shader::Map(binder.shader),
+            windows: binder.windows,
+            params: binder.params.finish(),
+            work: binder.bytes + (window.len() as u64 * self.maps.len() as u64),
+            bytes: binder.bytes,
+            origins: self.maps.iter().map(|map| map.origin).collect(),
+        }
+    }
+
+    fn call(&self, map: &Map) -> MapCall {
+        let value = |input: &Operand| {
+            let is_same =
+                |other: &&Operand| if input.slot().is_some() { *other == input } else { std::ptr::eq(*other, input) };
+            let made = || self.maps.iter().position(|map| input.slot() == Some(map.output));
+            self.inputs.iter().position(is_same).or_else(|| Some(self.inputs.len() + made()?))
+        };
+        MapCall {
+            snippet: map.snippet.clone(),
+            arguments: map.inputs.iter().filter_map(value).collect(),
+            dtype: map.dtype,
+        }
+    }
+}
+
+/// One launch in the making. Parameters are pushed in the order that [`MapShader`] declares them.
+struct Binder<'a, 'g> {
+    group: &'a Group<'g>,
+    shader: Box<MapShader>,
+    /// `(slot, dtype, buffer)` of what is bound whole, so that several views of it take one binding.
+    shared: SmallVec<[(usize, DType, usize); 4]>,
+    windows: SmallVec<[super::Window; 4]>,
+    params: Params,
+    bytes: u64,
+}
+
+impl Binder<'_, '_> {
+    fn load(&mut self, input: &Operand, window: &Range<usize>) -> Load {
+        let slot = match input.place {
+            Place::Slot(slot) => slot,
+            Place::Position => return Load::Position,
+            Place::Constant(bits) => {
+                self.params.push(bits as u32);
+                if input.dtype.size() == 8 {
+                    self.params.push((bits >> 32) as u32);
+                }
+                return Load::Constant(input.dtype.wide());
+            }
+        };
+        let (axes, offset) = (input.layout.collapsed(), input.layout.offset);
+        let mut bind = |elements, first| self.buffer(slot, input.dtype, elements, first, Access::ReadQuads);
+        match axes[..] {
+            [] | [(_, 1)] if offset.is_multiple_of(4) => {
+                Load::Dense { buffer: bind(offset + window.start..offset + window.end, offset + window.start) }
+            }
+            [] | [(_, 0)] => Load::Single { buffer: bind(offset..offset + 1, offset) },
+            _ => {
+                let buffer = bind(reached(input, &axes, window), offset);
+                for &(size, stride) in &axes {
+                    self.params.push(Divisor(size).with_stride(stride));
+                }
+                Load::Strided { buffer, rank: axes.len() }
+            }
+        }
+    }
+
+    /// Binds `elements` of a slot, and pushes the place of the element `first` in that binding.
+    fn buffer(&mut self, slot: usize, dtype: DType, elements: Range<usize>, first: usize, access: Access) -> usize {
+        let target = self.group.target;
+        self.bytes += elements.len().min(self.group.count) as u64 * dtype.size() as u64;
+        if let Some(&(.., buffer)) = self.shared.iter().find(|shared| (shared.0, shared.1) == (slot, dtype)) {
+            self.params.push(first);
+            return buffer;
+        }
+        let reach = Reach { slot, slot_bytes: self.group.slots[slot].bytes, dtype, elements };
+        let (binding, shown) = reach.bind(access, target, &mut self.windows);
+        // A view's first element may lie before the window, which wrapping arithmetic allows.
+        self.params.push((first as u32).wrapping_sub(shown as u32));
+        let buffer = self.shader.buffers.len();
+        self.shader.buffers.push(binding);
+        if reach.is_whole(target) {
+            self.shared.push((slot, dtype, buffer));
+        }
+        buffer
+    }
+}
+
+/// The storage that a window of a view's elements lies in: that of the outermost rows it touches.
+fn reached(input: &Operand, axes: &[(usize, isize)], window: &Range<usize>) -> Range<usize> {
+    let mut layout = input.layout.clone();
+    (layout.shape, layout.strides) = axes.iter().copied().unzip();
+    let row = input.count() / axes[0].0;
+    let (start, end) = (window.start / row, window.end.div_ceil(row));
+    layout.slice(0, crate::layout::Span { start, count: end - start, step: 1 }).extent()
+}

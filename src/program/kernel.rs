@@ -1,0 +1,184 @@
+//! How an op describes a launch of a function in its shader file.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::launch::Reach;
+use super::{Launch, Operand, Program};
+use crate::dtype::DType;
+use crate::error::{Result, ensure, error};
+use crate::kernel::{Access, Define, Entry, FileShader, Name, Param, Params, Shader, Source};
+
+/// A launch being described. Parameters may differ from launch to launch; all else makes a pipeline.
+#[must_use]
+pub(crate) struct Kernel {
+    shader: Box<FileShader>,
+    params: Params,
+    operands: SmallVec<[(&'static str, Operand, Use); 4]>,
+    /// Threads or groups, as the entry says.
+    count: usize,
+    work: u64,
+}
+
+#[derive(Clone, Copy)]
+enum Use {
+    /// Made dense first, if need be.
+    Dense(Access),
+    AsIs(Access),
+}
+
+impl Kernel {
+    /// Calls `function(thread)` for each thread below `count`.
+    pub fn threads(source: Source, function: &'static str, count: usize) -> Self {
+        Self::new(source, function, Entry::Threads(0), count)
+    }
+
+    /// Calls `function(group, lane)` for `count` workgroups of `lanes`, which the shader knows as `LANES`.
+    pub fn groups(source: Source, function: &'static str, count: usize, lanes: usize) -> Self {
+        Self::new(source, function, Entry::Groups(lanes as u32), count)
+    }
+
+    fn new(source: Source, function: &'static str, entry: Entry, count: usize) -> Self {
+        let (defines, fields, buffers) = Default::default();
+        let shader =
+            FileShader { sources: smallvec![source], function, entry, defines, fields, buffers, checks_indices: false };
+        Self { shader: Box::new(shader), params: Params::new(), operands: SmallVec::new(), count, work: 0 }
+    }
+
+    /// Lets the shader call the functions of another file.
+    pub fn include(mut self, source: Source) -> Self {
+        self.shader.sources.push(source);
+        self
+    }
+
+    /// `load_NAME(i)` gives the element at row-major position `i`, and `load4_NAME(i)` four from there.
+    pub fn input(self, name: &'static str, operand: &Operand) -> Self {
+        self.operand(name, operand, Use::Dense(Access::Read))
+    }
+
+    /// As [`Self::input`], but `load4_NAME(i)` is one vector load, and `i` must be a multiple of four.
+    pub fn input_quads(self, name: &'static str, operand: &Operand) -> Self {
+        self.operand(name, operand, Use::Dense(Access::ReadQuads))
+    }
+
+    /// A [stored](Program::stored) view: `load_NAME(d)` gives the element `d` places from its first, so the shader
+    /// applies the strides. A negative distance wraps.
+    pub fn view(self, name: &'static str, operand: &Operand) -> Self {
+        self.operand(name, operand, Use::AsIs(Access::Read))
+    }
+
+    /// As [`Self::view`], but `load4_NAME(d)` is one vector load, and the view's offset plus `d` must be a multiple
+    /// of four.
+    pub fn view_quads(self, name: &'static str, operand: &Operand) -> Self {
+        self.operand(name, operand, Use::AsIs(Access::ReadQuads))
+    }
+
+    /// `store_NAME(d, value)` and `load_NAME(d)`, on memory that the op allocated or a view of it.
+    pub fn output(self, name: &'static str, operand: &Operand) -> Self {
+        self.operand(name, operand, Use::AsIs(Access::Write))
+    }
+
+    /// `store4_NAME(i, quad)`, where `i` is a multiple of four. The last quad may run past the last element.
+    pub fn output_quads(self, name: &'static str, operand: &Operand) -> Self {
+        self.operand(name, operand, Use::AsIs(Access::WriteQuads))
+    }
+
+    /// `atomic_add_NAME(i, value)`, `atomic_min_NAME` and `atomic_max_NAME`, on `u32` elements.
+    pub fn atomics(self, name: &'static str, operand: &Operand) -> Self {
+        self.operand(name, operand, Use::AsIs(Access::Atomic))
+    }
+
+    fn operand(mut self, name: &'static str, operand: &Operand, usage: Use) -> Self {
+        self.operands.push((name, operand.clone(), usage));
+        self
+    }
+
+    /// `params.NAME`.
+    pub fn param(mut self, name: &'static str, value: impl Param) -> Self {
+        self.shader.fields.push((name, self.params.push(value)));
+        self
+    }
+
+    /// The type `NAME` that `dtype` is computed in, and `NAME4` for four. `add_NAME` then means `add_f32` or its like.
+    pub fn class(self, name: &'static str, dtype: DType) -> Self {
+        self.define(name, Define::Class(dtype.wide()))
+    }
+
+    /// `NAME`, alone or as a part of a name between underscores, stands for these parts.
+    pub fn function(self, name: &'static str, parts: &[&'static str]) -> Self {
+        self.define(name, Define::Function(Name::from_slice(parts)))
+    }
+
+    /// A `u32` constant, such as a tile size. Never a tensor's size.
+    pub fn constant(self, name: &'static str, value: usize) -> Self {
+        self.define(name, Define::Constant(value as u32))
+    }
+
+    /// A constant whose loops, `for (var i = 0u; i < NAME; i++)`, are written out. They cannot `break` or `continue`.
+    pub fn unrolled(self, name: &'static str, value: usize) -> Self {
+        self.define(name, Define::Unrolled(value as u32))
+    }
+
+    /// A `bool` constant.
+    pub fn flag(self, name: &'static str, value: bool) -> Self {
+        self.define(name, Define::Flag(value))
+    }
+
+    fn define(mut self, name: &'static str, define: Define) -> Self {
+        self.shader.defines.push((name, define));
+        self
+    }
+
+    /// Lets the shader call `check_index` and the rest of `shaders/lib/index.wgsl`. That takes one binding.
+    pub fn checks_indices(mut self) -> Self {
+        self.shader.checks_indices = true;
+        self
+    }
+
+    /// About how many operations the launch takes, where that is far more than its operands have elements. Long work
+    /// is split over submits by this.
+    pub fn work(mut self, operations: u64) -> Self {
+        self.work = operations;
+        self
+    }
+
+    /// `None` if there is nothing to run.
+    pub(super) fn bind(mut self, program: &mut Program) -> Result<Option<Launch>> {
+        if self.count == 0 {
+            return Ok(None);
+        }
+        let (mut windows, mut bytes) = (SmallVec::new(), 0);
+        for (name, operand, usage) in &self.operands {
+            let (operand, access) = match *usage {
+                Use::Dense(access) if access.by_quads() => (program.aligned(operand)?, access),
+                Use::Dense(access) => (program.dense(operand)?, access),
+                Use::AsIs(access) => (operand.clone(), access),
+            };
+            let slot = operand.slot().ok_or_else(|| error!(Shader, "the operand `{name}` is not stored"))?;
+            let elements = operand.layout.extent();
+            bytes += operand.count().min(elements.len()) as u64 * operand.dtype.size() as u64;
+            let reach = Reach { slot, slot_bytes: program.slots[slot].bytes, dtype: operand.dtype, elements };
+            let (binding, first) = reach.bind(access, program.target, &mut windows);
+            self.shader.buffers.push((name, binding));
+            self.params.push(operand.layout.offset - first);
+        }
+        if let Some(value) = self.params.overflow {
+            return Err(error!(Limit, "{value} is past the limit of 32 bits for a size, step or offset"));
+        }
+        ensure!(self.count <= 1 << 31, Limit, "{} invocations are past the limit of 2^31", self.count);
+        let mut groups = self.count as u32;
+        if let Entry::Threads(lanes) = &mut self.shader.entry {
+            *lanes = program.target.lanes();
+            groups = groups.div_ceil(*lanes);
+        }
+        Ok(Some(Launch {
+            shader: Shader::File(self.shader),
+            windows,
+            params: self.params.finish(),
+            groups,
+            threads: self.count as u32,
+            work: self.work.max(bytes),
+            bytes,
+            origins: smallvec![program.origin],
+        }))
+    }
+}

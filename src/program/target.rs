@@ -1,0 +1,49 @@
+//! What lowering may know of an adapter.
+
+use crate::error::{Result, ensure};
+use crate::layout::TensorType;
+
+/// The most loop turns that a kernel plans for one invocation. Mesa 22 silently ends an invocation's loops after
+/// 65,535 turns in all, counting each loop's entry and both sides of a divergent branch, so this leaves a margin.
+pub(crate) const LOOP_BUDGET: usize = 16_384;
+
+/// Which family of kernels and tile sizes a device uses. Both give right results on any adapter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Tiles {
+    /// For GPUs: wide workgroups that share memory and read adjacent elements.
+    Hardware,
+    /// For adapters that run on the CPU: large register tiles and few barriers.
+    Software,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    pub tiles: Tiles,
+    /// Storage bindings per shader.
+    pub bindings: usize,
+    pub binding_bytes: u64,
+    /// A binding starts at a multiple of this.
+    pub binding_alignment: u64,
+    pub buffer_bytes: u64,
+    /// About how many operations one submit may hold, which keeps it well under a driver's watchdog.
+    pub submit_work: u64,
+}
+
+impl Target {
+    /// The workgroup size of kernels whose invocations do not cooperate.
+    pub fn lanes(&self) -> u32 {
+        256
+    }
+
+    /// The size of each binding of a buffer that needs several.
+    pub fn page_bytes(&self) -> u64 {
+        1 << self.binding_bytes.ilog2()
+    }
+
+    pub fn check_buffer(&self, ty: &TensorType) -> Result<()> {
+        let (bytes, limit) = (ty.bytes(), self.buffer_bytes);
+        ensure!(bytes <= limit, Limit, "{ty} takes {bytes} bytes, past the adapter's buffer size of {limit}");
+        Ok(())
+    }
+}

@@ -1,0 +1,86 @@
+//! The ops that leave every element as it is.
+
+use super::{Call, Gradient, Op, Storage, Tensor, apply};
+use crate::error::Result;
+use crate::host::{HostArray, HostCall};
+use crate::layout::TensorType;
+use crate::program::{Operand, Program};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Identity {
+    /// A new name for a tensor, which tapes can tell from its other uses.
+    Alias,
+    Contiguous,
+    StopGradient,
+}
+
+impl Op for Identity {
+    fn name(&self) -> &str {
+        match self {
+            Self::Alias => "alias",
+            Self::Contiguous => "contiguous",
+            Self::StopGradient => "stop_gradient",
+        }
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        Ok(inputs.to_vec())
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], _: &[TensorType]) -> Result<Vec<Operand>> {
+        let x = &inputs[0];
+        let is_kept = *self != Self::Contiguous || (x.layout.is_dense() && x.layout.offset == 0);
+        Ok(vec![if is_kept { x.clone() } else { program.copy(x)? }])
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        Ok(call.inputs.to_vec())
+    }
+
+    fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        Ok(call.grads.to_vec())
+    }
+
+    fn stops_gradient(&self) -> bool {
+        *self == Self::StopGradient
+    }
+}
+
+impl Tensor {
+    /// The same tensor with its elements in row-major order in memory. Every op takes views, so this only saves
+    /// repeated work on a view that is used many times.
+    ///
+    /// # Errors
+    /// [`Limit`](crate::ErrorKind::Limit) if a broadcast view is too large to store.
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let x = Tensor::new([2, 2], [1, 2, 3, 4], &Device::auto()?)?;
+    /// assert_eq!(x.permute([1, 0])?.contiguous()?.to_vec::<i32>()?, [1, 3, 2, 4]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn contiguous(&self) -> Result<Tensor> {
+        apply(Identity::Contiguous, &[self])
+    }
+
+    /// The same values, through which no gradient flows.
+    ///
+    /// # Errors
+    /// [`DeviceLost`](crate::ErrorKind::DeviceLost) if the device is gone.
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor, grad};
+    /// let x = Tensor::full([], 3f32, &Device::auto()?)?;
+    /// let slope = grad(|x: Tensor| &x * x.stop_gradient()?)(x)?;
+    /// assert_eq!(slope.item::<f32>()?, 3.0);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn stop_gradient(&self) -> Result<Tensor> {
+        apply(Identity::StopGradient, &[self])
+    }
+
+    /// Whether the elements are in order from the start of their memory.
+    pub(crate) fn is_contiguous(&self) -> bool {
+        !matches!(self.storage(), Storage::Buffer(_, layout) if layout.offset != 0 || !layout.is_dense())
+    }
+}

@@ -1,0 +1,138 @@
+//! Tensors, the [`Op`] trait that makes them, parameters, and the logs that gradients and graphs are built from.
+
+mod apply;
+mod display;
+mod identity;
+pub(crate) mod journal;
+mod op;
+mod parameter;
+mod tape;
+mod trace;
+mod transfer;
+
+use std::sync::Arc;
+
+pub(crate) use apply::{apply, apply_all, apply_shared};
+pub(crate) use identity::Identity;
+pub(crate) use op::{Call, Gradient, Op};
+pub use parameter::{Parameter, Switch};
+pub(crate) use tape::{Entry, Tape};
+pub(crate) use trace::{Node, Origin, Trace};
+
+use crate::device::{Buffer, Device, Faults};
+use crate::dtype::{DType, Number};
+use crate::error::Result;
+use crate::host::HostArray;
+use crate::layout::{Layout, TensorType};
+use crate::sync::next_id;
+
+/// An immutable array of rank 0 to 8 on a [`Device`], whose dtype and shape are known at run time.
+///
+/// Clones and views share their memory. Ops return at once and run in the background; reading waits for them.
+///
+/// ```
+/// use wspore::{Device, Tensor};
+/// let device = Device::auto()?;
+/// let x = Tensor::new([2, 2], [1f32, 2.0, 3.0, 4.0], &device)?;
+/// let y = (&x * 2.0 + &x)?;
+/// assert_eq!(y.to_vec::<f32>()?, [3.0, 6.0, 9.0, 12.0]);
+/// # Ok::<(), wspore::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Tensor(Arc<Inner>);
+
+#[derive(Clone)]
+struct Inner {
+    /// What tapes and traces know it by.
+    id: u64,
+    ty: TensorType,
+    storage: Storage,
+    faults: Faults,
+    /// Set if it derives from an argument or parameter of a `grad` or `jit`.
+    scope: Option<Arc<journal::Scope>>,
+    device: Device,
+}
+
+#[derive(Clone)]
+pub(crate) enum Storage {
+    Host(HostArray),
+    Buffer(Arc<Buffer>, Layout),
+    /// A scalar operand, which reaches shaders as a parameter.
+    Constant(Number),
+}
+
+impl Tensor {
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.0.ty.shape
+    }
+
+    /// The number of axes.
+    pub fn rank(&self) -> usize {
+        self.0.ty.rank()
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.0.ty.count()
+    }
+
+    /// Whether some axis has size zero.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.0.ty.dtype
+    }
+
+    /// The device that holds it.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    pub(crate) fn assemble(ty: TensorType, storage: Storage, faults: Faults, device: &Device) -> Self {
+        Self(Arc::new(Inner { id: next_id(), ty, storage, faults, scope: None, device: device.clone() }))
+    }
+
+    /// A scalar operand of rank 0, which takes no memory. It is not for users to see: a 16-bit float one holds more
+    /// precision than its dtype.
+    pub(crate) fn constant(value: impl Into<Number>, dtype: DType, device: &Device) -> Result<Self> {
+        let storage = Storage::Constant(value.into().beside(dtype)?);
+        Ok(Self::assemble(TensorType::new(dtype, []), storage, Faults::default(), device))
+    }
+
+    pub(crate) fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    pub(crate) fn ty(&self) -> &TensorType {
+        &self.0.ty
+    }
+
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.0.storage
+    }
+
+    pub(crate) fn faults(&self) -> &Faults {
+        &self.0.faults
+    }
+
+    /// The same elements, as a tensor that no tape or trace has seen.
+    pub(crate) fn unlinked(&self) -> Self {
+        self.changed(|inner| (inner.id, inner.scope) = (next_id(), None))
+    }
+
+    fn changed(&self, change: impl FnOnce(&mut Inner)) -> Self {
+        let mut inner = Inner::clone(&self.0);
+        change(&mut inner);
+        Self(Arc::new(inner))
+    }
+}
+
+impl AsRef<Tensor> for Tensor {
+    fn as_ref(&self) -> &Tensor {
+        self
+    }
+}

@@ -1,0 +1,65 @@
+//! What an op is.
+
+use std::fmt::Debug;
+
+use super::Tensor;
+use crate::error::{Result, error};
+use crate::host::{HostArray, HostCall};
+use crate::layout::TensorType;
+use crate::program::{Operand, Program};
+
+/// One primitive, with its attributes.
+///
+/// Its `Debug` form must show all that its result depends on: graphs print ops by it, and take two calls that print
+/// alike and have the same inputs for one.
+pub(crate) trait Op: Debug + Send + Sync {
+    /// The name that errors give.
+    fn name(&self) -> &str;
+
+    /// The types of the results. All validation is here, so the other methods may rely on it.
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>>;
+
+    /// Adds the op's work to `program`, and returns its results: new memory, views or constants. The inputs may have
+    /// any strides, and must not be written.
+    fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>>;
+
+    /// The same results on the host, written the obvious way and accumulated in `f64`.
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>>;
+
+    /// The gradient of each input. A missing rule is an error, never a zero.
+    fn pullback(&self, _call: &Call) -> Result<Vec<Gradient>> {
+        Err(error!(Gradient, "this op has no gradient; use stop_gradient on its inputs to treat it as a constant"))
+    }
+
+    /// Whether gradients stop here, so that tapes need not follow the results.
+    fn stops_gradient(&self) -> bool {
+        false
+    }
+}
+
+/// `None` is zero, or not wanted.
+pub(crate) type Gradient = Option<Tensor>;
+
+/// A call that has run, seen on the way back.
+pub(crate) struct Call<'a> {
+    pub inputs: &'a [Tensor],
+    pub outputs: &'a [Tensor],
+    /// One for each output, of which at least one is present.
+    pub grads: &'a [Gradient],
+    /// Whether each input's gradient is needed. Only floats ever are.
+    pub wanted: &'a [bool],
+}
+
+impl Call<'_> {
+    /// The gradient of the first output.
+    pub fn grad(&self) -> Result<&Tensor> {
+        self.grads[0].as_ref().ok_or_else(|| error!(Gradient, "only this op's first result has a gradient"))
+    }
+
+    /// `rule(input)` for each input whose gradient is wanted.
+    pub fn each<G: Into<Gradient>>(&self, mut rule: impl FnMut(usize) -> Result<G>) -> Result<Vec<Gradient>> {
+        (0..self.inputs.len())
+            .map(|input| if self.wanted[input] { rule(input).map(G::into) } else { Ok(None) })
+            .collect()
+    }
+}

@@ -1,0 +1,210 @@
+//! The two kinds of state that compiled functions follow.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use super::{Tensor, journal};
+use crate::device::Device;
+use crate::dtype::DType;
+use crate::error::{Result, Within, ensure, named};
+use crate::layout::TensorType;
+use crate::sync::{lock, next_id};
+
+/// A shared cell that holds a tensor: a weight, or any other state that changes from step to step.
+///
+/// Clones are the same parameter, which is how weights are tied. Its shape, dtype and device never change. A
+/// [compiled](crate::jit) function reads and assigns it anew on every call.
+///
+/// ```
+/// # use wspore::{Device, Parameter, Tensor};
+/// let count = Parameter::new(Tensor::full([], 1, &Device::auto()?)?)?;
+/// count.assign(&(count.value() + 1)?)?;
+/// assert_eq!(count.value().item::<i32>()?, 2);
+/// # Ok::<(), wspore::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Parameter(Arc<Cell>);
+
+struct Cell {
+    id: u64,
+    ty: TensorType,
+    device: Device,
+    value: Mutex<Tensor>,
+    name: Mutex<Option<String>>,
+    trainable: Switch,
+}
+
+impl Parameter {
+    /// A parameter that holds `value`. It is trainable if its dtype is a float.
+    ///
+    /// # Errors
+    /// As [`Tensor::contiguous`].
+    pub fn new(value: Tensor) -> Result<Self> {
+        let parameter = Self(Arc::new(Cell {
+            id: next_id(),
+            ty: value.ty().clone(),
+            device: value.device().clone(),
+            value: Mutex::new(value.unlinked()),
+            name: Mutex::default(),
+            trainable: Switch::new(value.dtype().is_float()),
+        }));
+        parameter.assign(&value).within("parameter")?;
+        journal::on_trace(|trace| trace.created.push(parameter.clone()));
+        Ok(parameter)
+    }
+
+    /// The tensor that it holds now. If that was computed from a bad index, it carries the error only until the
+    /// error has been reported once, so a model survives a bad batch.
+    pub fn value(&self) -> Tensor {
+        let value = self.load();
+        if !journal::is_open() {
+            return value;
+        }
+        let value = journal::follow(&value.unlinked());
+        journal::on_tapes(|tape| tape.note_read(self, &value));
+        journal::on_trace(|trace| trace.note_read(self, &value));
+        value
+    }
+
+    /// Replaces the tensor. Those read earlier keep their values, and no gradient flows through an assignment.
+    ///
+    /// # Errors
+    /// [`Shape`](crate::ErrorKind::Shape), [`DType`](crate::ErrorKind::DType) or
+    /// [`Device`](crate::ErrorKind::Device) if that of `value` is not the parameter's.
+    pub fn assign(&self, value: &Tensor) -> Result<()> {
+        let value = named("assign", || {
+            ensure!(value.shape() == self.shape(), Shape, "{self:?} cannot hold {}", value.ty());
+            ensure!(value.dtype() == self.dtype(), DType, "{self:?} cannot hold {}; cast first", value.ty());
+            let (own, other) = (self.device(), value.device());
+            ensure!(own == other, Device, "{self:?} is on {own:?}, and the value on {other:?}");
+            // Always an op, because a value that is dense now may be a view when a recording replays.
+            value.contiguous()
+        })?;
+        journal::on_trace(|trace| trace.note_assign(self, &value));
+        self.store(&value);
+        Ok(())
+    }
+
+    /// The shape of its tensor.
+    pub fn shape(&self) -> &[usize] {
+        &self.0.ty.shape
+    }
+
+    /// The dtype of its tensor.
+    pub fn dtype(&self) -> DType {
+        self.0.ty.dtype
+    }
+
+    /// The device of its tensor.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// Whether a cell's gradients include it.
+    pub fn is_trainable(&self) -> bool {
+        self.0.trainable.get()
+    }
+
+    /// Freezes it, or lets it train again. A compiled function that depends on this records again.
+    pub fn set_trainable(&self, trainable: bool) {
+        self.0.trainable.set(trainable);
+    }
+
+    /// What errors and saved graphs call it.
+    pub fn name(&self) -> Option<String> {
+        lock(&self.0.name).clone()
+    }
+
+    /// Names it, for errors and saved graphs.
+    pub fn set_name(&self, name: impl Into<String>) {
+        *lock(&self.0.name) = Some(name.into());
+    }
+
+    pub(crate) fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    /// How many handles there are to it.
+    pub(crate) fn handles(&self) -> usize {
+        Arc::strong_count(&self.0)
+    }
+
+    /// Reads it unseen by any log.
+    pub(crate) fn load(&self) -> Tensor {
+        let mut value = lock(&self.0.value);
+        if value.faults().iter().next().is_some() {
+            *value = value.changed(|inner| inner.faults = inner.faults.unreported());
+        }
+        value.clone()
+    }
+
+    /// Assigns it unseen by any log.
+    pub(crate) fn store(&self, value: &Tensor) {
+        *lock(&self.0.value) = value.unlinked();
+    }
+}
+
+impl PartialEq for Parameter {
+    fn eq(&self, other: &Self) -> bool {
+        self.id() == other.id()
+    }
+}
+
+impl Eq for Parameter {}
+
+impl Hash for Parameter {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id().hash(state);
+    }
+}
+
+impl fmt::Debug for Parameter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name() {
+            Some(name) => write!(f, "parameter {name:?} of {}", self.0.ty),
+            None => write!(f, "parameter of {}", self.0.ty),
+        }
+    }
+}
+
+/// A shared `bool` that a [compiled](crate::jit) function may branch on, such as train or eval mode. A plain `bool`
+/// would be frozen at recording; this is checked before each replay. Clones are the same switch.
+///
+/// ```
+/// # use wspore::{Device, Switch, Tensor, jit};
+/// let doubling = Switch::new(true);
+/// let f = jit(|x: Tensor| if doubling.get() { x * 2 } else { Ok(x) });
+/// let x = Tensor::full([], 3, &Device::auto()?)?;
+/// assert_eq!(f.call(x.clone())?.item::<i32>()?, 6);
+/// doubling.set(false);
+/// assert_eq!(f.call(x)?.item::<i32>()?, 3);
+/// # Ok::<(), wspore::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Switch(Arc<AtomicBool>);
+
+impl Switch {
+    /// A switch that says `value`.
+    pub fn new(value: bool) -> Self {
+        Self(Arc::new(value.into()))
+    }
+
+    /// What it says now.
+    pub fn get(&self) -> bool {
+        let value = self.0.load(Ordering::Relaxed);
+        journal::on_trace(|trace| trace.note_get(self, value));
+        value
+    }
+
+    /// Changes what it says.
+    pub fn set(&self, value: bool) {
+        journal::on_trace(|trace| trace.switched.push((self.clone(), value)));
+        self.0.store(value, Ordering::Relaxed);
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}

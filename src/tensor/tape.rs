@@ -1,0 +1,62 @@
+//! The log that gradients are computed from.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Op, Parameter, Tensor};
+
+/// The calls that depend on some watched tensors and parameters, in order. Tensors hold no links to each other, so
+/// dropping a long chain needs no recursion.
+#[derive(Default)]
+pub(crate) struct Tape {
+    pub entries: Vec<Entry>,
+    /// For each watched parameter, the tensors that reading it gave.
+    pub reads: FxHashMap<u64, Vec<u64>>,
+    followed: FxHashSet<u64>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub op: Arc<dyn Op>,
+    pub inputs: Vec<Tensor>,
+    pub outputs: Vec<Tensor>,
+    /// Whether each input depends on what is watched.
+    pub wanted: Vec<bool>,
+}
+
+impl Tape {
+    pub fn new(tensors: &[Tensor], parameters: &[Parameter]) -> Self {
+        let mut tape = Self {
+            reads: parameters.iter().map(|parameter| (parameter.id(), Vec::new())).collect(),
+            ..Self::default()
+        };
+        tensors.iter().for_each(|tensor| tape.watch(tensor));
+        tape
+    }
+
+    pub fn follows(&self, tensor: &Tensor) -> bool {
+        self.followed.contains(&tensor.id())
+    }
+
+    fn watch(&mut self, tensor: &Tensor) {
+        self.followed.extend(tensor.dtype().is_float().then(|| tensor.id()));
+    }
+
+    pub(super) fn note_call(&mut self, op: &Arc<dyn Op>, inputs: &[&Tensor], outputs: &[Tensor]) {
+        let has_gradient = !op.stops_gradient() && outputs.iter().any(|output| output.dtype().is_float());
+        if has_gradient && inputs.iter().any(|input| self.follows(input)) {
+            let wanted = inputs.iter().map(|input| self.follows(input)).collect();
+            outputs.iter().for_each(|output| self.watch(output));
+            let inputs = inputs.iter().copied().cloned().collect();
+            self.entries.push(Entry { op: op.clone(), inputs, outputs: outputs.to_vec(), wanted });
+        }
+    }
+
+    pub(super) fn note_read(&mut self, parameter: &Parameter, value: &Tensor) {
+        if let Some(reads) = self.reads.get_mut(&parameter.id()) {
+            reads.push(value.id());
+            self.watch(value);
+        }
+    }
+}
