@@ -1,0 +1,150 @@
+//! One case: its JSON, and running it through the public API.
+
+use serde_json::Value;
+use wspore::{DType, Device, ErrorKind, Tensor, jit, vjp};
+
+use crate::common::Values;
+use crate::ops;
+
+/// The ops that must read the size of their result, so that a function with one cannot replay.
+const READ_THEIR_SIZE: &[&str] = &["dynamic_stitch", "dynamic_partition", "nonzero", "masked_select", "unique"];
+
+pub struct Case(Value);
+
+/// The outputs, and the gradients.
+type Results = (Vec<Tensor>, Vec<Tensor>);
+
+impl Case {
+    pub fn parse(line: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(line).map(Self)
+    }
+
+    pub fn name(&self) -> &str {
+        self.0["name"].as_str().expect("a case has a name")
+    }
+
+    fn list(&self, key: &str) -> &[Value] {
+        self.0[key].as_array().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn check(&self, device: &Device) -> Result<(), String> {
+        let load = |key, is_zero| self.list(key).iter().map(|entry| tensor(entry, is_zero, device)).collect::<Vec<_>>();
+        let arguments = |is_zero| (load("inputs", is_zero), load("seeds", is_zero));
+        let run = |(inputs, seeds): (Vec<Tensor>, Vec<Tensor>)| self.run(inputs, &seeds, device);
+        self.judge(run(arguments(false))).map_err(|why| format!("eager: {why}"))?;
+
+        let compiled = jit(run);
+        let was_recorded = compiled.call(arguments(true)).is_ok();
+        let replays = device.counters().replays;
+        self.judge(compiled.call(arguments(false))).map_err(|why| format!("compiled: {why}"))?;
+        let reads_size = self.list("steps").iter().any(|step| READ_THEIR_SIZE.iter().any(|op| step["op"] == *op));
+        if was_recorded && !reads_size && device.counters().replays != replays + 1 {
+            return Err("compiled: the second call was not a replay".into());
+        }
+        Ok(())
+    }
+
+    fn run(&self, inputs: Vec<Tensor>, seeds: &[Tensor], device: &Device) -> wspore::Result<Results> {
+        let pick = |values: &[Tensor], key| {
+            self.list(key).iter().map(|entry| values[number(&entry["value"])].clone()).collect()
+        };
+        if self.0.get("error").is_some() {
+            let count = inputs.len();
+            return Ok((self.steps(inputs, device)?.split_off(count), Vec::new()));
+        }
+        if seeds.is_empty() {
+            return Ok((pick(&self.steps(inputs, device)?, "outputs"), Vec::new()));
+        }
+        let (mut outputs, varied): Results = (Vec::new(), pick(&inputs, "grads"));
+        let forward = |varied: Vec<Tensor>| -> wspore::Result<Vec<Tensor>> {
+            let mut inputs = inputs;
+            self.list("grads").iter().zip(varied).for_each(|(entry, input)| inputs[number(&entry["value"])] = input);
+            let values = self.steps(inputs, device)?;
+            outputs = pick(&values, "outputs");
+            Ok(pick(&values, "seeds"))
+        };
+        let grads = vjp(forward, varied)?.1.call(&seeds.to_vec())?;
+        Ok((outputs, grads))
+    }
+
+    /// Every numbered value.
+    fn steps(&self, mut values: Vec<Tensor>, device: &Device) -> wspore::Result<Vec<Tensor>> {
+        for step in self.list("steps") {
+            let inputs: Vec<_> = numbers(&step["in"]).into_iter().map(|value| values[value].clone()).collect();
+            values.extend(ops::run(step["op"].as_str().expect("a step has an op"), &inputs, &step["attrs"], device)?);
+        }
+        Ok(values)
+    }
+
+    fn judge(&self, results: wspore::Result<Results>) -> Result<(), String> {
+        if let Some(kind) = self.0.get("error") {
+            let kinds = [
+                ("shape", ErrorKind::Shape),
+                ("dtype", ErrorKind::DType),
+                ("index", ErrorKind::Index),
+                ("argument", ErrorKind::Argument),
+            ];
+            return match results
+                .and_then(|(outputs, _)| outputs.iter().try_for_each(|output| output.to_bytes().map(drop)))
+            {
+                Err(error) if kinds.iter().any(|&(name, wanted)| kind == name && error.kind() == wanted) => Ok(()),
+                other => Err(format!("should be an error of kind {kind}, and is {other:?}")),
+            };
+        }
+        let (outputs, grads) = results.map_err(|error| error.to_string())?;
+        assert!(!outputs.is_empty(), "a case has outputs or an error");
+        for (key, tensors) in [("outputs", outputs), ("grads", grads)] {
+            assert_eq!(tensors.len(), self.list(key).len(), "the number of {key}");
+            for (got, want) in tensors.iter().zip(self.list(key)) {
+                compare(got, want).map_err(|why| format!("{key}, value {}: {why}", want["value"]))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn compare(got: &Tensor, want: &Value) -> Result<(), String> {
+    let (dtype, shape) = (dtype(&want["dtype"]), numbers(&want["shape"]));
+    if (got.dtype(), got.shape()) != (dtype, &shape) {
+        return Err(format!("is {got:?}, and should be {dtype}{shape:?}"));
+    }
+    let [rtol, atol] = ["rtol", "atol"].map(|key| want[key].as_f64().expect("a tolerance"));
+    Values::read(got).map_err(|error| error.to_string())?.difference(&values(want), rtol, atol).map_or(Ok(()), Err)
+}
+
+fn tensor(entry: &Value, is_zero: bool, device: &Device) -> Tensor {
+    let shape = numbers(&entry["shape"]);
+    let values = if is_zero { Values::Ints(vec![0; shape.iter().product()]) } else { values(entry) };
+    values.to_tensor(&shape, dtype(&entry["dtype"]), device).expect("an input uploads")
+}
+
+fn values(entry: &Value) -> Values {
+    let data = entry["data"].as_array().expect("a tensor has data").iter();
+    match dtype(&entry["dtype"]) {
+        DType::F64 => Values::Floats(data.map(float).collect()),
+        // These are written as the shortest text that gives the f32.
+        dtype if dtype.is_float() => Values::Floats(data.map(|x| f64::from(float(x) as f32)).collect()),
+        _ => Values::Ints(data.map(integer).collect()),
+    }
+}
+
+pub fn float(value: &Value) -> f64 {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok()).unwrap_or_else(|| panic!("{value} is not a float"))
+}
+
+pub fn integer(value: &Value) -> i128 {
+    let number = value.as_number().and_then(serde_json::Number::as_i128);
+    number.or(value.as_bool().map(i128::from)).unwrap_or_else(|| panic!("{value} is not an integer"))
+}
+
+pub fn dtype(value: &Value) -> DType {
+    *DType::ALL.iter().find(|dtype| value == dtype.name()).unwrap_or_else(|| panic!("{value} is not a dtype"))
+}
+
+fn number(value: &Value) -> usize {
+    integer(value) as usize
+}
+
+fn numbers(value: &Value) -> Vec<usize> {
+    value.as_array().unwrap_or_else(|| panic!("{value} is not a list")).iter().map(number).collect()
+}

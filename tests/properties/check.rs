@@ -1,0 +1,143 @@
+//! What is checked of each row of the table.
+
+use std::rc::Rc;
+
+use fastrand::Rng;
+use wspore::{DType, Device, Slice, Tensor, vjp};
+
+use crate::common::Values;
+use crate::draw::{Draw, Size};
+use crate::rows::{Case, Row};
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+
+/// `(size, whether the inputs are views)`.
+const FLAVOURS: [(Size, bool); 4] =
+    [(Size::Small, false), (Size::Large, true), (Size::Large, false), (Size::Small, true)];
+
+pub fn row(row: &Row, devices: &[(&str, Device)], seed: u64) -> Result<(), String> {
+    let mut rng =
+        Rng::with_seed(row.name.bytes().fold(seed, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into())));
+    for (position, &dtype) in row.dtypes.iter().enumerate() {
+        // Compiling takes most of the time, so only a row's first dtype meets every flavour on every device.
+        let (first, rounds) = if position == 0 { (0, FLAVOURS.len() * devices.len()) } else { (rng.usize(..12), 2) };
+        let flavours =
+            (first..first + rounds).map(|round| (FLAVOURS[round % FLAVOURS.len()], &devices[round % devices.len()]));
+        for ((size, is_view), (label, device)) in flavours.chain([((Size::Empty, rng.bool()), &devices[0])]) {
+            let mut draw = Draw { rng: rng.fork(), dtype, size, host: Device::host() };
+            let case = (row.build)(&mut draw);
+            let inputs = format!("{:?}", case.inputs);
+            check(&case, &mut draw, device, is_view)
+                .map_err(|why| format!("{why}\non {inputs}, as views: {is_view}, with the device of {label}"))?;
+        }
+    }
+    Ok(())
+}
+
+fn check(case: &Case, draw: &mut Draw, device: &Device, is_view: bool) -> Outcome {
+    let want = (case.run)(&case.inputs, &draw.host)?;
+    let moved =
+        case.inputs.iter().map(|input| if is_view { as_view(input, device, draw) } else { input.to_device(device) });
+    let moved = moved.collect::<Result<Vec<_>, _>>()?;
+    let got = (case.run)(&moved, device)?;
+    assert_eq!(got.len(), want.len(), "the number of results");
+    for (position, (got, want)) in got.iter().zip(&want).enumerate() {
+        compare(got, want, case.is_exact).map_err(|why| format!("result {position}: {why}"))?;
+    }
+    if case.order == 0 || !draw.dtype.is_float() || draw.dtype == DType::F64 {
+        return Ok(());
+    }
+
+    let seeds: Vec<_> = want.iter().map(|result| random_like(result, draw)).collect();
+    let gradient = gradient_case(case, seeds.clone());
+    if draw.dtype == DType::F32 && draw.size == Size::Small {
+        let grads = (gradient.run)(&case.inputs, &draw.host)?;
+        finite_differences(case, &seeds, &grads, draw)?;
+    }
+    check(&gradient, draw, device, is_view).map_err(|why| format!("gradient: {why}").into())
+}
+
+/// The case that computes the gradients of `case`, with one order of derivative less to check.
+fn gradient_case(case: &Case, seeds: Vec<Tensor>) -> Case {
+    let run = case.run.clone();
+    let gradient = move |inputs: &[Tensor], device: &Device| {
+        let seeds = seeds.iter().map(|seed| seed.to_device(device)).collect::<Result<_, _>>()?;
+        vjp(|inputs: Vec<Tensor>| run(&inputs, device), inputs.to_vec())?.1.call(&seeds)
+    };
+    Case { inputs: case.inputs.clone(), run: Rc::new(gradient), order: case.order - 1, is_exact: false }
+}
+
+fn random_like(tensor: &Tensor, draw: &mut Draw) -> Tensor {
+    let dtype = std::mem::replace(&mut draw.dtype, tensor.dtype());
+    let random = draw.tensor(tensor.shape());
+    draw.dtype = dtype;
+    random
+}
+
+/// Compares the gradients with a central difference, along a random direction for each input.
+fn finite_differences(case: &Case, seeds: &[Tensor], grads: &[Tensor], draw: &mut Draw) -> Outcome {
+    const STEP: f64 = 1.0 / 1024.0;
+    let floats = |tensor: &Tensor| match Values::read(tensor).expect("a host tensor reads") {
+        Values::Floats(values) => values,
+        Values::Ints(_) => Vec::new(),
+    };
+    let products = |a: &[Tensor], b: &[Tensor]| -> Vec<f64> {
+        a.iter().zip(b).flat_map(|(a, b)| floats(a).into_iter().zip(floats(b)).map(|(a, b)| a * b)).collect()
+    };
+    for (position, input) in case.inputs.iter().enumerate().filter(|(_, input)| input.dtype() == DType::F32) {
+        let direction = random_like(input, draw);
+        let terms = |step: f64| -> Outcome<Vec<f64>> {
+            let moved = floats(input).into_iter().zip(floats(&direction)).map(|(x, along)| x + step * along).collect();
+            let mut inputs = case.inputs.clone();
+            inputs[position] = draw.upload(&Values::Floats(moved), input.shape(), DType::F32);
+            Ok(products(&(case.run)(&inputs, &draw.host)?, seeds))
+        };
+        let (ahead, behind) = (terms(STEP)?, terms(-STEP)?);
+        let measured = ahead.iter().zip(&behind).map(|(ahead, behind)| ahead - behind).sum::<f64>() / (2.0 * STEP);
+        let claimed = products(&grads[position..=position], &[direction]);
+        let norm = |terms: &[f64]| terms.iter().map(|term| term * term).sum::<f64>().sqrt();
+        // The difference itself is off by its curvature, and by the rounding of the f32 results over the step.
+        let slack = 1e-2 * norm(&claimed) + 4.0 * f64::from(f32::EPSILON) * (norm(&ahead) + 1.0) / STEP;
+        let claimed = claimed.iter().sum::<f64>();
+        if (claimed - measured).abs() > slack || (claimed - measured).is_nan() {
+            return Err(format!(
+                "input {position}: the gradient gives a slope of {claimed}, and differences {measured}"
+            )
+            .into());
+        }
+    }
+    Ok(())
+}
+
+/// The same values on `device`, reversed along one axis, transposed, and cut from a larger tensor at an odd offset.
+fn as_view(input: &Tensor, device: &Device, draw: &mut Draw) -> wspore::Result<Tensor> {
+    let mut axes: Vec<_> = (0..input.rank() as isize).collect();
+    draw.rng.shuffle(&mut axes);
+    let mut inverse = axes.clone();
+    axes.iter().enumerate().for_each(|(to, &from)| inverse[from as usize] = to as isize);
+    let flip = (input.rank() > 0 && draw.rng.bool()).then_some(Slice::new(None, None, -1));
+    let stored = input.permute(&axes)?.slice(flip)?;
+    let skipped = draw.rng.usize(..4);
+    let bytes = [vec![1; skipped * input.dtype().size()], stored.to_bytes()?].concat();
+    let padded = Tensor::from_bytes([skipped + input.len()], input.dtype(), &bytes, device)?;
+    padded.slice([skipped as isize..])?.reshape(stored.shape())?.slice(flip)?.permute(inverse)
+}
+
+fn compare(got: &Tensor, want: &Tensor, is_exact: bool) -> Outcome {
+    if (got.dtype(), got.shape()) != (want.dtype(), want.shape()) {
+        return Err(format!("is {got:?}, and should be {want:?}").into());
+    }
+    let (rtol, atol) = match want.dtype() {
+        DType::F32 if !is_exact => (1e-4, 1e-5),
+        DType::F16 if !is_exact => (2e-3, 1e-3),
+        DType::BF16 if !is_exact => (1.6e-2, 1e-2),
+        _ => (0.0, 0.0),
+    };
+    let want = Values::read(want)?;
+    // An element of a long sum may nearly cancel, and is then as uncertain as its neighbours are large.
+    let largest = match &want {
+        Values::Floats(values) => values.iter().filter(|x| x.is_finite()).fold(1.0, |most: f64, x| most.max(x.abs())),
+        Values::Ints(_) => 1.0,
+    };
+    Values::read(got)?.difference(&want, rtol, atol * largest).map_or(Ok(()), |why| Err(why.into()))
+}

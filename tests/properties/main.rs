@@ -1,0 +1,50 @@
+//! Seeded property tests, from one table. Each op is compared with its host reference on dense, strided, empty and
+//! odd-sized inputs, with buffers poisoned, and its gradients with finite differences. Then every shader that was
+//! assembled is validated and translated, and every function in `shaders/` must have been part of one.
+//!
+//! `WSPORE_SEED` picks another seed.
+
+mod check;
+#[path = "../common/mod.rs"]
+mod common;
+mod draw;
+mod rows;
+mod shaders;
+
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Trial};
+use wspore::{Device, DeviceKind, DeviceOptions, Tiles};
+
+fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
+    let seed = std::env::var("WSPORE_SEED").map_or(Ok(1), |seed| seed.parse())?;
+    let poisoned = DeviceOptions::default().poison(true);
+    let devices = [
+        ("default", Device::new(poisoned.clone())?),
+        ("hardware tiles and baseline limits", Device::new(poisoned.clone().tiles(Tiles::Hardware).baseline(true))?),
+        ("small bindings", Device::new(poisoned.binding_bytes(draw::SMALL_BINDING))?),
+    ];
+    let trials = rows::all().into_iter().map(|row| {
+        let devices = devices.clone();
+        Trial::test(row.name, move || Ok(check::row(&row, &devices, seed)?))
+    });
+    let arguments = Arguments::from_args();
+    let conclusion = libtest_mimic::run(&arguments, trials.collect());
+    if conclusion.has_failed() || arguments.list {
+        return Ok(conclusion.exit_code());
+    }
+    if devices[0].1.kind() == DeviceKind::Host {
+        println!("NO SHADER RAN: the device is the host, so only the references were tested\n");
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let mut sources: Vec<_> = devices.iter().flat_map(|(_, device)| device.shaders()).collect();
+    sources.sort_by(|a, b| a.wgsl.cmp(&b.wgsl));
+    sources.dedup();
+    sources.iter().try_for_each(shaders::translate)?;
+    println!("{} shaders validated, and translated to SPIR-V, MSL and HLSL\n", sources.len());
+    if conclusion.num_filtered_out == 0 {
+        shaders::check_all_were_dispatched(&sources)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
