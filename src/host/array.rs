@@ -82,6 +82,21 @@ impl HostArray {
         Number::from_bits(self.bits(index), self.ty.dtype)
     }
 
+    /// Replaces element `index` with the low bytes of `bits`.
+    pub fn set_bits(&mut self, index: usize, bits: u64) {
+        let size = self.ty.dtype.size();
+        Arc::make_mut(&mut self.bytes)[index * size..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
+    }
+
+    /// The elements as values of `dtype`, which a scalar operand's may be more precise than.
+    pub fn rounded(&self, dtype: DType) -> Result<Self> {
+        if dtype == self.dtype() {
+            Ok(self.clone())
+        } else {
+            Self::from_fn(&self.ty.with_dtype(dtype), |at| self.get(at))
+        }
+    }
+
     pub fn reshape(&self, shape: &[usize]) -> Self {
         Self { ty: self.ty.with_shape(shape), bytes: self.bytes.clone() }
     }

@@ -40,6 +40,11 @@ pub(crate) struct Span {
 }
 
 impl Span {
+    /// `count` adjacent positions from `start`.
+    pub fn run(start: usize, count: usize) -> Self {
+        Self { start, count, step: 1 }
+    }
+
     pub fn at(self, index: usize) -> usize {
         self.start.wrapping_add_signed(index as isize * self.step)
     }

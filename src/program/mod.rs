@@ -8,6 +8,7 @@ mod launch;
 mod memory;
 mod operand;
 mod target;
+mod write;
 
 pub(crate) use kernel::Kernel;
 pub(crate) use launch::{Launch, Window};
@@ -86,6 +87,10 @@ impl<'a> Program<'a> {
 
     /// A dense copy of `source`, which the caller may write to.
     pub fn copy(&mut self, source: &Operand) -> Result<Operand> {
+        if self.is_transposed(source) {
+            let copy = self.allocate(&source.ty())?;
+            return self.write(&copy, source).map(|()| copy);
+        }
         // A 16-bit float would lose a NaN's payload on its way through `f32`.
         let moved = if source.slot().is_some() && matches!(source.dtype, DType::F16 | DType::BF16) {
             source.bits()

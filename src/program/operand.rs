@@ -1,7 +1,7 @@
 //! A tensor as lowering sees it.
 
 use crate::dtype::{DType, Number};
-use crate::layout::{Layout, TensorType};
+use crate::layout::{Layout, Span, TensorType};
 
 /// Where an operand's elements come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +53,10 @@ impl Operand {
 
     pub fn broadcast_to(&self, shape: &[usize]) -> Self {
         self.with_layout(self.layout.broadcast_to(shape))
+    }
+
+    pub fn slice(&self, axis: usize, span: Span) -> Self {
+        self.with_layout(self.layout.slice(axis, span))
     }
 
     /// The same elements as unsigned integers, so that one pipeline moves every dtype of a size.

@@ -1,7 +1,15 @@
 //! Ops that make tensors, or move elements by a fixed rule.
 
+mod axis;
+mod block;
 mod create;
+mod join;
+mod mask;
+mod pad;
+mod ramp;
 mod slice;
 mod view;
 
+pub use block::Block;
+pub use pad::PadMode;
 pub use view::INFER;

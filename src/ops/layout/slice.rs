@@ -1,16 +1,42 @@
-//! Python's slices on tensor axes.
+//! Python's slices on tensor axes, to read and to replace.
 
 use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall};
-use crate::layout::{Shape, Slice, Span, TensorType};
+use crate::layout::{Axes, Shape, Slice, Span, TensorType, broadcast_shapes, flat_index};
+use crate::layout::{coordinates, resolve_axis, same_dtype};
+use crate::ops::IntoOperand;
 use crate::program::{Operand, Program};
-use crate::tensor::{Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+
+/// A span of each axis.
+#[derive(Clone, Debug)]
+pub(super) struct Region(pub Vec<Span>);
+
+impl Region {
+    fn resolve(slices: impl IntoIterator<Item = impl Into<Slice>>, shape: &[usize]) -> Result<Self> {
+        let mut slices = slices.into_iter().map(Into::into).fuse();
+        let spans = shape.iter().map(|&size| slices.next().unwrap_or(Slice::from(..)).resolve(size));
+        let spans = spans.collect::<Result<_>>()?;
+        ensure!(slices.next().is_none(), Argument, "there are more slices than shape {shape:?} has axes");
+        Ok(Self(spans))
+    }
+
+    fn shape(&self) -> Shape {
+        self.0.iter().map(|span| span.count).collect()
+    }
+
+    fn of(&self, x: &Operand) -> Operand {
+        self.0.iter().enumerate().fold(x.clone(), |x, (axis, &span)| x.slice(axis, span))
+    }
+
+    /// The coordinates in the whole tensor of those in the region.
+    fn place(&self, at: &[usize]) -> Shape {
+        self.0.iter().zip(at).map(|(span, &index)| span.at(index)).collect()
+    }
+}
 
 #[derive(Debug)]
-struct Take {
-    /// One for each axis.
-    spans: Vec<Span>,
-}
+struct Take(Region);
 
 impl Op for Take {
     fn name(&self) -> &str {
@@ -18,20 +44,74 @@ impl Op for Take {
     }
 
     fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
-        Ok(vec![inputs[0].with_shape(self.spans.iter().map(|span| span.count).collect::<Shape>())])
+        Ok(vec![inputs[0].with_shape(self.0.shape())])
     }
 
     fn lower(&self, _: &mut Program, inputs: &[Operand], _: &[TensorType]) -> Result<Vec<Operand>> {
-        let spans = self.spans.iter().enumerate();
-        Ok(vec![
-            inputs[0]
-                .with_layout(spans.fold(inputs[0].layout.clone(), |layout, (axis, &span)| layout.slice(axis, span))),
-        ])
+        Ok(vec![self.0.of(&inputs[0])])
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let source = |at: &[usize]| self.spans.iter().zip(at).map(|(span, &index)| span.at(index)).collect();
-        Ok(vec![call.inputs[0].rearrange(&call.outputs[0].shape, source)?])
+        Ok(vec![call.inputs[0].rearrange(&call.outputs[0].shape, |at| self.0.place(at))?])
+    }
+
+    fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        let (x, grad, region) = (&call.inputs[0], call.grad()?, self.0.clone());
+        // A slice that drops nothing only flips axes, and so undoes itself.
+        if grad.shape() == x.shape() {
+            return call.each(|_| apply(Take(region.clone()), &[grad]));
+        }
+        let zero = Tensor::constant(0, x.dtype(), x.device())?;
+        Ok(vec![Some(apply(Paste { name: "slice_backward", shape: x.shape().into(), region }, &[&zero, grad])?)])
+    }
+}
+
+/// Its first input, broadcast to `shape`, with `region` replaced by its second, broadcast to that.
+#[derive(Clone, Debug)]
+pub(super) struct Paste {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub region: Region,
+}
+
+impl Op for Paste {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        let (dtype, values, region) = (same_dtype(inputs)?, &inputs[1].shape, self.region.shape());
+        let fits = broadcast_shapes(values, &region).is_ok_and(|shape| shape == region);
+        ensure!(fits, Shape, "values of shape {values:?} do not broadcast to the slice's {region:?}");
+        Ok(vec![TensorType::new(dtype, &self.shape)])
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], _: &[TensorType]) -> Result<Vec<Operand>> {
+        let y = program.copy(&inputs[0].broadcast_to(&self.shape))?;
+        program.write(&self.region.of(&y), &inputs[1])?;
+        Ok(vec![y])
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        let (ty, region) = (&call.outputs[0], self.region.shape());
+        let (ground, values) = (call.inputs[0].rounded(ty.dtype)?, call.inputs[1].rounded(ty.dtype)?);
+        let mut y = HostArray::from_bits(ty, |index| ground.bits(ground.broadcast_index(index, &ty.shape)))?;
+        for index in 0..region.iter().product() {
+            let place = flat_index(&self.region.place(&coordinates(index, &region)), &ty.shape);
+            y.set_bits(place, values.bits(values.broadcast_index(index, &region)));
+        }
+        Ok(vec![y])
+    }
+
+    fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        let grad = call.grad()?;
+        call.each(|input| {
+            let part = match input {
+                0 => apply(self.clone(), &[grad, &Tensor::constant(0, grad.dtype(), grad.device())?])?,
+                _ => apply(Take(self.region.clone()), &[grad])?,
+            };
+            part.sum_to(call.inputs[input].shape())
+        })
     }
 }
 
@@ -49,12 +129,73 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn slice(&self, slices: impl IntoIterator<Item = impl Into<Slice>>) -> Result<Tensor> {
-        named("slice", || {
-            let mut slices = slices.into_iter().map(Into::into).fuse();
-            let spans = self.shape().iter().map(|&size| slices.next().unwrap_or(Slice::from(..)).resolve(size));
-            let spans = spans.collect::<Result<_>>()?;
-            ensure!(slices.next().is_none(), Argument, "there are more slices than shape {:?} has axes", self.shape());
-            apply(Take { spans }, &[self])
+        named("slice", || apply(Take(Region::resolve(slices, self.shape())?), &[self]))
+    }
+
+    /// A copy of this tensor after Python's `x[slices] = values`. The values are a tensor that broadcasts to the slice,
+    /// or a number.
+    ///
+    /// # Errors
+    /// As [`Tensor::slice`], and [`Shape`](crate::ErrorKind::Shape) or [`DType`](crate::ErrorKind::DType) if the values
+    /// do not fit.
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let x = Tensor::new([4], [1, 2, 3, 4], &Device::auto()?)?;
+    /// assert_eq!(x.slice_assign([1..3], 0)?.to_vec::<i32>()?, [1, 0, 0, 4]);
+    /// assert_eq!(x.slice_assign([2..], x.slice([..2]))?.to_vec::<i32>()?, [1, 2, 1, 2]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn slice_assign(
+        &self,
+        slices: impl IntoIterator<Item = impl Into<Slice>>,
+        values: impl IntoOperand,
+    ) -> Result<Tensor> {
+        let name = "slice_assign";
+        let values = values.beside(self, name)?;
+        named(name, || {
+            let region = Region::resolve(slices, self.shape())?;
+            apply(Paste { name, shape: self.shape().into(), region }, &[self, &values])
+        })
+    }
+
+    /// A view of `length` positions of `axis`, from `start`.
+    ///
+    /// # Errors
+    /// [`Argument`](crate::ErrorKind::Argument) if there is no such axis, or the positions run past its end.
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let x = Tensor::new([2, 3], [1, 2, 3, 4, 5, 6], &Device::auto()?)?;
+    /// assert_eq!(x.narrow(-1, 1, 2)?.to_vec::<i32>()?, [2, 3, 5, 6]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn narrow(&self, axis: isize, start: usize, length: usize) -> Result<Tensor> {
+        named("narrow", || {
+            let (shape, at) = (self.shape(), resolve_axis(axis, self.rank())?);
+            let fits = start.checked_add(length).is_some_and(|end| end <= shape[at]);
+            ensure!(fits, Argument, "{length} positions from {start} run past axis {axis} of shape {shape:?}");
+            let mut spans: Vec<_> = shape.iter().map(|&size| Span::run(0, size)).collect();
+            spans[at] = Span::run(start, length);
+            apply(Take(Region(spans)), &[self])
+        })
+    }
+
+    /// A view with the order of the elements reversed along `axes`.
+    ///
+    /// # Errors
+    /// [`Argument`](crate::ErrorKind::Argument) if an axis does not exist or is named twice.
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let x = Tensor::new([2, 2], [1, 2, 3, 4], &Device::auto()?)?;
+    /// assert_eq!(x.flip(-1)?.to_vec::<i32>()?, [2, 1, 4, 3]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn flip(&self, axes: impl Into<Axes>) -> Result<Tensor> {
+        named("flip", || {
+            let axes = axes.into().resolve(self.shape())?;
+            self.slice((0..self.rank()).map(|axis| Slice::new(None, None, if axes.contains(&axis) { -1 } else { 1 })))
         })
     }
 }

@@ -1,1 +1,7 @@
 //! Random draws.
+
+mod draw;
+mod generator;
+mod stream;
+
+pub use generator::Generator;

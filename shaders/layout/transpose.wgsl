@@ -1,0 +1,68 @@
+// Copies a batch of matrices whose columns are adjacent in `x` and whose rows are adjacent in `y`, a tile at a time,
+// so that both sides use whole cache lines. Tiles are found as write.wgsl finds elements.
+
+// The spare column puts the elements of a tile's column in different memory banks.
+var<workgroup> staged: array<array<T, TILE + 1u>, TILE>;
+
+// How many (columns, rows) of the matrix lie in and beyond a tile.
+fn left_from_tile(tile: u32, width: u32, height: u32) -> vec2<u32> {
+    let across = divide(tile, params.axes[0]);
+    let down = divide(across.x, params.axes[1]);
+    return vec2(params.columns - across.y * width, params.rows - down.y * height);
+}
+
+fn stage_tile(start: u32, left: vec2<u32>, lane: u32) {
+    let row = lane % TILE;
+    for (var turn = 0u; turn < FOUR; turn++) {
+        let column = lane / TILE + turn * (LANES / TILE);
+        if column < left.x && row < left.y {
+            staged[column][row] = load_x(start + column * params.column_stride + row);
+        }
+    }
+    workgroupBarrier();
+}
+
+// Each workgroup owns a square tile, and each lane four elements in a column of it.
+fn transpose_tile(group: u32, lane: u32) {
+    let at = locate_both(group);
+    let left = left_from_tile(group, TILE, TILE);
+    stage_tile(at.x, left, lane);
+    let column = lane % TILE;
+    for (var turn = 0u; turn < FOUR; turn++) {
+        let row = lane / TILE + turn * (LANES / TILE);
+        if column < left.x && row < left.y {
+            store_y(at.y + row * params.row_stride + column, staged[column][row]);
+        }
+    }
+}
+
+// The same where the rows of `y` are whole vectors. Each lane owns one.
+fn transpose_tile_by_quads(group: u32, lane: u32) {
+    let at = locate_both(group);
+    let left = left_from_tile(group, TILE, TILE);
+    stage_tile(at.x, left, lane);
+    let column = lane * 4u % TILE;
+    let row = lane * 4u / TILE;
+    if column < left.x && row < left.y {
+        let quad = T4(staged[column][row], staged[column + 1u][row], staged[column + 2u][row], staged[column + 3u][row]);
+        store4_y(at.y + row * params.row_stride + column, quad);
+    }
+}
+
+// For software adapters, where both views are whole vectors. Each invocation turns four vectors in its registers, and
+// neighbours share a tile of four columns, so that together they read whole cache lines.
+fn transpose_in_registers(thread: u32) {
+    let tile = thread / (TILE / 4u);
+    let row = thread * 4u % TILE;
+    if row >= left_from_tile(tile, 4u, TILE).y {
+        return;
+    }
+    let at = locate_both(tile) + row * vec2(1u, params.row_stride);
+    let a = load4_x(at.x);
+    let b = load4_x(at.x + params.column_stride);
+    let c = load4_x(at.x + 2u * params.column_stride);
+    let d = load4_x(at.x + 3u * params.column_stride);
+    for (var k = 0u; k < FOUR; k++) {
+        store4_y(at.y + k * params.row_stride, T4(a[k], b[k], c[k], d[k]));
+    }
+}

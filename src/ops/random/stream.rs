@@ -1,0 +1,63 @@
+//! The generator's arithmetic on the host.
+
+use std::f64::consts::{FRAC_2_SQRT_PI, PI, SQRT_2};
+
+/// Threefry-2x32 with 20 rounds, from Salmon and others, "Parallel random numbers: as easy as 1, 2, 3". The first word
+/// of each pair is the low one.
+pub(super) fn threefry(key: u64, counter: u64) -> u64 {
+    const ROTATIONS: [u32; 8] = [13, 15, 26, 6, 17, 29, 16, 24];
+    let words = |pair: u64| (pair as u32, (pair >> 32) as u32);
+    let ((low, high), (mut a, mut b)) = (words(key), words(counter));
+    let keys = [low, high, low ^ high ^ 0x1bd1_1bda];
+    for round in 0..=20 {
+        if round % 4 == 0 {
+            let injection = round / 4;
+            a = a.wrapping_add(keys[injection % 3]);
+            b = b.wrapping_add(keys[(injection + 1) % 3]).wrapping_add(injection as u32);
+        }
+        if round < 20 {
+            a = a.wrapping_add(b);
+            b = b.rotate_left(ROTATIONS[round % 8]) ^ a;
+        }
+    }
+    u64::from(b) << 32 | u64::from(a)
+}
+
+/// How many values of 64 bits are left over once each of `span` results has an equal share.
+pub(super) fn surplus(span: u128) -> u64 {
+    ((1 << 64) % span) as u64
+}
+
+/// An integer below `span`, which is at most 2^64. Each attempt fails less than half the time.
+pub(super) fn below(mut bits: u64, span: u128) -> u64 {
+    const ATTEMPTS: u64 = 48;
+    for attempt in 0..ATTEMPTS {
+        if (u128::from(bits) * span) as u64 >= surplus(span) {
+            break;
+        }
+        bits = threefry(bits, attempt);
+    }
+    ((u128::from(bits) * span) >> 64) as u64
+}
+
+/// The share of a normal distribution within `bound` deviations of its mean, by a series whose terms have one sign.
+pub(super) fn central_mass(bound: f64) -> f64 {
+    let z = bound / SQRT_2;
+    let (mut sum, mut term, mut odd) = (0.0, z, 1.0);
+    while sum + term != sum {
+        sum += term;
+        odd += 2.0;
+        term *= 2.0 * z * z / odd;
+    }
+    FRAC_2_SQRT_PI * (-z * z).exp() * sum
+}
+
+/// The inverse of [`central_mass`], by Newton's method from Winitzki's estimate.
+pub(super) fn bound_of_mass(mass: f64) -> f64 {
+    const A: f64 = 0.147;
+    let log = (-mass * mass).ln_1p();
+    let middle = 2.0 / (PI * A) + log / 2.0;
+    let estimate = (2.0 * ((middle * middle - log / A).sqrt() - middle)).sqrt().copysign(mass);
+    let slope = |bound: f64| (2.0 / PI).sqrt() * (-bound * bound / 2.0).exp();
+    (0..3).fold(estimate, |bound, _| bound - (central_mass(bound) - mass) / slope(bound))
+}
