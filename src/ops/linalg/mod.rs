@@ -1,1 +1,8 @@
 //! Matrix products.
+
+mod matmul;
+mod matrices;
+mod product;
+mod tiling;
+
+pub(super) use product::{Plan, Product};

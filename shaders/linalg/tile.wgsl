@@ -1,0 +1,100 @@
+// What the product kernels share. Each computes tiles of out[row, column] = Σ left[row, k] * right[k, column], over
+// one run of k for one matrix of a batch. Where those elements lie is left to a second file, which declares:
+//
+//   Place                         a position in `right` or `out`; those of a column and of a step add up
+//   Batch, batch_at(index)        with `left`, the position of the left matrix
+//   step_at(batch, k)             a Step
+//   right_column(batch, column)   and right_at(place), which reads
+//   out_column(batch, column)     and store_at(place, distance, value), which writes `distance` further on
+
+// What one k adds to a row's and a column's position. Its terms count only if it is live.
+struct Step {
+    left: u32,
+    right: Place,
+    live: bool,
+}
+
+struct Tile {
+    batch: Batch,
+    row: u32,
+    column: u32,
+    first: u32,
+    end: u32,
+    // Where the sums of this run start in `out`.
+    part: u32,
+}
+
+// `matrix` counts the matrices of the batch, run after run.
+fn tile_from(matrix: u32, row: u32, column: u32) -> Tile {
+    let at = divide(matrix, params.batches);
+    let first = at.x * params.run;
+    return Tile(batch_at(at.y), row, column, first, min(first + params.run, params.depth), at.x * params.part_size);
+}
+
+// Consecutive tiles go down the rows, so that they find the same columns of `right` in the cache.
+fn tile_at(index: u32, height: u32, width: u32) -> Tile {
+    let down = divide(index, params.row_tiles);
+    let across = divide(down.x, params.column_tiles);
+    return tile_from(across.x, down.y * height, across.y * width);
+}
+
+// Past the edge, a tile repeats the last row, column or step. That keeps branches out of the inner loops.
+fn tile_row(tile: Tile, row: u32) -> u32 {
+    return tile.batch.left + min(tile.row + row, params.rows - 1u) * bitcast<u32>(params.left_row);
+}
+
+fn tile_step(tile: Tile, k: u32) -> Step {
+    let at = step_at(tile.batch, min(k, tile.end - 1u));
+    return Step(at.left, at.right, at.live & (k < tile.end));
+}
+
+// Four columns, `gap` apart, so that neighbouring lanes read and write neighbouring elements.
+alias Columns = array<Place, 4>;
+
+fn tile_columns(tile: Tile, column: u32, gap: u32) -> Columns {
+    let at = min(tile.column + column + gap * vec4(0u, 1u, 2u, 3u), vec4(params.columns - 1u));
+    return Columns(
+        right_column(tile.batch, at.x),
+        right_column(tile.batch, at.y),
+        right_column(tile.batch, at.z),
+        right_column(tile.batch, at.w),
+    );
+}
+
+// Both factors of a dead step are zeroed, since either could be infinite.
+fn left_term(row: u32, at: Step) -> T {
+    return select(T(), load_left(row + at.left), at.live);
+}
+
+fn right_terms(columns: Columns, at: Step) -> T4 {
+    let terms = T4(
+        right_at(columns[0] + at.right),
+        right_at(columns[1] + at.right),
+        right_at(columns[2] + at.right),
+        right_at(columns[3] + at.right),
+    );
+    return select(T4(), terms, at.live);
+}
+
+fn store_sum(tile: Tile, row: u32, column: u32, sum: T) {
+    if (tile.row + row < params.rows) & (tile.column + column < params.columns) {
+        let distance = tile.part + (tile.row + row) * params.out_row;
+        store_at(out_column(tile.batch, tile.column + column), distance, sum);
+    }
+}
+
+fn store_sums(tile: Tile, row: u32, column: u32, gap: u32, sums: T4) {
+    store_sum(tile, row, column, sums.x);
+    store_sum(tile, row, column + gap, sums.y);
+    store_sum(tile, row, column + 2u * gap, sums.z);
+    store_sum(tile, row, column + 3u * gap, sums.w);
+}
+
+fn add_scaled_f32(sums: vec4<f32>, scale: f32, terms: vec4<f32>) -> vec4<f32> {
+    return fma(vec4(scale), terms, sums);
+}
+
+// Signed integers come here too: wrapping arithmetic gives them the same bits.
+fn add_scaled_u32(sums: vec4<u32>, scale: u32, terms: vec4<u32>) -> vec4<u32> {
+    return sums + scale * terms;
+}

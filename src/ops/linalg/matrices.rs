@@ -1,0 +1,177 @@
+//! Lowers a product of strided matrices: folds its batch, turns it to suit the kernels, and cuts it into windows.
+
+use smallvec::SmallVec;
+
+use super::{Plan, Product};
+use crate::error::Result;
+use crate::kernel::{Divisor, source};
+use crate::layout::{Layout, TensorType};
+use crate::program::{Operand, Program, Tiles};
+
+const LEFT: usize = 0;
+const RIGHT: usize = 1;
+const OUT: usize = 2;
+
+/// The places of the axes in [`Matrices::axes`]. The batch's follow, innermost first.
+const DEPTH: usize = 0;
+const ROWS: usize = 1;
+const COLUMNS: usize = 2;
+const BATCH: usize = 3;
+const MAX_BATCH_RANK: usize = 6;
+
+#[derive(Clone, Copy)]
+struct Axis {
+    size: usize,
+    /// In `left`, `right` and `out`: zero in one that lacks the axis.
+    strides: [isize; 3],
+}
+
+impl Axis {
+    /// One axis that walks this one and then `outer`.
+    fn join(self, outer: Self) -> Option<Self> {
+        if self.size == 1 {
+            return Some(outer);
+        }
+        let continues = self.strides.map(|stride| stride.checked_mul(self.size as isize)) == outer.strides.map(Some);
+        continues.then_some(Self { size: self.size * outer.size, ..self })
+    }
+
+    fn reach(self, operand: usize) -> usize {
+        (self.size - 1) * self.strides[operand].unsigned_abs()
+    }
+
+    fn words(self) -> [u32; 4] {
+        let [left, right, out] = self.strides.map(|stride| stride as u32);
+        [left, right, out, 0]
+    }
+}
+
+#[derive(Clone)]
+struct Matrices {
+    /// `left` and `right`, of which only the place and dtype count.
+    factors: [Operand; 2],
+    offsets: [usize; 3],
+    axes: SmallVec<[Axis; 5]>,
+}
+
+/// `a` times `b`, which have rank 2 or more and are not empty.
+pub(super) fn multiply(program: &mut Program, a: &Operand, b: &Operand, ty: &TensorType) -> Result<Operand> {
+    let mut stored = |x: &Operand| program.stored(&if x.dtype.is_float() { x.clone() } else { x.bits() });
+    let mut matrices = Matrices::new(stored(a)?, stored(b)?, &ty.shape);
+    // The kernels want the short side as their rows.
+    let narrow = if program.target.tiles == Tiles::Software { 63 } else { 16 };
+    if matrices.axes[COLUMNS].size <= narrow && matrices.axes[COLUMNS].size < matrices.axes[ROWS].size {
+        matrices.transpose();
+    }
+    let plan = Plan::new(program, &matrices.product(), &ty.shape);
+    let sums = program.allocate(&plan.sums())?;
+    matrices.launch(program, &plan, &sums)?;
+    Ok(Operand { dtype: ty.dtype, ..plan.finish(program, sums)? })
+}
+
+impl Matrices {
+    fn new(a: Operand, b: Operand, shape: &[usize]) -> Self {
+        let rank = shape.len() - 2;
+        let spread = |x: &Operand| x.layout.broadcast_to(&[&shape[..rank], &x.shape()[x.shape().len() - 2..]].concat());
+        let (left, right, out) = (spread(&a), spread(&b), Layout::dense(shape));
+        let [l, r, o] = [&left, &right, &out].map(|layout| &layout.strides);
+        let mut axes = SmallVec::from_slice(&[
+            Axis { size: right.shape[rank], strides: [l[rank + 1], r[rank], 0] },
+            Axis { size: shape[rank], strides: [l[rank], 0, o[rank]] },
+            Axis { size: shape[rank + 1], strides: [0, r[rank + 1], 1] },
+        ]);
+        for axis in (0..rank).rev().filter(|&axis| shape[axis] != 1) {
+            let outer = Axis { size: shape[axis], strides: [l[axis], r[axis], o[axis]] };
+            // Matrices that share the other factor are more rows, or more columns, of one product.
+            let fits = |inner: usize| match inner {
+                ROWS => outer.strides[RIGHT] == 0,
+                COLUMNS => outer.strides[LEFT] == 0,
+                _ => true,
+            };
+            match (ROWS..axes.len()).filter(|&at| fits(at)).find_map(|at| Some((at, Axis::join(axes[at], outer)?))) {
+                Some((at, joined)) => axes[at] = joined,
+                None => axes.push(outer),
+            }
+        }
+        Self { offsets: [left.offset, right.offset, 0], factors: [a, b], axes }
+    }
+
+    /// Computes the same elements as `(rightᵀ leftᵀ)ᵀ`.
+    fn transpose(&mut self) {
+        self.factors.swap(LEFT, RIGHT);
+        self.offsets.swap(LEFT, RIGHT);
+        self.axes.swap(ROWS, COLUMNS);
+        self.axes.iter_mut().for_each(|axis| axis.strides.swap(LEFT, RIGHT));
+    }
+
+    fn product(&self) -> Product {
+        let (depth, rows, columns) = (self.axes[DEPTH], self.axes[ROWS], self.axes[COLUMNS]);
+        let along_depth = |lines: Axis, factor: usize| {
+            lines.size == 1 || depth.strides[factor].unsigned_abs() < lines.strides[factor].unsigned_abs()
+        };
+        Product {
+            dtype: self.factors[LEFT].dtype,
+            batches: self.axes[BATCH..].iter().map(|axis| axis.size).product(),
+            rows: rows.size,
+            columns: columns.size,
+            depth: depth.size,
+            left_row: rows.strides[LEFT],
+            out_row: rows.strides[OUT].unsigned_abs(),
+            left_along_depth: along_depth(rows, LEFT),
+            right_along_depth: along_depth(columns, RIGHT),
+        }
+    }
+
+    fn layout(&self, operand: usize) -> Layout {
+        let axes = self.axes.iter().filter(|axis| axis.strides[operand] != 0);
+        Layout {
+            shape: axes.clone().map(|axis| axis.size).collect(),
+            strides: axes.map(|axis| axis.strides[operand]).collect(),
+            offset: self.offsets[operand],
+        }
+    }
+
+    fn launch(&self, program: &mut Program, plan: &Plan, sums: &Operand) -> Result<()> {
+        let [left, right] = [LEFT, RIGHT].map(|factor| self.factors[factor].with_layout(self.layout(factor)));
+        let mut out = sums.with_layout(self.layout(OUT));
+        if let Some(axis) = self.axis_to_cut([&left, &right, &out], program.target.binding_bytes) {
+            return self.halves(axis).iter().try_for_each(|half| half.launch(program, plan, sums));
+        }
+        out.layout.shape.push(sums.shape()[0]);
+        out.layout.strides.push(sums.layout.strides[0]);
+
+        let mut batch_axes = [[0; 4]; 2 * MAX_BATCH_RANK];
+        for (entries, axis) in batch_axes.chunks_exact_mut(2).zip(&self.axes[BATCH..]) {
+            entries.copy_from_slice(&[Divisor(axis.size).with_stride(0), axis.words()]);
+        }
+        let kernel = plan
+            .kernel(&self.product())
+            .include(source!("linalg/matrices.wgsl"))
+            .param("step_strides", self.axes[DEPTH].words())
+            .param("column_strides", self.axes[COLUMNS].words())
+            .param("batch_axes", &batch_axes[..])
+            .param("batch_rank", self.axes.len() - BATCH);
+        program.launch(kernel.view("left", &left).view("right", &right).output("out", &out))
+    }
+
+    /// The outermost axis of an operand that is past the binding size. Pages would serve too, but they cost a branch
+    /// in every load and there are only so many. They remain for an operand whose outermost axis is k.
+    fn axis_to_cut(&self, operands: [&Operand; 3], binding_bytes: u64) -> Option<usize> {
+        operands.iter().enumerate().find_map(|(at, operand)| {
+            let bytes = operand.layout.extent().len() as u64 * operand.dtype.size() as u64;
+            let outermost = (0..self.axes.len()).max_by_key(|&axis| self.axes[axis].reach(at))?;
+            (bytes > binding_bytes && outermost != DEPTH).then_some(outermost)
+        })
+    }
+
+    fn halves(&self, axis: usize) -> [Self; 2] {
+        let Axis { size, strides } = self.axes[axis];
+        let [mut first, mut second] = [self.clone(), self.clone()];
+        first.axes[axis].size = size / 2;
+        second.axes[axis].size = size - size / 2;
+        for (offset, stride) in second.offsets.iter_mut().zip(strides) {
+            *offset = offset.wrapping_add_signed((size / 2) as isize * stride);
+        }
+        [first, second]
+    }
+}

@@ -1,0 +1,101 @@
+//! The table of product kernels: which one, with which tile, suits a product on a kind of adapter.
+
+use super::Product;
+use crate::kernel::source;
+use crate::program::{Kernel, Tiles};
+
+/// The workgroup size of the kernels that use workgroup memory.
+const LANES: usize = 256;
+/// About how many such workgroups keep a large GPU busy.
+const BUSY_GROUPS: usize = 256;
+
+/// A kernel of `shaders/linalg/`. A quad is four columns, and `steps` is how far one turn of its loop goes along k.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Tiling {
+    Direct,
+    Registers { rows: usize, quads: usize, steps: usize, lanes: usize },
+    Staged { quads: usize },
+    Skinny { rows: usize, quads: usize, steps: usize },
+}
+
+impl Tiling {
+    pub fn choose(product: &Product, tiles: Tiles) -> Self {
+        match tiles {
+            _ if product.dtype.size() == 8 => Self::Direct,
+            Tiles::Software => Self::for_software(product),
+            Tiles::Hardware => Self::for_hardware(product),
+        }
+    }
+
+    fn for_software(product: &Product) -> Self {
+        let registers = |rows, quads, steps| Self::Registers { rows, quads, steps, lanes: 8 };
+        match (product.rows, product.columns) {
+            (_, ..8) | (..=4, ..16) => Self::Direct,
+            // One row reads each element of `right` once, so it goes the way that uses whole cache lines.
+            (1, 128..) if !product.right_along_depth => registers(1, 4, 1),
+            (1, _) => registers(1, 1, 4),
+            (..=8, _) => registers(4, 1, 2),
+            _ => registers(16, 2, 2),
+        }
+    }
+
+    fn for_hardware(product: &Product) -> Self {
+        let &Product { batches, rows, columns, .. } = product;
+        let few = if rows == 1 { 1 } else { 4 };
+        if rows <= 16 && product.is_long() {
+            let widest = if product.right_along_depth { 8 } else { 32 };
+            Self::Skinny { rows: few, quads: columns.div_ceil(4).min(widest).next_power_of_two(), steps: 2 }
+        } else if rows <= 16 && columns >= 128 {
+            Self::Registers { rows: few, quads: 1, steps: 1, lanes: 64 }
+        } else if rows * columns < 512 && !product.is_long() {
+            Self::Direct
+        } else {
+            let large_tiles = batches * rows.div_ceil(128) * columns.div_ceil(128);
+            Self::Staged { quads: if rows.min(columns) > 64 && large_tiles >= BUSY_GROUPS / 2 { 2 } else { 1 } }
+        }
+    }
+
+    /// The rows and columns of a tile, and how far one turn goes along k.
+    pub fn extent(self) -> [usize; 3] {
+        match self {
+            Self::Direct => [1, 1, 1],
+            Self::Registers { rows, quads, steps, lanes } => [rows, 4 * quads * lanes, steps],
+            Self::Staged { quads } => [64 * quads, 64 * quads, LANES / (16 * quads)],
+            Self::Skinny { rows, quads, steps } => [rows, 4 * quads, steps * LANES / quads],
+        }
+    }
+
+    /// How many tiles keep the adapter busy, and the shortest run of k that is worth splitting off to get them.
+    pub fn appetite(self, tiles: Tiles) -> (usize, usize) {
+        match (tiles, self) {
+            (Tiles::Software, Self::Direct) => (4096, 1024),
+            (Tiles::Software, _) => (16, 1024),
+            (Tiles::Hardware, Self::Direct) => (BUSY_GROUPS * LANES, 128),
+            (Tiles::Hardware, Self::Skinny { .. }) => (2 * BUSY_GROUPS, 8 * self.extent()[2]),
+            (Tiles::Hardware, _) => (BUSY_GROUPS, 256),
+        }
+    }
+
+    /// A launch of `count` tiles.
+    pub fn kernel(self, count: usize) -> Kernel {
+        match self {
+            Self::Direct => Kernel::threads(source!("linalg/direct.wgsl"), "product_direct", count),
+            Self::Registers { rows, quads, steps, lanes } => {
+                Kernel::groups(source!("linalg/registers.wgsl"), "product_in_registers", count, lanes)
+                    .unrolled("ROWS", rows)
+                    .unrolled("QUADS", quads)
+                    .unrolled("STEPS", steps)
+            }
+            Self::Staged { quads } => Kernel::groups(source!("linalg/staged.wgsl"), "product_staged", count, LANES)
+                .unrolled("QUADS", quads)
+                .unrolled("FOUR", 4)
+                .unrolled("STEPS", self.extent()[2]),
+            Self::Skinny { rows, quads, steps } => {
+                Kernel::groups(source!("linalg/skinny.wgsl"), "product_skinny", count, LANES)
+                    .unrolled("ROWS", rows)
+                    .unrolled("STEPS", steps)
+                    .param("quads", quads)
+            }
+        }
+    }
+}
