@@ -21,7 +21,7 @@ mod autodiff;
 mod graph;
 
 pub use autodiff::{Pullback, grad, value_and_grad, vjp};
-pub use device::{Counters, Device, DeviceKind, DeviceOptions, ShaderSource};
+pub use device::{Counters, Device, DeviceKind, DeviceOptions, KernelTime, Profile, ShaderSource};
 pub use dtype::{DType, Element, Scalar};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{Jit, Mode, jit};
@@ -31,3 +31,4 @@ pub use ops::*;
 pub use program::Tiles;
 pub use tensor::{Parameter, Switch, Tensor};
 pub use tree::{Leaves, Tree};
+pub use wgpu;

@@ -1,30 +1,53 @@
 //! Choosing an adapter and opening it.
 
+use super::scope::Raw;
 use super::{DeviceKind, DeviceOptions};
 use crate::error::{Result, ensure, error};
 
 pub(super) struct Opened {
-    pub device: wgpu::Device,
-    pub queue: wgpu::Queue,
+    pub raw: Raw,
     pub name: String,
     pub kind: DeviceKind,
 }
 
+impl Opened {
+    pub fn borrowed(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
+        let limits = device.limits();
+        let found = (limits.max_storage_buffers_per_shader_stage, limits.max_compute_invocations_per_workgroup);
+        let is_enough = found.0 >= 4 && found.1 >= 256 && limits.max_storage_buffer_binding_size >= 4096;
+        ensure!(is_enough, Device, "needs 4 storage buffers and 256 invocations, and the device allows {found:?}");
+        let info = device.adapter_info();
+        Ok(Self { raw: Raw::new(device.clone(), queue.clone()), name: name_of(&info), kind: kind_of(&info) })
+    }
+}
+
+/// The adapters with compute shaders, best first.
+pub(super) async fn list() -> Vec<wgpu::Adapter> {
+    // Each device has its own instance: on GL, devices that share one crash when threads use them at once.
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+    let mut adapters = instance.enumerate_adapters(wgpu::Backends::all()).await;
+    adapters
+        .retain(|adapter| adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS));
+    adapters.sort_by_key(|adapter| preference(&adapter.get_info()));
+    adapters
+}
+
 /// The best adapter that `options` allow, or `None` for the host.
 pub(super) async fn open(options: &DeviceOptions) -> Result<Option<Opened>> {
+    if let Some(position) = options.adapter {
+        let adapters = list().await;
+        ensure!(position < adapters.len(), Device, "there is no adapter {position} among {}", adapters.len());
+        return request(&adapters[position], options).await.map(Some);
+    }
     if options.kind == Some(DeviceKind::Host) {
         return Ok(None);
     }
-    // Each device has its own instance: on GL, devices that share one crash when threads use them at once.
-    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
     let named = std::env::var("WGPU_ADAPTER_NAME").unwrap_or_default().to_lowercase();
-    let mut adapters = instance.enumerate_adapters(wgpu::Backends::all()).await;
+    let mut adapters = list().await;
     adapters.retain(|adapter| {
         let info = adapter.get_info();
-        let computes = adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS);
-        computes && options.kind.is_none_or(|kind| kind == kind_of(&info)) && info.name.to_lowercase().contains(&named)
+        options.kind.is_none_or(|kind| kind == kind_of(&info)) && info.name.to_lowercase().contains(&named)
     });
-    adapters.sort_by_key(|adapter| preference(&adapter.get_info()));
 
     let mut refusals = String::new();
     for adapter in adapters {
@@ -47,6 +70,11 @@ pub(super) async fn open(options: &DeviceOptions) -> Result<Option<Opened>> {
     }
 }
 
+fn name_of(info: &wgpu::AdapterInfo) -> String {
+    let driver = format!("{} {} {}", info.backend, info.driver, info.driver_info);
+    format!("{} [{}]", info.name, driver.split_whitespace().collect::<Vec<_>>().join(" ")).trim().into()
+}
+
 fn kind_of(info: &wgpu::AdapterInfo) -> DeviceKind {
     if info.device_type == wgpu::DeviceType::Cpu { DeviceKind::Software } else { DeviceKind::Gpu }
 }
@@ -62,8 +90,7 @@ fn preference(info: &wgpu::AdapterInfo) -> (bool, bool, bool) {
 
 async fn request(adapter: &wgpu::Adapter, options: &DeviceOptions) -> Result<Opened> {
     let info = adapter.get_info();
-    let driver = format!("{} {}", info.driver, info.driver_info);
-    let name = format!("{} [{}, {}]", info.name, info.backend, driver.trim());
+    let name = name_of(&info);
     let (required_features, required_limits) = match options.baseline {
         Some(true) => (wgpu::Features::empty(), wgpu::Limits::defaults().or_worse_values_from(&adapter.limits())),
         _ => (adapter.features() & wgpu::Features::TIMESTAMP_QUERY, adapter.limits()),
@@ -72,5 +99,7 @@ async fn request(adapter: &wgpu::Adapter, options: &DeviceOptions) -> Result<Ope
         wgpu::DeviceDescriptor { label: Some("wspore"), required_features, required_limits, ..Default::default() };
     let (device, queue) =
         adapter.request_device(&descriptor).await.map_err(|error| error!(Device, "{name} did not open: {error}"))?;
-    Ok(Opened { device, queue, name, kind: kind_of(&info) })
+    let raw = Raw::new(device, queue);
+    raw.watch_for_loss();
+    Ok(Opened { raw, name, kind: kind_of(&info) })
 }

@@ -24,6 +24,7 @@ pub(super) struct Dispatch {
     pub params: SmallVec<[u32; 24]>,
     pub grid: [u32; 2],
     pub work: u64,
+    pub bytes: u64,
     /// The op that it came from, and that op's name if it checks indices.
     pub origin: usize,
     pub checked_op: Option<Arc<str>>,
@@ -49,6 +50,7 @@ impl Dispatch {
                 params,
                 grid: [grid_width, rows],
                 work: launch.work / parts,
+                bytes: launch.bytes / parts,
                 origin: launch.origins[0],
                 checked_op: None,
                 poisoned: Vec::new(),

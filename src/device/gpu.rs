@@ -1,6 +1,7 @@
 //! A device with an adapter.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use smallvec::SmallVec;
@@ -12,13 +13,15 @@ use super::pool::{Block, Pool};
 use super::readback::Download;
 use super::scope::Raw;
 use super::stream::Stream;
-use super::{Buffer, DeviceKind, DeviceOptions, Fault, ShaderSource, Tally, Wait};
-use crate::error::{ErrorKind, Result, error};
+use super::{Buffer, DeviceKind, DeviceOptions, Fault, Profile, ShaderSource, Tally, Wait};
+use crate::error::{ErrorKind, Result, ensure, error};
+use crate::layout::TensorType;
 use crate::program::{Schedule, Target, Tiles};
 use crate::sync::lock;
 
 pub(crate) struct Gpu {
     pub target: Target,
+    pub verifies: bool,
     poison: bool,
     /// Every call of wgpu is made under this lock. On GL a thread that finds the driver busy for long panics.
     state: Arc<Mutex<State>>,
@@ -30,6 +33,7 @@ struct State {
     pipelines: Pipelines,
     stream: Stream,
     tally: Arc<Tally>,
+    budget: u64,
 }
 
 /// What running an [`Executable`] gives.
@@ -39,29 +43,38 @@ pub(crate) struct Run {
     pub faults: Vec<(usize, Arc<Fault>)>,
 }
 
+pub(super) fn target(limits: &wgpu::Limits, kind: DeviceKind, options: &DeviceOptions) -> Target {
+    let is_software = kind == DeviceKind::Software;
+    // Rounded down, so that padding never takes a buffer or a binding past its limit.
+    let whole = |bytes: u64| bytes / 256 * 256;
+    Target {
+        tiles: options.tiles.unwrap_or(if is_software { Tiles::Software } else { Tiles::Hardware }),
+        bindings: limits.max_storage_buffers_per_shader_stage as usize,
+        binding_bytes: whole(limits.max_storage_buffer_binding_size.min(options.binding_bytes.unwrap_or(u64::MAX))),
+        binding_alignment: limits.min_storage_buffer_offset_alignment.into(),
+        buffer_bytes: whole(limits.max_buffer_size),
+        submit_work: if is_software { 1 << 31 } else { 1 << 36 },
+    }
+}
+
 impl Gpu {
     pub(super) fn new(opened: &Opened, options: &DeviceOptions, tally: Arc<Tally>) -> Result<Self> {
-        let raw = Raw::new(opened.device.clone(), opened.queue.clone());
-        let limits = raw.device.limits();
-        let is_software = opened.kind == DeviceKind::Software;
-        // Rounded down, so that padding never takes a buffer or a binding past its limit.
-        let whole = |bytes: u64| bytes / 256 * 256;
-        let target = Target {
-            tiles: options.tiles.unwrap_or(if is_software { Tiles::Software } else { Tiles::Hardware }),
-            bindings: limits.max_storage_buffers_per_shader_stage as usize,
-            binding_bytes: whole(limits.max_storage_buffer_binding_size.min(options.binding_bytes.unwrap_or(u64::MAX))),
-            binding_alignment: limits.min_storage_buffer_offset_alignment.into(),
-            buffer_bytes: whole(limits.max_buffer_size),
-            submit_work: if is_software { 1 << 31 } else { 1 << 36 },
-        };
+        let raw = opened.raw.clone();
+        let target = target(&raw.device.limits(), opened.kind, options);
         let state = State {
             pool: Pool::new(target.buffer_bytes, tally.clone()),
             pipelines: Pipelines::default(),
             stream: Stream::new(raw.clone(), target.clone(), tally.clone())?,
             raw,
             tally,
+            budget: options.memory_budget.unwrap_or(u64::MAX),
         };
-        Ok(Self { target, poison: options.poison, state: Arc::new(Mutex::new(state)) })
+        Ok(Self {
+            target,
+            verifies: options.verify == Some(true),
+            poison: options.poison,
+            state: Arc::new(Mutex::new(state)),
+        })
     }
 
     pub fn upload(&self, bytes: &[u8]) -> Result<Arc<Buffer>> {
@@ -147,6 +160,49 @@ impl Gpu {
         Ok(download)
     }
 
+    /// An application's buffer as the storage of a tensor of `ty`.
+    pub fn adopt(&self, buffer: &wgpu::Buffer, ty: &TensorType) -> Result<Arc<Buffer>> {
+        let usage = wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_SRC;
+        ensure!(buffer.usage().contains(usage), Argument, "the buffer needs {usage:?}, and has {:?}", buffer.usage());
+        let size = ty.bytes().max(1).next_multiple_of(4 * ty.dtype.size() as u64);
+        ensure!(buffer.size() >= size, Argument, "{ty} needs a buffer of {size} bytes, and this has {}", buffer.size());
+        let mut state = lock(&self.state);
+        state.shrink_pool(u64::MAX);
+        // A buffer that cannot be used would spoil a whole batch later, so it is tried in a submit of its own.
+        let (raw, scratch) = (&state.raw, state.raw.buffer(4, wgpu::BufferUsages::COPY_DST)?);
+        raw.scoped(|| {
+            let mut encoder = raw.device.create_command_encoder(&Default::default());
+            encoder.copy_buffer_to_buffer(buffer, 0, &scratch, 0, 4);
+            raw.queue.submit([encoder.finish()])
+        })?;
+        Ok(Arc::new(state.pool.adopt(buffer.clone(), size, ty.bytes())))
+    }
+
+    /// Hands `buffer` to the application, for good.
+    pub fn release(&self, buffer: &Buffer) -> Result<wgpu::Buffer> {
+        buffer.is_shared.store(true, Ordering::Relaxed);
+        self.submit().map(|()| buffer.block.raw.clone())
+    }
+
+    pub(super) fn handles(&self) -> (wgpu::Device, wgpu::Queue) {
+        let raw = &lock(&self.state).raw;
+        (raw.device.clone(), raw.queue.clone())
+    }
+
+    pub(super) fn trim(&self) {
+        lock(&self.state).shrink_pool(0);
+    }
+
+    pub(super) fn start_profile(&self) -> Result<()> {
+        lock(&self.state).stream.start_profile()
+    }
+
+    pub(super) async fn finish_profile(&self) -> Result<Profile> {
+        let profiler = lock(&self.state).stream.stop_profile()?;
+        self.synchronize(Wait::Here).await?;
+        profiler.ok_or_else(|| error!(Device, "no profile is being taken"))?.finish().await
+    }
+
     pub(super) fn shaders(&self) -> Vec<ShaderSource> {
         lock(&self.state).pipelines.sources()
     }
@@ -157,15 +213,18 @@ impl State {
         if let Some(buffer) = self.pool.reuse(bytes) {
             return self.raw.check().map(|()| buffer);
         }
-        self.shrink_pool(self.pool.cap().saturating_sub(bytes));
+        let (size, live, budget) = (self.pool.size_class(bytes), self.tally.live_bytes.get(), self.budget);
+        self.shrink_pool(self.pool.cap().min(budget).saturating_sub(size));
+        let fits = live + size <= budget;
+        ensure!(fits, OutOfMemory, "no room for {size} bytes beside the {live} in use, within the budget of {budget}");
         match self.pool.create(&self.raw, bytes) {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
                 // The driver frees a buffer only once the work that uses it has run.
                 self.shrink_pool(0);
                 self.stream.submit()?;
                 self.stream.wait()?;
-                let live = self.tally.live_bytes.get();
-                let failed = |_| error!(OutOfMemory, "no room for {bytes} bytes beside the {live} in use");
+                let failed =
+                    |_| error!(OutOfMemory, "the device has no room for {size} bytes beside the {live} in use");
                 self.pool.create(&self.raw, bytes).map_err(failed)
             }
             created => created,
@@ -173,7 +232,7 @@ impl State {
     }
 
     fn shrink_pool(&mut self, bytes: u64) {
-        self.stream.forget(&self.pool.shrink_to(bytes));
+        self.stream.forget(&[self.pool.shrink_to(bytes), self.pool.drop_retired()].concat());
     }
 
     fn poison(&mut self, block: &Block) -> Result<()> {

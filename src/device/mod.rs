@@ -5,9 +5,11 @@ mod counters;
 mod executable;
 mod fault;
 mod gpu;
+mod interop;
 mod options;
 mod pipelines;
 mod pool;
+mod profile;
 mod readback;
 mod scope;
 mod signal;
@@ -21,12 +23,15 @@ pub(crate) use counters::Tally;
 pub(crate) use executable::Executable;
 pub(crate) use fault::{Fault, Faults};
 pub(crate) use gpu::Gpu;
+pub(crate) use interop::ForeignBuffer;
 pub use options::{DeviceKind, DeviceOptions};
 pub use pipelines::ShaderSource;
 pub(crate) use pool::Buffer;
+pub use profile::{KernelTime, Profile};
 pub(crate) use readback::{Wait, block_on};
 
-use crate::error::{Result, Within};
+use crate::error::{Result, Within, error};
+use crate::program::Target;
 
 /// Where tensors live and ops run: a wgpu adapter, or the host. Clones are the same device.
 ///
@@ -72,14 +77,8 @@ impl Device {
     /// As [`Device::new`].
     pub async fn new_async(options: DeviceOptions) -> Result<Self> {
         let options = options.with_environment().within("device")?;
-        let tally = Arc::new(Tally::default());
-        Ok(match adapter::open(&options).await.within("device")? {
-            Some(opened) => {
-                let gpu = Gpu::new(&opened, &options, tally.clone()).within("device")?;
-                Self::assemble(opened.name, opened.kind, tally, Some(gpu))
-            }
-            None => Self::host(),
-        })
+        let opened = adapter::open(&options).await.within("device")?;
+        opened.map_or_else(|| Ok(Self::host()), |opened| Self::on_adapter(opened, &options)).within("device")
     }
 
     /// The host, where each op runs its reference: exact, single-threaded and slow.
@@ -114,6 +113,44 @@ impl Device {
         self.gpu().map_or(Ok(()), |gpu| block_on(gpu.synchronize(Wait::Here))).within("synchronize")
     }
 
+    /// [`Device::synchronize`] without blocking. In a browser, a long loop should await this or a read now and then.
+    ///
+    /// # Errors
+    /// As [`Device::synchronize`].
+    pub async fn synchronize_async(&self) -> Result<()> {
+        let Some(gpu) = self.gpu() else { return Ok(()) };
+        gpu.synchronize(Wait::Elsewhere).await.within("synchronize")
+    }
+
+    /// Gives the pool's idle buffers back to the driver.
+    pub fn trim(&self) {
+        self.gpu().into_iter().for_each(Gpu::trim);
+    }
+
+    /// Runs `work`, and times every dispatch on this device meanwhile, whichever thread issues it.
+    ///
+    /// # Errors
+    /// Those of `work`, and [`Device`](crate::ErrorKind::Device) on the host, without timestamp queries, or inside
+    /// another profile.
+    ///
+    /// ```
+    /// # use wspore::{Device, DeviceKind, Tensor};
+    /// # let device = Device::auto()?;
+    /// # if device.profile(|| Ok(())).is_err() { return Ok(()) }
+    /// let x = Tensor::full([1000], 1f32, &device)?;
+    /// let (_, profile) = device.profile(|| &x + &x)?;
+    /// assert_eq!(profile.kernels()[0].name, "add");
+    /// println!("{profile}");
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn profile<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Profile)> {
+        let gpu = self.gpu().ok_or_else(|| error!(Device, "the host runs no kernels")).within("profile")?;
+        gpu.start_profile().within("profile")?;
+        let value = work();
+        let profile = block_on(gpu.finish_profile()).within("profile");
+        Ok((value?, profile?))
+    }
+
     /// The WGSL of every pipeline built so far.
     pub fn shaders(&self) -> Vec<ShaderSource> {
         self.gpu().map_or_else(Vec::new, Gpu::shaders)
@@ -125,6 +162,12 @@ impl Device {
 
     pub(crate) fn gpu(&self) -> Option<&Gpu> {
         self.0.gpu.as_ref()
+    }
+
+    /// What programs are lowered for. On the host, which only shows them, that is the least that WebGPU promises.
+    pub(crate) fn target(&self) -> Target {
+        let baseline = || gpu::target(&wgpu::Limits::defaults(), DeviceKind::Gpu, &DeviceOptions::default());
+        self.gpu().map_or_else(baseline, |gpu| gpu.target.clone())
     }
 
     pub(crate) fn tally(&self) -> &Tally {

@@ -31,12 +31,32 @@ pub struct DeviceOptions {
     pub(super) baseline: Option<bool>,
     pub(super) binding_bytes: Option<u64>,
     pub(super) poison: bool,
+    pub(super) adapter: Option<usize>,
+    pub(super) verify: Option<bool>,
+    pub(super) memory_budget: Option<u64>,
 }
 
 impl DeviceOptions {
     /// Takes this kind of device or none. `WSPORE_DEVICE` is `gpu`, `software` or `host`.
     pub fn kind(self, kind: DeviceKind) -> Self {
         Self { kind: Some(kind), ..self }
+    }
+
+    /// Takes the adapter at this position in [`Device::adapters`](crate::Device::adapters), whatever its kind.
+    pub fn adapter(self, position: usize) -> Self {
+        Self { adapter: Some(position), ..self }
+    }
+
+    /// Keeps the buffers of tensors, scratch and the pool within this many bytes. An op that needs more is an
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) error. The host has no buffers, and so no budget.
+    pub fn memory_budget(self, bytes: u64) -> Self {
+        Self { memory_budget: Some(bytes), ..self }
+    }
+
+    /// Checks every op and every replay against the host reference, which is slow, and makes the first that differs a
+    /// [`Verification`](crate::ErrorKind::Verification) error. `WSPORE_VERIFY` is `1` or `0`.
+    pub fn verify(self, verify: bool) -> Self {
+        Self { verify: Some(verify), ..self }
     }
 
     /// Uses the kernels meant for another kind of adapter. `WSPORE_TILES` is `hardware` or `software`.
@@ -68,6 +88,7 @@ impl DeviceOptions {
             kind: or_variable(self.kind, "WSPORE_DEVICE", &kinds)?,
             tiles: or_variable(self.tiles, "WSPORE_TILES", &tiles)?,
             baseline: or_variable(self.baseline, "WSPORE_BASELINE", SWITCH)?,
+            verify: or_variable(self.verify, "WSPORE_VERIFY", SWITCH)?,
             ..self
         })
     }

@@ -4,7 +4,7 @@
 //! next use is queued behind them.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::Tally;
@@ -29,14 +29,23 @@ pub(crate) struct Buffer {
     pub(super) block: Arc<Block>,
     /// The bytes that were asked for.
     pub bytes: u64,
+    /// Set once an application holds the wgpu buffer too, which must then never be used again.
+    pub(super) is_shared: AtomicBool,
+    /// What it adds to the counters.
+    counted: u64,
     pool: Arc<Pool>,
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        let Block { id, size, .. } = *self.block;
-        self.pool.tally.live_bytes.subtract(size);
-        lock(&self.pool.idle).insert((size, id), (self.block.clone(), next_id()));
+        let (Block { id, size, .. }, pool) = (&*self.block, &self.pool);
+        pool.tally.live_bytes.subtract(self.counted);
+        if self.is_shared.load(Ordering::Relaxed) {
+            pool.tally.reserved_bytes.subtract(self.counted);
+            lock(&pool.retired).push(self.block.clone());
+        } else {
+            lock(&pool.idle).insert((*size, *id), (self.block.clone(), next_id()));
+        }
     }
 }
 
@@ -45,13 +54,15 @@ type Idle = BTreeMap<(u64, u64), (Arc<Block>, u64)>;
 
 pub(super) struct Pool {
     idle: Mutex<Idle>,
+    /// Shared blocks that no tensor uses any more, though cached bind groups may.
+    retired: Mutex<Vec<Arc<Block>>>,
     largest: u64,
     tally: Arc<Tally>,
 }
 
 impl Pool {
     pub fn new(largest: u64, tally: Arc<Tally>) -> Arc<Self> {
-        Arc::new(Self { idle: Mutex::default(), largest, tally })
+        Arc::new(Self { idle: Mutex::default(), retired: Mutex::default(), largest, tally })
     }
 
     /// Four classes to each doubling, so that at most a fifth of a buffer is wasted.
@@ -72,9 +83,7 @@ impl Pool {
     pub fn create(self: &Arc<Self>, raw: &Raw, bytes: u64) -> Result<Buffer> {
         use wgpu::BufferUsages as Usage;
         let size = self.size_class(bytes);
-        let usage = Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST;
-        let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
-        let raw = raw.scoped(|| raw.device.create_buffer(&descriptor))?;
+        let raw = raw.buffer(size, Usage::STORAGE | Usage::VERTEX | Usage::COPY_SRC | Usage::COPY_DST)?;
         self.tally.allocations.add(1);
         self.tally.reserved_bytes.add(size);
         Ok(self.lend(Arc::new(Block { raw, id: next_id(), size, batch: AtomicU64::new(0) }), bytes))
@@ -83,7 +92,18 @@ impl Pool {
     fn lend(self: &Arc<Self>, block: Arc<Block>, bytes: u64) -> Buffer {
         self.tally.live_bytes.add(block.size);
         self.tally.peak_bytes.raise_to(self.tally.live_bytes.get());
-        Buffer { block, bytes, pool: self.clone() }
+        Buffer { counted: block.size, block, bytes, is_shared: false.into(), pool: self.clone() }
+    }
+
+    /// The first `size` bytes of an application's buffer.
+    pub fn adopt(self: &Arc<Self>, raw: wgpu::Buffer, size: u64, bytes: u64) -> Buffer {
+        let block = Arc::new(Block { raw, id: next_id(), size, batch: AtomicU64::new(0) });
+        Buffer { block, bytes, is_shared: true.into(), counted: 0, pool: self.clone() }
+    }
+
+    /// Drops the shared blocks that are out of use, and returns their ids.
+    pub fn drop_retired(&self) -> Vec<u64> {
+        lock(&self.retired).drain(..).map(|block| block.id).collect()
     }
 
     /// How many bytes the pool may hold.

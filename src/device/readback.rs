@@ -1,6 +1,8 @@
 //! Bringing bytes back to the host.
 
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker};
 
 use super::scope::Raw;
 use super::signal::Signal;
@@ -22,9 +24,17 @@ pub(crate) enum Wait {
 /// The blocking form of an async call.
 pub(crate) fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
     if cfg!(target_family = "wasm") {
-        return Err(error!(Device, "a browser cannot block; use the async form"));
+        return now(future).unwrap_or_else(|| Err(error!(Device, "a browser cannot block; use the async form")));
     }
     pollster::block_on(future)
+}
+
+/// The result of `future`, if it has no need to wait.
+pub(super) fn now<T>(future: impl Future<Output = T>) -> Option<T> {
+    match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(value) => Some(value),
+        Poll::Pending => None,
+    }
 }
 
 /// Mappable buffers. The small ones, which a training loop needs at every step, are used again.
@@ -38,10 +48,7 @@ impl Staging {
         if let Some(spare) = (bytes <= Self::SMALL).then(|| lock(&self.0).pop()).flatten() {
             return Ok(spare);
         }
-        let usage = wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST;
-        let descriptor =
-            wgpu::BufferDescriptor { label: None, size: bytes.max(Self::SMALL), usage, mapped_at_creation: false };
-        raw.scoped(|| raw.device.create_buffer(&descriptor))
+        raw.buffer(bytes.max(Self::SMALL), wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST)
     }
 
     /// Delivers the first `bytes` of `buffer` once the work submitted so far has filled them.

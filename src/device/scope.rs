@@ -1,8 +1,6 @@
 //! Turns wgpu's errors, which panic by default, into results.
 
-use std::pin::pin;
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll, Waker};
 
 use crate::error::{Error, Result, error};
 
@@ -16,12 +14,21 @@ pub(super) struct Raw {
 
 impl Raw {
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
-        let lost = Arc::new(OnceLock::new());
-        let flag = lost.clone();
-        device.set_device_lost_callback(move |reason, message| {
-            flag.get_or_init(|| format!("{reason:?} {message}").trim().to_owned());
+        Self { device, queue, lost: Arc::default() }
+    }
+
+    /// Takes the device's one lost callback. Without it, a loss shows at the next submit.
+    pub fn watch_for_loss(&self) {
+        let lost = self.lost.clone();
+        self.device.set_device_lost_callback(move |reason, message| {
+            lost.get_or_init(|| format!("{reason:?} {message}").trim().to_owned());
         });
-        Self { device, queue, lost }
+    }
+
+    pub fn buffer(&self, size: u64, usage: wgpu::BufferUsages) -> Result<wgpu::Buffer> {
+        self.scoped(|| {
+            self.device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
+        })
     }
 
     pub fn check(&self) -> Result<()> {
@@ -40,10 +47,7 @@ impl Raw {
         let value = work();
         let mut failure = None;
         for scope in scopes.into_iter().rev() {
-            // Native scopes are ready at once.
-            if let Poll::Ready(caught) = pin!(scope.pop()).poll(&mut Context::from_waker(Waker::noop())) {
-                failure = failure.or(caught);
-            }
+            failure = failure.or(self.caught(scope.pop()));
         }
         self.check()?;
         match failure {
@@ -51,5 +55,19 @@ impl Raw {
             Some(wgpu::Error::OutOfMemory { .. }) => Err(error!(OutOfMemory, "the device is out of memory")),
             Some(other) => Err(error!(Device, "{other}")),
         }
+    }
+
+    #[cfg(not(target_family = "wasm"))]
+    fn caught(&self, popped: impl Future<Output = Option<wgpu::Error>>) -> Option<wgpu::Error> {
+        // A native scope has its answer at once.
+        super::readback::now(popped).flatten()
+    }
+
+    /// A browser answers after the work has gone on with an invalid object, so any error loses the device.
+    #[cfg(target_family = "wasm")]
+    fn caught(&self, popped: impl Future<Output = Option<wgpu::Error>> + 'static) -> Option<wgpu::Error> {
+        let raw = self.clone();
+        wasm_bindgen_futures::spawn_local(async move { _ = popped.await.map(|error| raw.lose(error)) });
+        None
     }
 }

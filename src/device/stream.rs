@@ -4,6 +4,7 @@
 //! quiet and stops bind groups, staging memory and fault records from piling up.
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -15,9 +16,10 @@ use super::executable::Dispatch;
 use super::fault::{Fault, RECORD_BYTES};
 use super::pipelines::Pipeline;
 use super::pool::Block;
+use super::profile::Profiler;
 use super::readback::{Download, Staging};
 use super::scope::Raw;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::kernel::Header;
 use crate::program::Target;
 
@@ -30,8 +32,20 @@ const MAX_UPLOAD_BYTES: usize = 32 << 20;
 const MAX_BIND_GROUPS: usize = 4096;
 
 enum Command {
-    Dispatch { pipeline: Arc<Pipeline>, group: Arc<wgpu::BindGroup>, params: u32, grid: [u32; 2] },
-    Copy { from: wgpu::Buffer, start: u64, to: wgpu::Buffer, bytes: u64 },
+    Dispatch {
+        pipeline: Arc<Pipeline>,
+        group: Arc<wgpu::BindGroup>,
+        params: u32,
+        grid: [u32; 2],
+    },
+    Copy {
+        from: wgpu::Buffer,
+        start: u64,
+        to: wgpu::Buffer,
+        bytes: u64,
+    },
+    /// Turns the batch's timestamp queries into numbers.
+    Resolve,
 }
 
 /// A layout, the size of the parameters, and `(block, start, size)` for each binding.
@@ -45,6 +59,8 @@ struct Batch {
     params: Vec<u32>,
     work: u64,
     uploaded: usize,
+    /// How many dispatches take timestamps.
+    timed: u32,
     /// Where the fault records will arrive, and how many there are.
     records: Option<(Arc<Download>, usize)>,
     downloads: Vec<(wgpu::Buffer, u64, Arc<Download>)>,
@@ -63,16 +79,13 @@ pub(super) struct Stream {
     records: wgpu::Buffer,
     params_alignment: usize,
     staging: Staging,
+    profiler: Option<Profiler>,
 }
 
 impl Stream {
     pub fn new(raw: Raw, target: Target, tally: Arc<Tally>) -> Result<Self> {
         use wgpu::BufferUsages as Usage;
-        let create = |size: usize, usage| {
-            let descriptor =
-                wgpu::BufferDescriptor { label: None, size: size as u64, usage, mapped_at_creation: false };
-            raw.scoped(|| raw.device.create_buffer(&descriptor))
-        };
+        let create = |size: usize, usage| raw.buffer(size as u64, usage);
         Ok(Self {
             params: create(PARAMS_BYTES, Usage::UNIFORM | Usage::COPY_DST)?,
             records: create(MAX_COMMANDS * RECORD_BYTES, Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST)?,
@@ -85,6 +98,7 @@ impl Stream {
             in_flight: VecDeque::new(),
             groups: FxHashMap::default(),
             staging: Staging::default(),
+            profiler: None,
         })
     }
 
@@ -105,6 +119,10 @@ impl Stream {
         let (pipeline, grid) = (dispatch.pipeline.clone(), dispatch.grid);
         batch.commands.push(Command::Dispatch { pipeline, group, params: 4 * params as u32, grid });
         self.tally.dispatches.add(1);
+        if let Some(profiler) = &mut self.profiler {
+            profiler.kernels.push((dispatch.pipeline.source.name.clone(), dispatch.bytes));
+            batch.timed += 1;
+        }
         Ok(dispatch.checked_op.clone().map(|op| {
             let (records, count) = batch.records.get_or_insert_with(|| (Arc::new(Download::new()), 0));
             batch.params[params + Header::FAULT] = (*count * RECORD_BYTES / 4) as u32;
@@ -195,6 +213,19 @@ impl Stream {
             self.batch.commands.push(Command::Copy { from: self.records.clone(), start: 0, to: to.clone(), bytes });
             self.batch.downloads.insert(0, (to, bytes, download));
         }
+        if let Some(profiler) = self.profiler.as_mut().filter(|_| self.batch.timed > 0) {
+            let (bytes, download) = (16 * u64::from(self.batch.timed), Arc::new(Download::new()));
+            let to = self.staging.take(&self.raw, bytes)?;
+            self.batch.commands.push(Command::Resolve);
+            self.batch.commands.push(Command::Copy {
+                from: profiler.resolved.clone(),
+                start: 0,
+                to: to.clone(),
+                bytes,
+            });
+            self.batch.downloads.push((to, bytes, download.clone()));
+            profiler.ticks.push(download);
+        }
         let batch = std::mem::take(&mut self.batch);
         self.number += 1;
         self.tally.submits.add(1);
@@ -208,6 +239,10 @@ impl Stream {
         });
         // wgpu drops a whole batch for one bad command, and its results would read as zeros.
         let submitted = submitted.map_err(|error| self.raw.lose(error));
+        let submitted = submitted.and_then(|index| match index {
+            None if !cfg!(target_family = "wasm") => Err(self.raw.lose("a submit was refused")),
+            index => Ok(index),
+        });
         if let Err(error) = &submitted {
             batch.downloads.iter().for_each(|(.., download)| download.set(Err(error.clone())));
         }
@@ -220,19 +255,34 @@ impl Stream {
 
     fn encode(&self, batch: &Batch) -> wgpu::CommandBuffer {
         let mut encoder = self.raw.device.create_command_encoder(&Default::default());
-        let both_dispatch =
-            |a: &Command, b: &Command| matches!((a, b), (Command::Dispatch { .. }, Command::Dispatch { .. }));
-        for run in batch.commands.chunk_by(both_dispatch) {
-            if let [Command::Copy { from, start, to, bytes }] = run {
-                encoder.copy_buffer_to_buffer(from, *start, to, 0, *bytes);
-                continue;
-            }
-            let mut pass = encoder.begin_compute_pass(&Default::default());
-            for command in run {
-                if let Command::Dispatch { pipeline, group, params, grid } = command {
-                    pass.set_pipeline(&pipeline.raw);
-                    pass.set_bind_group(0, &**group, &[*params]);
-                    pass.dispatch_workgroups(grid[0], grid[1], 1);
+        // Timestamps are taken around a pass, so in a profile each dispatch has its own.
+        let share_a_pass = |a: &Command, b: &Command| {
+            matches!((a, b), (Command::Dispatch { .. }, Command::Dispatch { .. })) && self.profiler.is_none()
+        };
+        let mut queries = 0..;
+        for run in batch.commands.chunk_by(share_a_pass) {
+            match (run, &self.profiler) {
+                ([Command::Copy { from, start, to, bytes }], _) => {
+                    encoder.copy_buffer_to_buffer(from, *start, to, 0, *bytes)
+                }
+                ([Command::Resolve], Some(profiler)) => {
+                    encoder.resolve_query_set(&profiler.queries, 0..2 * batch.timed, &profiler.resolved, 0);
+                }
+                (dispatches, profiler) => {
+                    let timestamp_writes = profiler.as_ref().map(|profiler| wgpu::ComputePassTimestampWrites {
+                        query_set: &profiler.queries,
+                        beginning_of_pass_write_index: queries.next(),
+                        end_of_pass_write_index: queries.next(),
+                    });
+                    let mut pass =
+                        encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
+                    for command in dispatches {
+                        if let Command::Dispatch { pipeline, group, params, grid } = command {
+                            pass.set_pipeline(&pipeline.raw);
+                            pass.set_bind_group(0, &**group, &[*params]);
+                            pass.dispatch_workgroups(grid[0], grid[1], 1);
+                        }
+                    }
                 }
             }
         }
@@ -242,6 +292,19 @@ impl Stream {
         encoder.finish()
     }
 
+    pub fn start_profile(&mut self) -> Result<()> {
+        ensure!(self.profiler.is_none(), Device, "a profile is already being taken");
+        self.submit()?;
+        self.profiler = Some(Profiler::new(&self.raw, MAX_COMMANDS as u32)?);
+        Ok(())
+    }
+
+    pub fn stop_profile(&mut self) -> Result<Option<Profiler>> {
+        let submitted = self.submit();
+        let profiler = self.profiler.take();
+        submitted.map(|()| profiler)
+    }
+
     /// Blocks until everything submitted has run.
     pub fn wait(&mut self) -> Result<()> {
         self.in_flight.clear();
@@ -249,8 +312,12 @@ impl Stream {
     }
 
     fn poll(&self, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
-        let polled = self.raw.device.poll(wgpu::PollType::Wait { submission_index, timeout: None });
-        polled.map_err(|error| self.raw.lose(error))?;
+        if cfg!(target_family = "wasm") {
+            return self.raw.check();
+        }
+        // wgpu panics here when the driver reports a fault of the device.
+        let poll = AssertUnwindSafe(|| self.raw.device.poll(wgpu::PollType::Wait { submission_index, timeout: None }));
+        catch_unwind(poll).map_err(|_| self.raw.lose("the driver failed"))?.map_err(|error| self.raw.lose(error))?;
         self.raw.check()
     }
 }

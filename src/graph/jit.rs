@@ -3,9 +3,12 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use super::dump::Dump;
+use super::passes::Graph;
+use super::plan::lower;
 use super::recording::Recording;
 use crate::device::Device;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, Within};
 use crate::layout::TensorType;
 use crate::sync::lock;
 use crate::tensor::{Switch, Trace, journal};
@@ -55,13 +58,13 @@ pub struct Jit<F> {
 }
 
 #[derive(Debug)]
-pub(super) struct Options {
-    pub name: String,
-    pub mode: Mode,
-    pub strict: bool,
-    pub fuse: bool,
-    pub capacity: usize,
-    pub folder: Option<PathBuf>,
+struct Options {
+    name: String,
+    mode: Mode,
+    strict: bool,
+    fuse: bool,
+    capacity: usize,
+    folder: Option<PathBuf>,
 }
 
 /// The arguments' nesting, types and devices.
@@ -134,7 +137,7 @@ impl<F> Jit<F> {
         let signature = Signature(structure, tensors.iter().map(|x| (x.ty().clone(), x.device().id())).collect());
         if let Some(cached) = self.find(&signature) {
             match &cached.action {
-                Action::Replay(recording) => return recording.replay(&tensors),
+                Action::Replay(recording) => return recording.replay(&self.options.name, &tensors),
                 Action::FallBack(device) => device.tally().fallbacks.add(1),
                 Action::Run => {}
             }
@@ -142,6 +145,7 @@ impl<F> Jit<F> {
         }
 
         // Fresh names, so that a tensor passed twice, or also captured, is not taken to be so on every call.
+        journal::check_thread(&tensors).within(&self.options.name)?;
         let tensors: Vec<_> = tensors.iter().map(|tensor| tensor.unlinked()).collect();
         let trace = Trace::new(&tensors, self.options.strict && self.options.mode == Mode::Graph);
         let (value, trace) =
@@ -176,15 +180,22 @@ impl Options {
         let guards = std::mem::take(&mut trace.guards);
         let cached = |action| Ok(Some(Cached { signature, guards, action }));
         let Some(device) = trace.device.clone() else { return cached(Action::Run) };
-        if self.mode == Mode::Eager {
-            return cached(Action::Run);
-        }
         // A parameter that the function made, and that is held by more than the trace's two lists, is state set up on
         // first use. The next call will find it there and so do something else.
         let has_set_up_state = trace.created.iter().any(|parameter| parameter.handles() > 2);
-        let recording = match trace.obstacle.take() {
+        let obstacle = trace.obstacle.take();
+        let mut graph = Graph::new(trace, outputs);
+        let dump = self.folder.as_ref().map(|folder| Dump::before(folder, &self.name, &graph)).transpose()?;
+        graph.simplify();
+        if let Some(dump) = dump {
+            dump.after(&graph, &lower(&graph, &device.target(), self.fuse)?.0.launches)?;
+        }
+        if self.mode == Mode::Eager {
+            return cached(Action::Run);
+        }
+        let recording = match obstacle {
             Some(obstacle) => Err(Error::new(ErrorKind::Graph, &self.name, obstacle)),
-            None => Recording::new(trace, outputs, results.structure, &device, self),
+            None => Recording::new(graph, results.structure, &device, self.fuse),
         };
         match recording {
             Ok(recording) => {

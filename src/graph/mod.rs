@@ -1,5 +1,6 @@
 //! Graph mode: record a function once, simplify what it did, and replay that. Nothing here names a concrete op.
 
+mod dump;
 mod jit;
 mod passes;
 mod plan;

@@ -1,11 +1,40 @@
-//! Simplifies a trace, op by op. Views and fusion are dealt with further down, once ops have been lowered.
+//! A trace with its outputs, and the passes that simplify it op by op. Views and fusion are dealt with further down,
+//! once ops have been lowered.
 
 use rustc_hash::FxHashMap;
 
-use crate::tensor::{Node, Origin, Storage, Trace};
+use crate::tensor::{Node, Origin, Parameter, Storage, Trace};
+
+pub(super) struct Graph {
+    pub trace: Trace,
+    /// The function's results, and then the new value of each of `assigned`.
+    pub outputs: Vec<usize>,
+    pub assigned: Vec<Parameter>,
+}
+
+impl Graph {
+    pub fn new(mut trace: Trace, mut outputs: Vec<usize>) -> Self {
+        let created = std::mem::take(&mut trace.created);
+        let lasting =
+            std::mem::take(&mut trace.assigned).into_iter().filter(|(parameter, _)| !created.contains(parameter));
+        let (assigned, values): (Vec<_>, Vec<_>) = lasting.unzip();
+        outputs.extend(values);
+        Self { trace, outputs, assigned }
+    }
+
+    pub fn simplify(&mut self) {
+        share(&mut self.trace, &mut self.outputs);
+        prune(&mut self.trace, &self.outputs);
+    }
+
+    /// The types of these values, for a message.
+    pub fn describe(&self, values: &[usize]) -> String {
+        values.iter().map(|&value| self.trace.types[value].to_string()).collect::<Vec<_>>().join(", ")
+    }
+}
 
 /// Makes calls of the same op on the same values one call.
-pub(super) fn share(trace: &mut Trace, outputs: &mut [usize]) {
+fn share(trace: &mut Trace, outputs: &mut [usize]) {
     let mut standing_for: Vec<_> = (0..trace.types.len()).collect();
     let mut constants = FxHashMap::default();
     for (value, origin) in &trace.inputs {
@@ -27,7 +56,7 @@ pub(super) fn share(trace: &mut Trace, outputs: &mut [usize]) {
 }
 
 /// Drops the calls and inputs that no output depends on.
-pub(super) fn prune(trace: &mut Trace, outputs: &[usize]) {
+fn prune(trace: &mut Trace, outputs: &[usize]) {
     let mut is_live = vec![false; trace.types.len()];
     outputs.iter().for_each(|&output| is_live[output] = true);
     for node in trace.nodes.iter().rev() {

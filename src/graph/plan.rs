@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::passes::Graph;
 use crate::device::{Device, Executable, Fault, Faults, Gpu};
 use crate::error::{Result, Within};
 use crate::layout::Layout;
-use crate::program::{Operand, Program};
+use crate::program::{Operand, Program, Schedule, Target};
 use crate::tensor::{Origin, Storage, Tensor, Trace};
 
 pub(super) struct Plan {
@@ -19,34 +20,43 @@ pub(super) struct Plan {
     checks: FxHashMap<usize, usize>,
 }
 
-impl Plan {
-    pub fn new(trace: &Trace, outputs: &[usize], gpu: &Gpu, fuse: bool) -> Result<Self> {
-        let mut program = Program::new(&gpu.target);
-        let (mut values, mut bound) = (FxHashMap::default(), Vec::new());
-        let mut captured = FxHashMap::default();
-        for (position, (value, origin)) in trace.inputs.iter().enumerate() {
-            let ty = &trace.types[*value];
-            let mut bind = |bytes| {
-                bound.push(position);
-                program.input(bytes)
-            };
-            let operand = match origin {
-                Origin::Captured(tensor) => tensor
-                    .operand(|buffer| *captured.entry(Arc::as_ptr(buffer)).or_insert_with(|| bind(buffer.bytes)))?,
-                _ => Operand { place: bind(ty.bytes()), dtype: ty.dtype, layout: Layout::dense(&ty.shape) },
-            };
-            values.insert(*value, operand);
-        }
-        for (origin, node) in trace.nodes.iter().enumerate() {
-            program.origin = origin;
-            let inputs: Vec<_> = node.inputs.iter().map(|input| values[input].clone()).collect();
-            let types: Vec<_> = node.outputs.iter().map(|&output| trace.types[output].clone()).collect();
-            let lowered = node.op.lower(&mut program, &inputs, &types).within(node.op.name())?;
-            values.extend(node.outputs.iter().copied().zip(lowered));
-        }
-        let results = outputs.iter().map(|output| program.stored(&values[output])).collect::<Result<Vec<_>>>()?;
-        let schedule = program.finish(&results, fuse)?;
+/// The schedule of `graph`, the inputs whose buffers it takes, and its results.
+pub(super) fn lower(graph: &Graph, target: &Target, fuse: bool) -> Result<(Schedule, Vec<usize>, Vec<Operand>)> {
+    let Graph { trace, outputs, .. } = graph;
+    let mut program = Program::new(target);
+    let (mut values, mut bound) = (FxHashMap::default(), Vec::new());
+    let mut captured = FxHashMap::default();
+    for (position, (value, origin)) in trace.inputs.iter().enumerate() {
+        let ty = &trace.types[*value];
+        let mut bind = |bytes| {
+            bound.push(position);
+            program.input(bytes)
+        };
+        let operand = match origin {
+            Origin::Captured(tensor) if !matches!(tensor.storage(), Storage::Host(_)) => {
+                tensor.operand(|buffer| *captured.entry(Arc::as_ptr(buffer)).or_insert_with(|| bind(buffer.bytes)))?
+            }
+            _ => Operand { place: bind(ty.bytes()), dtype: ty.dtype, layout: Layout::dense(&ty.shape) },
+        };
+        values.insert(*value, operand);
+    }
+    for (origin, node) in trace.nodes.iter().enumerate() {
+        program.origin = origin;
+        let inputs: Vec<_> = node.inputs.iter().map(|input| values[input].clone()).collect();
+        let types: Vec<_> = node.outputs.iter().map(|&output| trace.types[output].clone()).collect();
+        let lowered = node.op.lower(&mut program, &inputs, &types).within(node.op.name())?;
+        values.extend(node.outputs.iter().copied().zip(lowered));
+    }
+    // What is stored here belongs to no op.
+    program.origin = trace.nodes.len();
+    let results = outputs.iter().map(|output| program.stored(&values[output])).collect::<Result<Vec<_>>>()?;
+    Ok((program.finish(&results, fuse)?, bound, results))
+}
 
+impl Plan {
+    pub fn new(graph: &Graph, gpu: &Gpu, fuse: bool) -> Result<Self> {
+        let Graph { trace, outputs, .. } = graph;
+        let (schedule, bound, results) = lower(graph, &gpu.target, fuse)?;
         let mut checks = FxHashMap::default();
         for launch in schedule.launches.iter().filter(|launch| launch.shader.checks_indices()) {
             let source = trace.inputs.len() + checks.len();

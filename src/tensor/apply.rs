@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Op, Storage, Tensor, journal};
+use super::{Op, Storage, Tensor, journal, verify};
 use crate::device::{Buffer, Fault, Faults, Gpu};
 use crate::error::{Result, Within, ensure, error};
 use crate::host::{HostArray, HostCall};
@@ -26,6 +26,9 @@ pub(crate) fn apply_all(op: impl Op + 'static, inputs: &[&Tensor]) -> Result<Vec
 pub(crate) fn apply_shared(op: &Arc<dyn Op>, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
     let scope = journal::scope_of(inputs).within(op.name())?;
     let mut outputs = execute(&**op, inputs).within(op.name())?;
+    if inputs[0].device().gpu().is_some_and(|gpu| gpu.verifies) {
+        verify::check_op(&**op, inputs, &outputs).within(op.name())?;
+    }
     if scope.is_some() {
         outputs.iter_mut().for_each(|output| Arc::make_mut(&mut output.0).scope.clone_from(&scope));
     }

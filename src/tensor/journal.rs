@@ -91,6 +91,17 @@ pub(super) fn scope_of(inputs: &[&Tensor]) -> Result<Option<Arc<Scope>>> {
     Ok(found.cloned())
 }
 
+/// Refuses tensors that another thread's logs follow.
+pub(crate) fn check_thread(tensors: &[Tensor]) -> Result<()> {
+    tensors.iter().try_for_each(|tensor| scope_of(&[tensor]).map(drop))
+}
+
+/// `op` shows `tensor` to the host. If another call would give it other values, the open trace cannot replay.
+pub(super) fn note_host_read(tensor: &Tensor, op: &str) -> Result<()> {
+    let varies = scope_of(&[tensor])?.is_some();
+    varies.then(|| on_trace(|trace| trace.note_host_read(op))).flatten().unwrap_or(Ok(()))
+}
+
 pub(super) fn note_call(op: &Arc<dyn Op>, inputs: &[&Tensor], outputs: &[Tensor]) {
     on_tapes(|tape| tape.note_call(op, inputs, outputs));
     on_trace(|trace| trace.note_call(op, inputs, outputs));

@@ -3,12 +3,14 @@
 mod apply;
 mod display;
 mod identity;
+mod interop;
 pub(crate) mod journal;
 mod op;
 mod parameter;
 mod tape;
 mod trace;
 mod transfer;
+mod verify;
 
 use std::sync::Arc;
 

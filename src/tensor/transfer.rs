@@ -158,9 +158,7 @@ impl Tensor {
 
     /// The elements, for the op or method `op`. A recording that depends on them cannot replay.
     pub(crate) async fn read(&self, op: &str, wait: Wait) -> Result<HostArray> {
-        if journal::scope_of(&[self]).within(op)?.is_some() {
-            journal::on_trace(|trace| trace.note_host_read(op)).transpose().within(op)?;
-        }
+        journal::note_host_read(self, op).within(op)?;
         let array = self.download(wait).await.within(op)?;
         self.faults().report().await?;
         Ok(array)

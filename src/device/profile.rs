@@ -1,0 +1,118 @@
+//! What each kernel cost, from timestamp queries.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::readback::Download;
+use super::scope::Raw;
+use crate::error::{Error, ErrorKind, Result, ensure};
+
+/// The dispatches of [`Device::profile`](crate::Device::profile). It prints as a table by kernel, costliest first.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    kernels: Vec<KernelTime>,
+}
+
+/// One dispatch in a [`Profile`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KernelTime {
+    /// The kernel's function, or the elementwise functions of a fused group.
+    pub name: String,
+    /// When it began, from the start of the first.
+    pub start: Duration,
+    /// How long it took on the device.
+    pub duration: Duration,
+    /// The size of its operands and results.
+    pub bytes: u64,
+}
+
+impl Profile {
+    /// Every dispatch, in order.
+    pub fn kernels(&self) -> &[KernelTime] {
+        &self.kernels
+    }
+
+    /// Writes the dispatches in Chrome's trace event format, which Perfetto opens.
+    ///
+    /// # Errors
+    /// [`Io`](ErrorKind::Io) if the file cannot be written.
+    pub fn save_trace(&self, path: impl AsRef<Path>) -> Result<()> {
+        let micros = |time: Duration| time.as_secs_f64() * 1e6;
+        let events = self.kernels.iter().map(|KernelTime { name, start, duration, bytes }| {
+            json!({"name": name, "ph": "X", "ts": micros(*start), "dur": micros(*duration), "pid": 1, "tid": 1, "args": {"bytes": bytes}})
+        });
+        std::fs::write(&path, json!({"traceEvents": events.collect::<Vec<_>>()}).to_string())
+            .map_err(|error| Error::new(ErrorKind::Io, "save_trace", format!("{}: {error}", path.as_ref().display())))
+    }
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut totals = BTreeMap::<_, (Duration, u64, usize)>::new();
+        for kernel in &self.kernels {
+            let total = totals.entry(&kernel.name).or_default();
+            *total = (total.0 + kernel.duration, total.1 + kernel.bytes, total.2 + 1);
+        }
+        let mut totals: Vec<_> = totals.into_iter().collect();
+        totals.sort_by_key(|(_, total)| std::cmp::Reverse(total.0));
+        writeln!(f, "{:>10} {:>6} {:>13} {:>8}  kernel", "ms", "calls", "bytes", "GB/s")?;
+        for (name, (time, bytes, calls)) in totals {
+            let rate = bytes as f64 / time.as_nanos().max(1) as f64;
+            writeln!(f, "{:>10.3} {calls:>6} {bytes:>13} {rate:>8.2}  {name}", time.as_secs_f64() * 1e3)?;
+        }
+        Ok(())
+    }
+}
+
+/// A profile being taken.
+pub(super) struct Profiler {
+    pub queries: wgpu::QuerySet,
+    pub resolved: wgpu::Buffer,
+    nanos_per_tick: f64,
+    /// The name and bytes of each dispatch.
+    pub kernels: Vec<(String, u64)>,
+    /// For each batch, a start and an end tick per dispatch.
+    pub ticks: Vec<Arc<Download>>,
+}
+
+impl Profiler {
+    pub fn new(raw: &Raw, dispatches_per_batch: u32) -> Result<Self> {
+        let has_queries = raw.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
+        ensure!(has_queries, Device, "this device has no timestamp queries");
+        let count = 2 * dispatches_per_batch;
+        let usage = wgpu::BufferUsages::QUERY_RESOLVE | wgpu::BufferUsages::COPY_SRC;
+        let descriptor = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count };
+        Ok(Self {
+            queries: raw.scoped(|| raw.device.create_query_set(&descriptor))?,
+            resolved: raw.buffer(8 * u64::from(count), usage)?,
+            nanos_per_tick: raw.queue.get_timestamp_period().into(),
+            kernels: Vec::new(),
+            ticks: Vec::new(),
+        })
+    }
+
+    pub async fn finish(self) -> Result<Profile> {
+        let mut ticks = Vec::<[u64; 2]>::new();
+        for batch in &self.ticks {
+            ticks.extend(bytemuck::pod_collect_to_vec::<_, [u64; 2]>(
+                batch.wait().await.as_ref().map_err(Clone::clone)?,
+            ));
+        }
+        let first = ticks.first().map_or(0, |[start, _]| *start);
+        let between =
+            |from: u64, to: u64| Duration::from_nanos((to.saturating_sub(from) as f64 * self.nanos_per_tick) as u64);
+        let kernels = self.kernels.iter().cloned().zip(ticks).map(|((name, bytes), [start, end])| KernelTime {
+            name,
+            start: between(first, start),
+            duration: between(start, end),
+            bytes,
+        });
+        Ok(Profile { kernels: kernels.collect() })
+    }
+}
