@@ -96,6 +96,9 @@ impl DType {
             Domain::Floats => (self.is_float(), "f32, f16 or bf16"),
             Domain::Numbers => (self != Self::Bool, "a float or integer dtype"),
             Domain::Ordered => (true, ""),
+            Domain::Integers => (self.is_integer(), "an integer dtype"),
+            Domain::Bits => (!self.is_float(), "an integer dtype or bool"),
+            Domain::Bool => (self == Self::Bool, "bool"),
         };
         ensure!(accepted, DType, "takes {wanted}, not {self}; cast first");
         ensure!(self != Self::F64, DType, "f64 is only stored, moved and cast; cast to f32 first");
@@ -117,6 +120,10 @@ pub(crate) enum Domain {
     Numbers,
     /// Floats, integers and `bool`.
     Ordered,
+    Integers,
+    /// Integers and `bool`.
+    Bits,
+    Bool,
 }
 
 /// A Rust type that tensors hold: `bool`, the 8- to 64-bit integers, `f16`, `bf16`, `f32` and `f64`.

@@ -1,4 +1,4 @@
-// Sums, differences and products. Integers wrap, and a narrow one wraps when it is stored.
+// Sums, differences, products, signs and rounding. Integers wrap, and a narrow one wraps when it is stored.
 
 fn copy_f32(x: f32) -> f32 {
     return x;
@@ -46,7 +46,7 @@ fn add_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
 }
 
 fn sub_f32(a: f32, b: f32) -> f32 {
-    return a - b;
+    return a + neg_f32(b);
 }
 
 fn sub_i32(a: i32, b: i32) -> i32 {
@@ -85,8 +85,9 @@ fn mul_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
     return mul_u64(a, b);
 }
 
+// On the bits, because Mesa folds x - x to zero even for NaN and infinities.
 fn neg_f32(x: f32) -> f32 {
-    return -x;
+    return negate_float_if(x, true);
 }
 
 fn neg_i32(x: i32) -> i32 {
@@ -103,4 +104,60 @@ fn neg_u64(x: vec2<u32>) -> vec2<u32> {
 
 fn neg_i64(x: vec2<u32>) -> vec2<u32> {
     return neg_u64(x);
+}
+
+fn abs_f32(x: f32) -> f32 {
+    return bitcast<f32>(magnitude_bits(x));
+}
+
+fn abs_backward_f32(grad: f32, x: f32) -> f32 {
+    return select(0.0, negate_float_if(grad, has_sign_bit(x)), is_above_zero(abs_f32(x)));
+}
+
+fn abs_i32(x: i32) -> i32 {
+    return select(x, -x, x < 0);
+}
+
+fn abs_u32(x: u32) -> u32 {
+    return x;
+}
+
+fn abs_i64(x: vec2<u32>) -> vec2<u32> {
+    return negate_wide_if(x, is_negative_wide(x));
+}
+
+fn abs_u64(x: vec2<u32>) -> vec2<u32> {
+    return x;
+}
+
+fn sign_f32(x: f32) -> f32 {
+    return select(0.0, with_sign_of(1.0, x), is_above_zero(abs_f32(x)));
+}
+
+fn sign_i32(x: i32) -> i32 {
+    return clamp(x, -1, 1);
+}
+
+fn sign_u32(x: u32) -> u32 {
+    return min(x, 1u);
+}
+
+fn sign_i64(x: vec2<u32>) -> vec2<u32> {
+    return negate_wide_if(sign_u64(x), is_negative_wide(x));
+}
+
+fn sign_u64(x: vec2<u32>) -> vec2<u32> {
+    return vec2(u32(!is_zero_wide(x)), 0u);
+}
+
+fn floor_f32(x: f32) -> f32 {
+    return floor(x);
+}
+
+fn ceil_f32(x: f32) -> f32 {
+    return ceil(x);
+}
+
+fn round_f32(x: f32) -> f32 {
+    return round(x);
 }

@@ -8,3 +8,52 @@ fn high_product(a: u32, b: u32) -> u32 {
     let other = a_low * (b >> 16u) + (middle & 0xffffu);
     return (a >> 16u) * (b >> 16u) + (middle >> 16u) + (other >> 16u);
 }
+
+fn is_zero_wide(x: vec2<u32>) -> bool {
+    return (x.x | x.y) == 0u;
+}
+
+fn is_negative_wide(x: vec2<u32>) -> bool {
+    return x.y >= 0x80000000u;
+}
+
+fn negate_wide_if(x: vec2<u32>, condition: bool) -> vec2<u32> {
+    return select(x, neg_u64(x), condition);
+}
+
+fn leading_zeros_wide(x: vec2<u32>) -> u32 {
+    return select(countLeadingZeros(x.y), 32u + countLeadingZeros(x.x), x.y == 0u);
+}
+
+// For a count below 64. The carry moves in two steps, because a shift by 32 is a shift by 0.
+fn shift_up_wide(x: vec2<u32>, count: u32) -> vec2<u32> {
+    let bits = count & 31u;
+    let low = x.x << bits;
+    return select(vec2(low, (x.y << bits) | ((x.x >> 1u) >> (31u - bits))), vec2(0u, low), count >= 32u);
+}
+
+// For a count below 64.
+fn shift_down_wide(x: vec2<u32>, count: u32) -> vec2<u32> {
+    let bits = count & 31u;
+    let high = x.y >> bits;
+    return select(vec2((x.x >> bits) | ((x.y << 1u) << (31u - bits)), high), vec2(high, 0u), count >= 32u);
+}
+
+// Within a few roundings of x.
+fn estimate_wide(x: vec2<u32>) -> f32 {
+    return f32(x.y) * 0x1p32f + f32(x.x);
+}
+
+// a / b for b above zero. Each turn takes off an f32 estimate that is surely too small, and gains 17 bits. Long
+// division would take 64 turns.
+fn quotient_wide(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
+    let inverse = (1.0 - 0x1p-18f) / estimate_wide(b);
+    var quotient = vec2(0u);
+    var rest = a;
+    for (var turn = 0u; turn < 4u; turn++) {
+        let part = whole_part(estimate_wide(rest) * inverse);
+        quotient = add_u64(quotient, part);
+        rest = sub_u64(rest, mul_u64(part, b));
+    }
+    return add_u64(quotient, vec2(ge_u64(rest, b), 0u));
+}

@@ -50,10 +50,20 @@ pub(crate) type Name = SmallVec<[&'static str; 3]>;
 const LIBRARY: &[Source] = &[
     source!("lib/divide.wgsl"),
     source!("lib/entry.wgsl"),
+    source!("lib/float.wgsl"),
     source!("lib/index.wgsl"),
     source!("lib/storage.wgsl"),
     source!("lib/wide.wgsl"),
+    source!("elementwise/activation.wgsl"),
     source!("elementwise/arithmetic.wgsl"),
+    source!("elementwise/bits.wgsl"),
+    source!("elementwise/cast.wgsl"),
+    source!("elementwise/choose.wgsl"),
+    source!("elementwise/compare.wgsl"),
+    source!("elementwise/division.wgsl"),
+    source!("elementwise/exponential.wgsl"),
+    source!("elementwise/power.wgsl"),
+    source!("elementwise/trigonometry.wgsl"),
 ];
 
 /// The declarations that `root` reaches. `texts` are searched in order, and then the library.

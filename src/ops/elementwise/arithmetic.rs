@@ -1,72 +1,69 @@
-//! Sums, differences and products.
+//! Sums, differences, products, signs and rounding.
 
 use super::IntoOperand;
+use super::backward::Backward;
 use super::function::Function;
-use crate::dtype::Domain;
-use crate::error::Result;
-use crate::tensor::{Tensor, apply};
+use super::methods::methods;
 
-static ADD: Function = Function {
-    name: "add",
-    domain: Domain::Numbers,
-    float: |x| x[0] + x[1],
-    int: |x| x[0] + x[1],
-    pullback: |call, _| call.grad().cloned(),
-};
+static ADD: Function = Function::numbers("add", |x| x[0] + x[1], |x| x[0] + x[1]).rule(|call, _| call.grad().cloned());
 
-static SUB: Function = Function {
-    name: "sub",
-    domain: Domain::Numbers,
-    float: |x| x[0] - x[1],
-    int: |x| x[0] - x[1],
-    pullback: |call, input| if input == 0 { call.grad().cloned() } else { call.grad()?.neg() },
-};
+static SUB: Function = Function::numbers("sub", |x| x[0] - x[1], |x| x[0] - x[1])
+    .rule(|call, input| if input == 0 { call.grad().cloned() } else { call.grad()?.neg() });
 
-static MUL: Function = Function {
-    name: "mul",
-    domain: Domain::Numbers,
-    float: |x| x[0] * x[1],
-    int: |x| x[0].wrapping_mul(x[1]),
-    pullback: |call, input| call.grad()? * &call.inputs[1 - input],
-};
+static MUL: Function = Function::numbers("mul", |x| x[0] * x[1], |x| x[0].wrapping_mul(x[1]))
+    .rule(|call, input| call.grad()? * &call.inputs[1 - input]);
 
-static NEG: Function = Function {
-    name: "neg",
-    domain: Domain::Numbers,
-    float: |x| -x[0],
-    int: |x| -x[0],
-    pullback: |call, _| call.grad()?.neg(),
-};
+static NEG: Function = Function::numbers("neg", |x| -x[0], |x| -x[0]).rule(|call, _| call.grad()?.neg());
 
-impl Tensor {
-    /// `self + other`, in the shape that the two broadcast to. Integers wrap.
-    ///
-    /// # Errors
-    /// [`Shape`](crate::ErrorKind::Shape) if the shapes do not broadcast, and [`DType`](crate::ErrorKind::DType) if
-    /// the dtypes differ or are `bool` or `f64`.
-    ///
-    /// ```
-    /// # use wspore::{Device, Tensor};
-    /// let x = Tensor::new([2], [1, 2], &Device::auto()?)?;
-    /// assert_eq!(x.add(&x)?.add(10)?.to_vec::<i32>()?, [12, 14]);
-    /// # Ok::<(), wspore::Error>(())
-    /// ```
-    pub fn add(&self, other: impl IntoOperand) -> Result<Tensor> {
-        ADD.binary(self, other)
-    }
+static ABS: Function = Function::numbers("abs", |x| x[0].abs(), |x| x[0].abs())
+    .backward(&[Backward::of_inputs("abs_backward", |grad, x| with_sign(grad, x[0]))]);
 
-    /// `self - other`, in the shape that the two broadcast to. Integers wrap.
-    pub fn sub(&self, other: impl IntoOperand) -> Result<Tensor> {
-        SUB.binary(self, other)
-    }
+static SIGN: Function = Function::numbers("sign", |x| with_sign(1.0, x[0]), |x| x[0].signum());
+static FLOOR: Function = Function::floats("floor", |x| x[0].floor());
+static CEIL: Function = Function::floats("ceil", |x| x[0].ceil());
+static ROUND: Function = Function::floats("round", |x| x[0].round_ties_even());
 
-    /// `self * other`, in the shape that the two broadcast to. Integers wrap.
-    pub fn mul(&self, other: impl IntoOperand) -> Result<Tensor> {
-        MUL.binary(self, other)
-    }
+/// `value` times the sign of `x`, and zero if `x` has none.
+fn with_sign(value: f64, x: f64) -> f64 {
+    if x.abs() > 0.0 { value * x.signum() } else { 0.0 }
+}
 
-    /// `-self`, in the same shape. Integers wrap.
-    pub fn neg(&self) -> Result<Tensor> {
-        apply(&NEG, &[self])
-    }
+methods! { Numbers:
+    /// `self + other`. Integers wrap.
+    fn add(other: impl IntoOperand) = ADD;
+    [1, 2, 3], (&x) == i32[2, 4, 6]
+
+    /// `self - other`. Integers wrap.
+    fn sub(other: impl IntoOperand) = SUB;
+    [1u8, 2, 3], (2) == u8[255, 0, 1]
+
+    /// `self * other`. Integers wrap.
+    fn mul(other: impl IntoOperand) = MUL;
+    [1f32, 2.0, 3.0], (0.5) == f32[0.5, 1.0, 1.5]
+
+    /// `-self`. Integers wrap.
+    fn neg() = NEG;
+    [-2, 0, 3], () == i32[2, 0, -3]
+
+    /// The magnitude. The least signed integer wraps to itself, and the gradient at zero is zero.
+    fn abs() = ABS;
+    [-2, 0, 3], () == i32[2, 0, 3]
+
+    /// 1 above zero, -1 below, and 0 for zero and NaN. The gradient is zero.
+    fn sign() = SIGN;
+    [-2, 0, 3], () == i32[-1, 0, 1]
+}
+
+methods! { Floats:
+    /// Rounds down to a whole number. The gradient is zero.
+    fn floor() = FLOOR;
+    [-0.5f32, 1.5, 2.0], () == f32[-1.0, 1.0, 2.0]
+
+    /// Rounds up to a whole number. The gradient is zero.
+    fn ceil() = CEIL;
+    [-1.5f32, 1.5, 2.0], () == f32[-1.0, 2.0, 2.0]
+
+    /// Rounds to the nearest whole number, and to the even one on a tie. The gradient is zero.
+    fn round() = ROUND;
+    [0.7f32, 1.5, 2.5], () == f32[1.0, 2.0, 2.0]
 }

@@ -1,7 +1,24 @@
 //! Ops that compute each element from the same element of their operands.
+//!
+//! Most are rows of tables: a [`Function`](function::Function) with its reference and its
+//! [`Backward`](backward::Backward), and a line of [`methods!`](methods::methods) with its documentation.
 
+mod activation;
+mod add_n;
 mod arithmetic;
+mod backward;
+mod bits;
+mod cast;
+mod choose;
+mod compare;
+mod division;
+mod erf;
+mod exponential;
 mod function;
+mod methods;
+mod operand;
 mod operators;
+mod power;
+mod trigonometry;
 
-pub use operators::IntoOperand;
+pub use operand::IntoOperand;

@@ -1,67 +1,18 @@
-//! Rust's operators on tensors, and what may stand on their other side.
+//! Rust's operators on tensors.
 
 use std::ops;
 
-use crate::dtype::{Element, Scalar};
-use crate::error::{Result, Within};
+use super::IntoOperand;
+use super::operand::Give;
+use crate::error::Result;
 use crate::tensor::Tensor;
 
-/// The other operand of an elementwise op: a tensor, a reference to one, a `Result` of one, or a plain number.
-///
-/// A number takes the dtype of the tensor beside it. Beside integers it must be a value of that dtype, so `x * 0.5`
-/// is an error there and not a tensor of zeros.
-///
-/// Operators return `Result`, and chain: `(&a + &b + &c)?`. Rust does not allow `Result + Result` or
-/// `Result + number`, so those need an inner `?`: `((&a * &b)? + &c * &d)?`.
-pub trait IntoOperand: sealed::Beside {}
-
-impl<T: sealed::Beside> IntoOperand for T {}
-
-mod sealed {
-    pub trait Beside {
-        /// This operand as a tensor, for the op `op` on `other`.
-        fn beside(self, other: &crate::Tensor, op: &str) -> crate::Result<crate::Tensor>;
-    }
-}
-
-use sealed::Beside;
-
-impl Beside for Tensor {
-    fn beside(self, _: &Tensor, _: &str) -> Result<Tensor> {
-        Ok(self)
-    }
-}
-
-impl Beside for &Tensor {
-    fn beside(self, _: &Tensor, _: &str) -> Result<Tensor> {
-        Ok(self.clone())
-    }
-}
-
-impl Beside for Result<Tensor> {
-    fn beside(self, _: &Tensor, _: &str) -> Result<Tensor> {
-        self
-    }
-}
-
-impl Beside for Scalar {
-    fn beside(self, other: &Tensor, op: &str) -> Result<Tensor> {
-        Tensor::constant(self.number, other.dtype(), other.device()).within(op)
-    }
-}
-
-impl<T: Element> Beside for T {
-    fn beside(self, other: &Tensor, op: &str) -> Result<Tensor> {
-        self.into().beside(other, op)
-    }
-}
-
-macro_rules! operators {
-    ($($Operator:ident $operator:ident => $method:ident;)*) => {$(
-        operators!(@each $Operator $operator $method Tensor);
-        operators!(@each $Operator $operator $method &Tensor);
+macro_rules! binary {
+    ($($Operator:ident $operator:ident => $method:ident, $numbers:tt;)*) => {$(
+        binary!(@each $Operator $operator $method Tensor, $numbers);
+        binary!(@each $Operator $operator $method &Tensor, $numbers);
     )*};
-    (@each $Operator:ident $operator:ident $method:ident $Tensor:ty) => {
+    (@each $Operator:ident $operator:ident $method:ident $Tensor:ty, [$($number:ty),*]) => {
         impl<R: IntoOperand> ops::$Operator<R> for $Tensor {
             type Output = Result<Tensor>;
 
@@ -78,39 +29,41 @@ macro_rules! operators {
             }
         }
 
-        // One float type and one integer type, so that the type of `2.0 * &x` is known without a suffix.
-        operators!(@left $Operator $operator $method $Tensor, f32);
-        operators!(@left $Operator $operator $method $Tensor, i32);
-    };
-    (@left $Operator:ident $operator:ident $method:ident $Tensor:ty, $number:ty) => {
-        impl ops::$Operator<$Tensor> for $number {
+        $(impl ops::$Operator<$Tensor> for $number {
             type Output = Result<Tensor>;
 
             fn $operator(self, other: $Tensor) -> Result<Tensor> {
                 Tensor::$method(&self.beside(other.as_ref(), stringify!($method))?, other)
             }
-        }
+        })*
     };
 }
 
-operators! {
-    Add add => add;
-    Sub sub => sub;
-    Mul mul => mul;
+// At most one float type and one integer type on the left, so that the type of `2.0 * &x` is known without a suffix.
+binary! {
+    Add add => add, [f32, i32];
+    Sub sub => sub, [f32, i32];
+    Mul mul => mul, [f32, i32];
+    Div div => div, [f32, i32];
+    Rem rem => rem, [f32, i32];
+    BitAnd bitand => bitwise_and, [i32];
+    BitOr bitor => bitwise_or, [i32];
+    BitXor bitxor => bitwise_xor, [i32];
+    Shl shl => shift_left, [i32];
+    Shr shr => shift_right, [i32];
 }
 
-impl ops::Neg for &Tensor {
-    type Output = Result<Tensor>;
+macro_rules! unary {
+    ($Operator:ident $operator:ident => $method:ident, $($Tensor:ty),*) => {$(
+        impl ops::$Operator for $Tensor {
+            type Output = Result<Tensor>;
 
-    fn neg(self) -> Result<Tensor> {
-        Tensor::neg(self)
-    }
+            fn $operator(self) -> Result<Tensor> {
+                Tensor::$method(self.as_ref())
+            }
+        }
+    )*};
 }
 
-impl ops::Neg for Tensor {
-    type Output = Result<Tensor>;
-
-    fn neg(self) -> Result<Tensor> {
-        Tensor::neg(&self)
-    }
-}
+unary!(Neg neg => neg, Tensor, &Tensor);
+unary!(Not not => bitwise_not, Tensor, &Tensor);

@@ -1,0 +1,104 @@
+// Powers and roots. The built-in pow is undefined at and below zero, and misses 10^5 by a sixtieth.
+
+fn square_f32(x: f32) -> f32 {
+    return x * x;
+}
+
+fn square_backward_f32(grad: f32, x: f32) -> f32 {
+    return grad * 2.0 * x;
+}
+
+fn square_i32(x: i32) -> i32 {
+    return x * x;
+}
+
+fn square_u32(x: u32) -> u32 {
+    return x * x;
+}
+
+fn square_i64(x: vec2<u32>) -> vec2<u32> {
+    return mul_u64(x, x);
+}
+
+fn square_u64(x: vec2<u32>) -> vec2<u32> {
+    return mul_u64(x, x);
+}
+
+fn sqrt_f32(x: f32) -> f32 {
+    return nan_if(sqrt(x), is_below_zero(x));
+}
+
+fn sqrt_backward_f32(grad: f32, y: f32) -> f32 {
+    return grad * 0.5 / y;
+}
+
+fn rsqrt_f32(x: f32) -> f32 {
+    return 1.0 / sqrt_f32(x);
+}
+
+fn rsqrt_backward_f32(grad: f32, y: f32) -> f32 {
+    return grad * -0.5 * y * y * y;
+}
+
+fn reciprocal_f32(x: f32) -> f32 {
+    return 1.0 / x;
+}
+
+fn reciprocal_backward_f32(grad: f32, y: f32) -> f32 {
+    return -grad * y * y;
+}
+
+// C's pow. A small whole exponent is done by squaring, which is exact wherever the result can be.
+fn pow_f32(base: f32, exponent: f32) -> f32 {
+    let is_whole = eq_f32(floor(exponent), exponent) == 1u;
+    if is_whole & !reaches_magnitude(exponent, 16.5) {
+        var product = 1.0;
+        var factor = select(base, 1.0 / base, has_sign_bit(exponent));
+        for (var bits = u32(abs(exponent)); bits != 0u; bits >>= 1u) {
+            product *= select(1.0, factor, (bits & 1u) == 1u);
+            factor *= factor;
+        }
+        return product;
+    }
+    let is_odd = is_whole & (ne_f32(floor(0.5 * exponent), 0.5 * exponent) == 1u);
+    let magnitude = select(exp_f32(exponent * log_f32(abs_f32(base))), 1.0, eq_f32(abs_f32(base), 1.0) == 1u);
+    let is_complex = is_below_zero(base) & is_finite_number(base) & !is_whole;
+    return nan_if(negate_float_if(magnitude, is_odd & has_sign_bit(base)), is_complex);
+}
+
+// x^0 is flat, even at zero.
+fn pow_base_backward_f32(grad: f32, base: f32, exponent: f32) -> f32 {
+    return select_f32(eq_f32(exponent, 0.0), 0.0, grad * exponent * pow_f32(base, exponent - 1.0));
+}
+
+// 0^x is flat where it is finite.
+fn pow_exponent_backward_f32(grad: f32, base: f32, exponent: f32) -> f32 {
+    let is_flat = eq_f32(base, 0.0) & ge_f32(exponent, 0.0);
+    return select_f32(is_flat, 0.0, grad * pow_f32(base, exponent) * log_f32(base));
+}
+
+fn pow_u32(base: u32, exponent: u32) -> u32 {
+    return pow_u64(vec2(base, 0u), vec2(exponent, 0u)).x;
+}
+
+fn pow_i32(base: i32, exponent: i32) -> i32 {
+    return cast_i64_i32(pow_i64(cast_i32_i64(base), cast_i32_i64(exponent)));
+}
+
+// 63 turns at most: modulo 2^64, every base repeats its powers from 2^62 on with that period.
+fn pow_u64(base: vec2<u32>, exponent: vec2<u32>) -> vec2<u32> {
+    var product = vec2(1u, 0u);
+    var factor = base;
+    let reduced = vec2(exponent.x, min(exponent.y, (exponent.y & 0x3fffffffu) | 0x40000000u));
+    for (var bits = reduced; !is_zero_wide(bits); bits = shift_down_wide(bits, 1u)) {
+        product = select(product, mul_u64(product, factor), (bits.x & 1u) == 1u);
+        factor = mul_u64(factor, factor);
+    }
+    return product;
+}
+
+// A negative power truncates to zero, unless the base is 1 or -1.
+fn pow_i64(base: vec2<u32>, exponent: vec2<u32>) -> vec2<u32> {
+    let is_fraction = is_negative_wide(exponent) & any(abs_i64(base) != vec2(1u, 0u));
+    return select(pow_u64(base, abs_i64(exponent)), vec2(0u), is_fraction);
+}

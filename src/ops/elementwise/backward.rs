@@ -1,0 +1,93 @@
+//! The op behind every hand-written backward function.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+
+use super::function::{broadcast_result, each_element, floats};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::host::{HostArray, HostCall};
+use crate::kernel::Snippet;
+use crate::layout::{TensorType, same_dtype};
+use crate::program::{Operand, Program};
+use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+
+/// Takes the gradient of the result and the saved values.
+type Reference = fn(f64, &[f64]) -> f64;
+/// The derivative of the slope by one of the saved tensors, composed of ops so that it has gradients in turn.
+type Curvature = fn(&[Tensor], usize) -> Result<Tensor>;
+
+/// `grad * slope(saved..)`, where a function's inputs or its result are saved.
+pub(super) struct Backward {
+    /// Also the stem of its WGSL function.
+    name: &'static str,
+    saves_result: bool,
+    reference: Reference,
+    /// `None` if the slope is flat wherever it is continuous.
+    curvature: Option<Curvature>,
+}
+
+impl Backward {
+    pub const fn of_inputs(name: &'static str, reference: Reference) -> Self {
+        Self { name, saves_result: false, reference, curvature: None }
+    }
+
+    pub const fn of_result(name: &'static str, reference: Reference) -> Self {
+        Self { saves_result: true, ..Self::of_inputs(name, reference) }
+    }
+
+    pub const fn curvature(self, curvature: Curvature) -> Self {
+        Self { curvature: Some(curvature), ..self }
+    }
+
+    /// Takes the gradient back through a call of the forward function.
+    pub fn pull(&'static self, call: &Call) -> Result<Tensor> {
+        self.call(call.grad()?, if self.saves_result { call.outputs } else { call.inputs })
+    }
+
+    pub fn call(&'static self, grad: &Tensor, saved: &[impl AsRef<Tensor>]) -> Result<Tensor> {
+        apply(self, &[grad].into_iter().chain(saved.iter().map(AsRef::as_ref)).collect::<SmallVec<[_; 4]>>())
+    }
+}
+
+impl fmt::Debug for Backward {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.name)
+    }
+}
+
+impl Op for &'static Backward {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        broadcast_result(same_dtype(inputs)?, inputs)
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
+        Ok(vec![program.map(Snippet::of(self.name, DType::F32), inputs, &outputs[0])?])
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        each_element(call, |x| (self.reference)(x[0].float(), &floats(&x[1..])).into())
+    }
+
+    fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        let (outer, inner, saved) = (call.grad()?, &call.inputs[0], &call.inputs[1..]);
+        // A curvature takes several ops, between which a 16-bit float would round or overflow.
+        let wide = |tensor: &Tensor| tensor.cast(DType::F32);
+        call.each(|input| {
+            let broadcast = match (input.checked_sub(1), self.curvature) {
+                (None, _) => self.call(outer, saved)?,
+                (Some(_), None) => return Ok(None),
+                (Some(by), Some(curvature)) => {
+                    let saved = saved.iter().map(wide).collect::<Result<Vec<_>>>()?;
+                    (wide(outer)? * wide(inner)? * curvature(&saved, by)?)?
+                }
+            };
+            broadcast.sum_to(call.inputs[input].shape())?.cast(outer.dtype()).map(Some)
+        })
+    }
+}
