@@ -87,7 +87,7 @@ impl<'a> Program<'a> {
 
     /// A dense copy of `source`, which the caller may write to.
     pub fn copy(&mut self, source: &Operand) -> Result<Operand> {
-        if self.is_transposed(source) {
+        if self.is_better_written(source) {
             let copy = self.allocate(&source.ty())?;
             return self.write(&copy, source).map(|()| copy);
         }

@@ -84,13 +84,19 @@ impl Program<'_> {
         self.write_in_windows(&destination.bits(), &source.bits())
     }
 
-    /// Whether a dense copy of `source` is better made by tiles than element by element.
-    pub(super) fn is_transposed(&self, source: &Operand) -> bool {
-        if source.slot().is_none() || source.count() < LEAST_TILED {
+    /// Whether a dense copy of `source` should not be a map: because tiles are faster, or because a map, whose windows
+    /// follow only the outermost axis, might need more bindings than there are.
+    pub(super) fn is_better_written(&self, source: &Operand) -> bool {
+        let layout = &source.layout;
+        if source.slot().is_none() || layout.is_dense() {
             return false;
         }
-        let dense = Layout::dense(source.shape());
-        self.tiled_axis(&paired_axes(&source.layout, &dense), &source.layout, &dense).is_some()
+        let pages = (layout.extent().len() as u64 * source.dtype.size() as u64).div_ceil(self.target.page_bytes());
+        let is_tiled = || {
+            let dense = Layout::dense(source.shape());
+            self.tiled_axis(&paired_axes(layout, &dense), layout, &dense).is_some()
+        };
+        pages + 2 > self.target.bindings as u64 || (source.count() >= LEAST_TILED && is_tiled())
     }
 
     /// Halves the axis that reaches furthest until each view fits one binding.
