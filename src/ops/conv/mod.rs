@@ -1,1 +1,11 @@
-//! Convolution, pooling and resizing.
+//! Convolution, pooling and resizing, on images laid out as `[batch, channels, height, width]`.
+
+mod convolution;
+mod image;
+mod max_pool;
+mod options;
+mod patches;
+mod resample;
+mod window;
+
+pub use options::{ConvOptions, Margins, Pair, PoolOptions};

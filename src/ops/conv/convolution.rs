@@ -1,0 +1,269 @@
+//! Convolutions. One ties an input, a weight and an output together, and each of the three is linear in the other two,
+//! so the convolution, its transpose and their gradients are one op.
+
+use super::ConvOptions;
+use super::image::{floats, image_shape, zeros};
+use super::patches::convolve;
+use super::window::Window;
+use crate::dtype::Domain;
+use crate::error::{Result, ensure, error, named};
+use crate::host::{HostArray, HostCall};
+use crate::layout::{TensorType, same_dtype};
+use crate::program::{Operand, Program};
+use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+
+/// One of the three tensors of a convolution. A transposed convolution goes from `Output` to `Input`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    Input,
+    Weight,
+    Output,
+}
+
+impl Role {
+    /// The tensors that this one is computed from, as the left and right factors of a product.
+    pub fn sources(self) -> [Self; 2] {
+        match self {
+            Self::Output => [Self::Weight, Self::Input],
+            Self::Input => [Self::Weight, Self::Output],
+            Self::Weight => [Self::Output, Self::Input],
+        }
+    }
+}
+
+/// Shapes that have been checked against each other.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Geometry {
+    pub input: [usize; 4],
+    pub weight: [usize; 4],
+    pub output: [usize; 4],
+    pub windows: [Window; 2],
+    pub groups: usize,
+}
+
+impl Geometry {
+    /// Checks what does not depend on the direction. `x` stands for both images until the caller replaces one.
+    fn around(x: &[usize], weight: &[usize], options: ConvOptions) -> Result<Self> {
+        let ConvOptions { stride, padding, dilation, groups, .. } = options;
+        let (x, weight) = (
+            image_shape(x)?,
+            <[usize; 4]>::try_from(weight)
+                .map_err(|_| error!(Shape, "needs a weight of rank 4, not of shape {weight:?}"))?,
+        );
+        ensure!(groups > 0, Argument, "needs at least one group");
+        ensure!(
+            weight[0] % groups == 0,
+            Shape,
+            "the first axis of weight {weight:?} does not split into {groups} groups"
+        );
+        ensure!(weight[2] > 0 && weight[3] > 0, Shape, "the kernel of weight {weight:?} is empty");
+        let windows = [0, 1].map(|axis| Window {
+            size: weight[2 + axis],
+            stride: stride[axis],
+            dilation: dilation[axis],
+            padding: padding[axis],
+        });
+        Ok(Self { input: x, weight, output: x, windows, groups })
+    }
+
+    fn forward(x: &[usize], weight: &[usize], options: ConvOptions) -> Result<Self> {
+        let geometry @ Self { windows, groups, .. } = Self::around(x, weight, options)?;
+        ensure!(options.output_padding == [0; 2], Argument, "only a transposed convolution takes output_padding");
+        let channels = weight[1].saturating_mul(groups);
+        ensure!(
+            x[1] == channels,
+            Shape,
+            "input {x:?} needs {channels} channels for weight {weight:?}, groups = {groups}"
+        );
+        Ok(Self {
+            output: [x[0], weight[0], windows[0].count(x[2], false)?, windows[1].count(x[3], false)?],
+            ..geometry
+        })
+    }
+
+    fn transposed(x: &[usize], weight: &[usize], options: ConvOptions) -> Result<Self> {
+        let geometry @ Self { windows, groups, .. } = Self::around(x, weight, options)?;
+        ensure!(x[1] == weight[0], Shape, "input {x:?} needs {} channels for weight {weight:?}", weight[0]);
+        let size = |axis: usize| {
+            let (window, extra) = (windows[axis], options.output_padding[axis]);
+            window.check(0)?;
+            let most = window.stride.max(window.dilation);
+            ensure!(extra < most, Argument, "output_padding {extra} must be less than the stride or dilation, {most}");
+            ensure!(x[2 + axis] > 0, Shape, "the images of shape {x:?} are empty");
+            let whole = (x[2 + axis] - 1).saturating_mul(window.stride).saturating_add(window.span() + extra);
+            let cropped = window.padding[0] + window.padding[1];
+            ensure!(cropped < whole, Shape, "padding {:?} crops all of a result of size {whole}", window.padding);
+            window.check(whole - cropped).map(|()| whole - cropped)
+        };
+        Ok(Self { input: [x[0], weight[1].saturating_mul(groups), size(0)?, size(1)?], ..geometry })
+    }
+
+    fn shape(&self, role: Role) -> [usize; 4] {
+        [self.input, self.weight, self.output][role as usize]
+    }
+
+    /// Calls `visit(input, weight, output, count)` for each row of `count` terms that share a weight, with where
+    /// they start. Along a row the output moves by one, and the input by the stride.
+    fn for_each_row(&self, mut visit: impl FnMut(usize, usize, usize, usize)) {
+        let Self { input: [batch, channels, height, width], weight, output, windows: [down, across], groups } = *self;
+        let [_, filters, out_height, out_width] = output;
+        let taps: Vec<_> = (0..down.size * across.size)
+            .map(|tap| (tap / across.size, tap % across.size))
+            .map(|(y, x)| (y, x, down.outputs(y, height, out_height), across.outputs(x, width, out_width)))
+            .collect();
+        for out_plane in 0..batch * filters {
+            let (item, filter) = (out_plane / filters, out_plane % filters);
+            for channel in 0..weight[1] {
+                let plane = item * channels + filter / (filters / groups) * weight[1] + channel;
+                for (at, (y, x, rows, columns)) in ((filter * weight[1] + channel) * taps.len()..).zip(&taps) {
+                    for row in rows.clone().filter(|_| !columns.is_empty()) {
+                        let start = (plane * height + down.input(row, *y)) * width + across.input(columns.start, *x);
+                        visit(start, at, (out_plane * out_height + row) * out_width + columns.start, columns.len());
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Convolution {
+    name: &'static str,
+    geometry: Geometry,
+    result: Role,
+    /// The name of its gradients, which have none of their own.
+    backward: Option<&'static str>,
+}
+
+impl Op for Convolution {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        let dtype = same_dtype(inputs)?;
+        dtype.require(Domain::Floats)?;
+        Ok(vec![TensorType::new(dtype, self.geometry.shape(self.result))])
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
+        Ok(vec![convolve(program, &self.geometry, self.result, inputs, &outputs[0])?])
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        let (left, right, ty) = (floats(&call.inputs[0])?, floats(&call.inputs[1])?, &call.outputs[0]);
+        let (mut sums, stride) = (zeros(ty)?, self.geometry.windows[1].stride);
+        if !(left.is_empty() || right.is_empty() || sums.is_empty()) {
+            self.geometry.for_each_row(|x, w, y, count| match self.result {
+                Role::Output => (0..count).for_each(|at| sums[y + at] += left[w] * right[x + at * stride]),
+                Role::Input => (0..count).for_each(|at| sums[x + at * stride] += left[w] * right[y + at]),
+                Role::Weight => sums[w] += (0..count).map(|at| left[y + at] * right[x + at * stride]).sum::<f64>(),
+            });
+        }
+        Ok(vec![HostArray::from_fn(ty, |index| sums[index])?])
+    }
+
+    fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        let name = self.backward.ok_or_else(|| error!(Gradient, "a convolution has no second derivative"))?;
+        let (sources, grad) = (self.result.sources(), call.grad()?);
+        let tensor = |role| sources.iter().position(|&source| source == role).map_or(grad, |at| &call.inputs[at]);
+        call.each(|input| {
+            let result = sources[input];
+            apply(Convolution { name, result, backward: None, ..*self }, &result.sources().map(tensor))
+        })
+    }
+}
+
+impl Tensor {
+    /// Cross-correlates images `[n, channels, h, w]` with `weight`, of shape `[filters, channels / groups, kh, kw]`.
+    /// The result is `[n, filters, h', w']`, where `h' = (h + top + bottom - dilation * (kh - 1) - 1) / stride + 1`.
+    ///
+    /// # Errors
+    /// [`Shape`](crate::ErrorKind::Shape) if a rank is not 4, the channels do not match the weight and groups, or the
+    /// kernel is larger than the padded image. [`Argument`](crate::ErrorKind::Argument) for a stride, dilation or
+    /// group count of 0, and [`DType`](crate::ErrorKind::DType) unless both are the same one of `f32`, `f16` and `bf16`.
+    ///
+    /// ```
+    /// # use wspore::{ConvOptions, Device, Tensor};
+    /// let device = Device::auto()?;
+    /// let x = Tensor::new([1, 1, 2, 3], [1f32, 2.0, 3.0, 4.0, 5.0, 6.0], &device)?;
+    /// let weight = Tensor::full([1, 1, 2, 2], 1f32, &device)?;
+    /// assert_eq!(x.conv2d(&weight, ConvOptions::default())?.to_vec::<f32>()?, [12.0, 16.0]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn conv2d(&self, weight: &Tensor, options: ConvOptions) -> Result<Tensor> {
+        self.convolve(weight, options, "conv2d", "conv2d_backward")
+    }
+
+    /// As [`conv2d`](Self::conv2d) on images of one row: `[n, channels, length]` with a `weight` of shape
+    /// `[filters, channels / groups, k]`. The options are those of the width, so padding on the left alone is
+    /// `[[0, 0], [left, 0]]`.
+    ///
+    /// # Errors
+    /// Those of `conv2d`, with a rank of 3. [`Argument`](crate::ErrorKind::Argument) also for an option whose value
+    /// for the height is neither the default nor that for the width.
+    ///
+    /// ```
+    /// # use wspore::{ConvOptions, Device, Tensor};
+    /// let device = Device::auto()?;
+    /// let x = Tensor::new([1, 1, 3], [1f32, 4.0, 9.0], &device)?;
+    /// let difference = Tensor::new([1, 1, 2], [-1f32, 1.0], &device)?;
+    /// let y = x.conv1d(&difference, ConvOptions::default().padding(1))?;
+    /// assert_eq!(y.to_vec::<f32>()?, [1.0, 3.0, 5.0, -9.0]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn conv1d(&self, weight: &Tensor, options: ConvOptions) -> Result<Tensor> {
+        fn along_width<V: Copy + PartialEq + std::fmt::Debug>(what: &str, [y, x]: [V; 2], unset: V) -> Result<[V; 2]> {
+            ensure!(y == unset || y == x, Argument, "the {what} {:?} is for two axes", [y, x]);
+            Ok([unset, x])
+        }
+        let one_row = |x: &Tensor| match *x.shape() {
+            [outer, channels, length] => x.reshape([outer, channels, 1, length]),
+            _ => Err(error!(Shape, "needs an input and a weight of rank 3, not of shape {:?}", x.shape())),
+        };
+        named("conv1d", || {
+            let options = ConvOptions {
+                stride: along_width("stride", options.stride, 1)?,
+                padding: along_width("padding", options.padding, [0; 2])?,
+                dilation: along_width("dilation", options.dilation, 1)?,
+                ..options
+            };
+            let y = one_row(self)?.convolve(&one_row(weight)?, options, "conv1d", "conv1d_backward")?;
+            y.reshape([0, 1, 3].map(|axis| y.shape()[axis]))
+        })
+    }
+
+    /// The transpose of [`conv2d`](Self::conv2d), which spreads each pixel over a patch. It takes images
+    /// `[n, channels, h, w]` and a `weight` of shape `[channels, filters / groups, kh, kw]`, and gives
+    /// `[n, filters, h', w']`, where `h' = (h - 1) * stride + dilation * (kh - 1) + 1 + output_padding - top - bottom`.
+    ///
+    /// # Errors
+    /// Those of `conv2d`. [`Shape`](crate::ErrorKind::Shape) also if the padding crops the whole result, and
+    /// [`Argument`](crate::ErrorKind::Argument) unless the output padding is less than the stride or the dilation.
+    ///
+    /// ```
+    /// # use wspore::{ConvOptions, Device, Tensor};
+    /// let device = Device::auto()?;
+    /// let x = Tensor::new([1, 1, 1, 2], [1f32, 2.0], &device)?;
+    /// let weight = Tensor::new([1, 1, 1, 2], [1f32, 10.0], &device)?;
+    /// let y = x.conv_transpose2d(&weight, ConvOptions::default().stride(2))?;
+    /// assert_eq!(y.to_vec::<f32>()?, [1.0, 10.0, 2.0, 20.0]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn conv_transpose2d(&self, weight: &Tensor, options: ConvOptions) -> Result<Tensor> {
+        let (name, backward) = ("conv_transpose2d", Some("conv_transpose2d_backward"));
+        let geometry = named(name, || Geometry::transposed(self.shape(), weight.shape(), options))?;
+        apply(Convolution { name, geometry, result: Role::Input, backward }, &[weight, self])
+    }
+
+    fn convolve(
+        &self,
+        weight: &Self,
+        options: ConvOptions,
+        name: &'static str,
+        backward: &'static str,
+    ) -> Result<Self> {
+        let geometry = named(name, || Geometry::forward(self.shape(), weight.shape(), options))?;
+        apply(Convolution { name, geometry, result: Role::Output, backward: Some(backward) }, &[weight, self])
+    }
+}

@@ -1,0 +1,210 @@
+//! Lowers a convolution and its gradients to matrix products that read their patches in place.
+
+use super::convolution::{Geometry, Role};
+use super::image::{gcd, image_size};
+use crate::error::Result;
+use crate::kernel::{Divisor, source};
+use crate::layout::TensorType;
+use crate::ops::linalg::{Plan, Product};
+use crate::program::{Operand, Program};
+
+/// `[outer, y, x]`: the sizes of an index, or how far each of its coordinates moves in an operand.
+type Triple = [isize; 3];
+
+const UNUSED: Triple = [0; 3];
+
+/// How the indices of a product walk one operand.
+struct Walks {
+    image: [usize; 2],
+    /// The `[y, x]` at which they start.
+    origin: [isize; 2],
+    row: isize,
+    batch: Triple,
+    step: Triple,
+    column: Triple,
+}
+
+impl Walks {
+    fn words(&self, [outer, y, x]: Triple) -> [u32; 4] {
+        [outer as u32, y as u32, x as u32, self.image[1] as u32]
+    }
+
+    fn image_words(&self) -> [u32; 4] {
+        [self.image[0] as u32, self.image[1] as u32, 0, 0]
+    }
+
+    fn origin_words(&self) -> [u32; 4] {
+        let [y, x] = self.origin.map(|at| at as u32);
+        [y.wrapping_mul(self.image[1] as u32).wrapping_add(x), y, x, 0]
+    }
+}
+
+/// A product in the terms of `shaders/conv/patches.wgsl`.
+struct Patches {
+    rows: usize,
+    batches: [usize; 3],
+    steps: [usize; 3],
+    columns: [usize; 3],
+    left: Walks,
+    right: Walks,
+    out: Walks,
+    /// Whether some elements of the result belong to no column, and so are zero.
+    has_gaps: bool,
+}
+
+fn triple<N: Copy>(outer: N, [y, x]: [N; 2]) -> [N; 3] {
+    [outer, y, x]
+}
+
+/// The strides of a dense stack of images: from one item of its first axis to the next, and between channels.
+fn strides([_, channels, height, width]: [usize; 4]) -> (isize, isize) {
+    ((channels * height * width) as isize, (height * width) as isize)
+}
+
+impl Patches {
+    /// For each group, `[filters, channel and tap]` times `[channel and tap, output pixel]`.
+    fn for_output(geometry: &Geometry) -> Self {
+        let &Geometry { input, weight, output, windows, groups } = geometry;
+        let (filters, channels) = (weight[0] / groups, weight[1]);
+        let ((x_item, x_plane), (w_item, w_plane), (y_item, y_plane)) =
+            (strides(input), strides(weight), strides(output));
+        let per_filter = |shape: [usize; 4], row: isize, step, column| Walks {
+            image: image_size(&shape),
+            origin: [0; 2],
+            row,
+            batch: [filters as isize * row, 0, 0],
+            step,
+            column,
+        };
+        Self {
+            rows: filters,
+            batches: [groups, 1, 1],
+            steps: triple(channels, image_size(&weight)),
+            columns: triple(output[0], image_size(&output)),
+            left: per_filter(weight, w_item, [w_plane, 1, 1], UNUSED),
+            right: Walks {
+                image: image_size(&input),
+                origin: windows.map(|window| -(window.padding[0] as isize)),
+                row: 0,
+                batch: [channels as isize * x_plane, 0, 0],
+                step: triple(x_plane, windows.map(|window| window.dilation as isize)),
+                column: triple(x_item, windows.map(|window| window.stride as isize)),
+            },
+            out: per_filter(output, y_plane, UNUSED, [y_item, 1, 1]),
+            has_gaps: false,
+        }
+    }
+
+    /// The same patches, transposed: the sum now runs over output pixels.
+    fn for_weight(geometry: &Geometry) -> Self {
+        let turned = |walks: Walks| Walks { step: walks.column, column: walks.step, ..walks };
+        let forward = Self::for_output(geometry);
+        Self {
+            steps: forward.columns,
+            columns: forward.steps,
+            left: turned(forward.out),
+            right: turned(forward.right),
+            out: turned(forward.left),
+            ..forward
+        }
+    }
+
+    /// With a stride, an input pixel meets only every `period`-th tap. So the taps fall into phases, each of which is
+    /// a product of its own that fills a lattice of pixels: column `q` of phase `t` is `q * stride + t * dilation`.
+    fn for_input(geometry: &Geometry) -> Self {
+        let &Geometry { input, weight, output, windows, groups } = geometry;
+        let Self { left: w, right: x, out: y, rows: filters, .. } = Self::for_output(geometry);
+        let common = windows.map(|window| gcd(window.stride, window.dilation));
+        let periods = [0, 1].map(|axis| windows[axis].stride / common[axis]);
+        let phases = [0, 1].map(|axis| periods[axis].min(windows[axis].size));
+        let first = [0, 1].map(|axis| {
+            let last_phase = ((phases[axis] - 1) * windows[axis].dilation) as isize;
+            -(last_phase + x.origin[axis]).div_euclid(windows[axis].stride as isize)
+        });
+        let counts = [0, 1].map(|axis| {
+            let last = (x.image[axis] - 1 + windows[axis].padding[0]) / windows[axis].stride;
+            (last as isize + 1 - first[axis]) as usize
+        });
+        Self {
+            rows: weight[1],
+            batches: triple(groups, phases),
+            steps: triple(filters, [0, 1].map(|axis| windows[axis].size.div_ceil(periods[axis]))),
+            columns: triple(input[0], counts),
+            left: Walks {
+                row: strides(weight).1,
+                batch: [w.batch[0], 1, 1],
+                step: triple(w.row, periods.map(|period| period as isize)),
+                ..w
+            },
+            right: Walks {
+                origin: first,
+                step: triple(strides(output).1, [0, 1].map(|axis| -((windows[axis].dilation / common[axis]) as isize))),
+                ..y
+            },
+            out: Walks {
+                origin: [0, 1].map(|axis| x.origin[axis] + first[axis] * windows[axis].stride as isize),
+                row: strides(input).1,
+                batch: [x.batch[0], x.step[1], x.step[2]],
+                ..x
+            },
+            has_gaps: (0..2).any(|axis| phases[axis] < windows[axis].stride),
+        }
+    }
+}
+
+/// Computes the tensor of `role` from the two others, in the order that [`Role::sources`] gives.
+pub(super) fn convolve(
+    program: &mut Program,
+    geometry: &Geometry,
+    role: Role,
+    inputs: &[Operand],
+    ty: &TensorType,
+) -> Result<Operand> {
+    let zeros = |ty: &TensorType| Operand::constant(0, ty.dtype).broadcast_to(&ty.shape);
+    if ty.count() == 0 || inputs.iter().any(|input| input.count() == 0) {
+        return Ok(zeros(ty));
+    }
+    let Patches { rows, batches, steps, columns, left, right, out, has_gaps } = match role {
+        Role::Output => Patches::for_output(geometry),
+        Role::Weight => Patches::for_weight(geometry),
+        Role::Input => Patches::for_input(geometry),
+    };
+    if columns.contains(&0) {
+        return Ok(zeros(ty));
+    }
+    ty.with_shape(columns).check_limits()?;
+    let product = Product {
+        dtype: ty.dtype,
+        batches: batches.iter().product(),
+        rows,
+        columns: columns.iter().product(),
+        depth: steps.iter().product(),
+        left_row: left.row,
+        out_row: out.row.unsigned_abs(),
+        left_along_depth: true,
+        right_along_depth: role == Role::Weight,
+    };
+    let plan = Plan::new(program, &product, &ty.shape);
+    let sums = if has_gaps { program.copy(&zeros(&plan.sums()))? } else { program.allocate(&plan.sums())? };
+    let divisors = |[_, y, x]: [usize; 3]| [y, x].map(|size| Divisor(size).with_stride(0));
+    let kernel = plan
+        .kernel(&product)
+        .include(source!("conv/patches.wgsl"))
+        .param("batch_sizes", &divisors(batches)[..])
+        .param("step_sizes", &divisors(steps)[..])
+        .param("column_sizes", &divisors(columns)[..])
+        .param("left_image", left.image_words())
+        .param("left_batch", left.words(left.batch))
+        .param("left_step", left.words(left.step))
+        .param("right_image", right.image_words())
+        .param("right_origin", right.origin_words())
+        .param("right_batch", right.words(right.batch))
+        .param("right_step", right.words(right.step))
+        .param("right_column", right.words(right.column))
+        .param("out_image", out.image_words())
+        .param("out_origin", out.origin_words())
+        .param("out_batch", out.words(out.batch))
+        .param("out_column", out.words(out.column));
+    program.launch(kernel.input("left", &inputs[0]).input("right", &inputs[1]).output("out", &sums))?;
+    plan.finish(program, sums)
+}
