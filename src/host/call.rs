@@ -33,6 +33,13 @@ impl HostCall<'_> {
         let from_end = (-(size as i128)..0).contains(&index);
         self.check_index(if from_end { index + size as i128 } else { index }, axis, size)
     }
+
+    /// Reports `count` results if they do not fit the `size` that the caller stated.
+    pub fn check_fit(&self, count: usize, size: usize) {
+        if count > size {
+            self.report(BadIndex::Overflow { count, size });
+        }
+    }
 }
 
 /// A mistake in a tensor's contents, which only running the op can find.

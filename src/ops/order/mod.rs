@@ -1,1 +1,7 @@
-//! Scans and sorting.
+//! Running sums and sorting.
+
+mod radix;
+mod scan;
+mod sort;
+
+pub(super) use radix::{Sorted, sort_keys};

@@ -1,9 +1,30 @@
-use wspore::{Result, Tensor};
+use wspore::{Combine, Result, Tensor};
 
 use super::{Attrs, one};
 
 pub fn run(op: &str, x: &[Tensor], attrs: &Attrs) -> Option<Result<Vec<Tensor>>> {
     one(match op {
+        "gather" => x[0].gather(&x[1], attrs.get("axis")),
+        "gather_nd" => x[0].gather_nd_batched(&x[1], attrs.get("batch_dims")),
+        "gather_elements" => x[0].gather_elements(&x[1], attrs.get("axis")),
+        "scatter_nd" => x[0].scatter_nd(&x[1], &x[2], combine(attrs)),
+        "scatter_elements" => x[0].scatter_elements(&x[1], &x[2], attrs.get("axis"), combine(attrs)),
+        "segment_sum" => x[0].segment_sum(&x[1], attrs.get("segments")),
+        "dynamic_stitch" => Tensor::dynamic_stitch(&x[..x.len() / 2], &x[x.len() / 2..]),
+        "dynamic_partition" => return Some(x[0].dynamic_partition(&x[1], attrs.get("parts"))),
+        "nonzero" => x[0].nonzero(),
+        "masked_select" => x[0].masked_select(&x[1]),
+        "unique" => return Some(x[0].unique().map(|results| <[_; 3]>::from(results).into())),
         _ => return None,
     })
+}
+
+fn combine(attrs: &Attrs) -> Combine {
+    match attrs.get::<String>("reduce").as_str() {
+        "replace" => Combine::Replace,
+        "add" => Combine::Add,
+        "max" => Combine::Max,
+        "min" => Combine::Min,
+        other => panic!("unknown reduction {other}"),
+    }
 }

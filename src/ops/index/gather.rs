@@ -1,0 +1,166 @@
+//! Reading rows.
+
+use super::Combine;
+use super::table::{Picks, Repeats, Table, read_places};
+use crate::error::{Result, named};
+use crate::host::{HostArray, HostCall};
+use crate::kernel::{Divisor, source};
+use crate::layout::{Shape, TensorType, resolve_axis};
+use crate::program::{Kernel, Operand, Program};
+use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+
+/// Takes places and a table.
+#[derive(Debug)]
+struct Gather {
+    table: Table,
+    shape: Shape,
+}
+
+impl Op for Gather {
+    fn name(&self) -> &str {
+        self.table.name
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        Ok(vec![inputs[1].with_shape(&self.shape)])
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
+        let (places, x, y) = (inputs[0].bits(), inputs[1].bits(), program.allocate(&outputs[0])?);
+        let kernel = Kernel::threads(source!("index/gather.wgsl"), "gather_rows", y.count().div_ceil(4))
+            .class("T", x.dtype)
+            .param("inner", Divisor(self.table.inner))
+            .param("entries", Divisor(places.count()))
+            .param("outer", self.table.outer)
+            .param("rows", self.table.rows)
+            .param("last", y.count().saturating_sub(1));
+        program.launch(kernel.input("places", &places).input_quads("x", &x).output_quads("y", &y.bits()))?;
+        Ok(vec![y])
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        let (places, x, Table { rows, inner, .. }) = (read_places(&call.inputs[0]), &call.inputs[1], self.table);
+        let element = |index: usize| {
+            let (outer, entry) = (index / inner / places.len(), index / inner % places.len());
+            places[entry].map_or(0, |place| x.bits((outer * rows + place) * inner + index % inner))
+        };
+        Ok(vec![HostArray::from_bits(&call.outputs[0], element)?])
+    }
+
+    fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        call.each(|_| self.table.at(&call.inputs[0]).spread(call.grad()?, call.inputs[1].shape()))
+    }
+}
+
+impl Picks {
+    /// The picked rows of `x`, as a tensor of `shape`.
+    pub fn gather(&self, x: &Tensor, shape: &[usize]) -> Result<Tensor> {
+        apply(Gather { table: self.table, shape: shape.into() }, &[&self.places, x])
+    }
+
+    /// The adjoint of [`Self::gather`]: `updates` added into zeros of `shape`.
+    pub fn spread(&self, updates: &Tensor, shape: &[usize]) -> Result<Tensor> {
+        let zero = Tensor::constant(0, updates.dtype(), updates.device())?;
+        match self.table.repeats {
+            Repeats::Never => self.put(&zero, updates, shape),
+            _ => self.fold(&zero, updates, shape, Combine::Add),
+        }
+    }
+}
+
+impl Tensor {
+    /// The slices across `axis` that `indices` name. The result has this tensor's shape, with that of `indices` in
+    /// place of `axis`.
+    ///
+    /// In every gather and scatter, indices have any integer dtype and negative ones count from the end.
+    ///
+    /// # Errors
+    /// [`Argument`](crate::ErrorKind::Argument) if there is no such axis, and [`DType`](crate::ErrorKind::DType) if
+    /// `indices` are not integers. An index out of range is an [`Index`](crate::ErrorKind::Index) error when the
+    /// result, or anything computed from it, is read.
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let device = Device::auto()?;
+    /// let table = Tensor::new([3, 2], [0, 1, 10, 11, 20, 21], &device)?;
+    /// let rows = table.gather(&Tensor::new([2], [-1, 0], &device)?, 0)?;
+    /// assert_eq!(rows.to_vec::<i32>()?, [20, 21, 0, 1]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn gather(&self, indices: &Tensor, axis: isize) -> Result<Tensor> {
+        named("gather", || {
+            let (picks, shape) = Picks::slices("gather", self.shape(), indices, resolve_axis(axis, self.rank())?)?;
+            picks.gather(self, &shape)
+        })
+    }
+
+    /// The slices at the coordinates that the last axis of `indices` holds. For indices of shape `[..entries, depth]`
+    /// the result has shape `[..entries, ..shape[depth..]]`.
+    ///
+    /// # Errors
+    /// [`Shape`](crate::ErrorKind::Shape) if `depth` is more than the rank, and for indices as [`Tensor::gather`].
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let device = Device::auto()?;
+    /// let x = Tensor::new([2, 2], [1, 2, 3, 4], &device)?;
+    /// let corners = Tensor::new([2, 2], [0, 1, 1, 0], &device)?;
+    /// assert_eq!(x.gather_nd(&corners)?.to_vec::<i32>()?, [2, 3]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn gather_nd(&self, indices: &Tensor) -> Result<Tensor> {
+        self.gather_nd_batched(indices, 0)
+    }
+
+    /// [`Tensor::gather_nd`] for each element of the first `batch_dims` axes, which `indices` shares. The result has
+    /// shape `[..entries, ..shape[batch_dims + depth..]]`.
+    ///
+    /// # Errors
+    /// As [`Tensor::gather_nd`]; [`Argument`](crate::ErrorKind::Argument) if either tensor has too few axes for
+    /// `batch_dims`, and [`Shape`](crate::ErrorKind::Shape) if they differ in these.
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let device = Device::auto()?;
+    /// let x = Tensor::new([2, 3], [1, 2, 3, 4, 5, 6], &device)?;
+    /// let columns = Tensor::new([2, 1], [2, 0], &device)?;
+    /// assert_eq!(x.gather_nd_batched(&columns, 1)?.to_vec::<i32>()?, [3, 4]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn gather_nd_batched(&self, indices: &Tensor, batch_dims: usize) -> Result<Tensor> {
+        named("gather_nd", || {
+            let (picks, shape) = Picks::tuples("gather_nd", self.shape(), indices, batch_dims)?;
+            picks.gather(self, &shape)
+        })
+    }
+
+    /// For each index, the element with the same coordinates but for `axis`, where it has the index. The result has
+    /// the shape of `indices`.
+    ///
+    /// # Errors
+    /// [`Shape`](crate::ErrorKind::Shape) if `indices` has another rank, or is longer on any other axis, and
+    /// otherwise as [`Tensor::gather`].
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let device = Device::auto()?;
+    /// let x = Tensor::new([2, 2], [1, 2, 3, 4], &device)?;
+    /// let columns = Tensor::new([2, 2], [0, 0, 1, 0], &device)?;
+    /// assert_eq!(x.gather_elements(&columns, 1)?.to_vec::<i32>()?, [1, 1, 4, 3]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn gather_elements(&self, indices: &Tensor, axis: isize) -> Result<Tensor> {
+        named("gather_elements", || {
+            let axis = resolve_axis(axis, self.rank())?;
+            let (picks, shape) = Picks::elements("gather_elements", self.shape(), indices, axis)?;
+            picks.gather(self, &shape)
+        })
+    }
+
+    /// [`Tensor::gather_elements`] for the op `name`, whose indices name no element twice.
+    pub(crate) fn gather_distinct(&self, name: &'static str, indices: &Tensor, axis: usize) -> Result<Tensor> {
+        let (mut picks, shape) = Picks::elements(name, self.shape(), indices, axis)?;
+        picks.table.repeats = Repeats::Never;
+        picks.gather(self, &shape)
+    }
+}

@@ -1,0 +1,162 @@
+//! From index tensors to places: the shape rules of the gathers and scatters, and the check of their indices.
+
+use super::table::{Picks, Repeats, Table, per_axis, places_type, write_places};
+use crate::error::{Result, ensure};
+use crate::host::{HostArray, HostCall};
+use crate::kernel::{Divisor, source};
+use crate::layout::{Layout, Shape, Span, TensorType, coordinates};
+use crate::program::{Kernel, Operand, Program};
+use crate::tensor::{Op, Tensor, apply};
+
+/// The places of the entries of its inputs, one input after another. An entry has an index for each steered axis.
+#[derive(Debug)]
+struct Locate {
+    name: &'static str,
+    /// For each input, the shape of its entries, and the place of each when its indices are zero.
+    origins: Vec<Layout>,
+    axes: Vec<Steered>,
+    /// Whether a negative index counts from the end.
+    wraps: bool,
+}
+
+/// An axis along which an index moves the place.
+#[derive(Clone, Copy, Debug)]
+struct Steered {
+    axis: usize,
+    size: usize,
+    stride: usize,
+}
+
+impl Op for Locate {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        for indices in inputs {
+            ensure!(indices.dtype.is_integer(), DType, "indices must be integers, not {indices}; cast first");
+        }
+        Ok(vec![places_type(self.origins.iter().map(Layout::count).fold(0, usize::saturating_add))])
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
+        let places = program.allocate(&outputs[0])?;
+        let axes = per_axis(self.axes.iter().map(|by| [by.axis as u32, by.size as u32, by.stride as u32, 0]));
+        let mut start = 0;
+        for (indices, origins) in inputs.iter().zip(&self.origins) {
+            let count = origins.count();
+            let own = places.with_layout(places.layout.slice(0, Span { start, count, step: 1 }));
+            start += count;
+            // Outer axes that do not move the place need no walking.
+            let walked: Vec<_> = origins.collapsed().into_iter().skip_while(|&(_, stride)| stride == 0).collect();
+            let walk = per_axis(walked.iter().rev().map(|&(size, stride)| Divisor(size).with_stride(stride)));
+            let kernel = Kernel::threads(source!("index/locate.wgsl"), "locate", count)
+                .class("I", indices.dtype)
+                .function("RESOLVE", &[if self.wraps { "wrap" } else { "check" }])
+                .param("rank", walked.len())
+                .param("depth", self.axes.len())
+                .param("origins", &walk[..])
+                .param("axes", &axes[..]);
+            program.launch(kernel.input("indices", indices).output("places", &own.bits()).checks_indices())?;
+        }
+        Ok(vec![places])
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        let resolve = if self.wraps { HostCall::wrap_index } else { HostCall::check_index };
+        let mut places = call.inputs.iter().zip(&self.origins).flat_map(|(indices, origins)| {
+            (0..origins.count()).map(move |entry| {
+                let at = coordinates(entry, &origins.shape);
+                let origin = at.iter().zip(&origins.strides).map(|(&at, &stride)| at * stride as usize).sum();
+                self.axes.iter().enumerate().try_fold(origin, |place: usize, (k, by)| {
+                    let index = indices.get(entry * self.axes.len() + k).int();
+                    Some(place + resolve(call, index, by.axis, by.size)? * by.stride)
+                })
+            })
+        });
+        Ok(vec![write_places(call.outputs[0].count(), |_| places.next().flatten())?])
+    }
+}
+
+/// Origins that are all zero.
+fn unmoved(entries: &[usize]) -> Layout {
+    Layout::dense(&[]).broadcast_to(entries)
+}
+
+fn joined(parts: &[&[usize]]) -> Shape {
+    parts.iter().flat_map(|part| part.iter().copied()).collect()
+}
+
+/// The shape of the rows of `data`, of which `ids` has one for each.
+pub(super) fn row_shape<'a>(data: &'a Tensor, ids: &Tensor) -> Result<&'a [usize]> {
+    let (shape, leading) = (data.shape(), ids.shape());
+    ensure!(
+        shape.starts_with(leading),
+        Shape,
+        "data of shape {shape:?} must start with its indices' shape {leading:?}"
+    );
+    Ok(&shape[leading.len()..])
+}
+
+/// The type of `rows` rows of shape `row`, with the dtype of `data`.
+pub(super) fn stacked(data: &Tensor, rows: usize, row: &[usize]) -> Result<TensorType> {
+    let ty = data.ty().with_shape(joined(&[&[rows], row]));
+    ty.check_limits()?;
+    Ok(ty)
+}
+
+/// The places of `ids`, which number `rows` things from zero and so are never negative.
+pub(super) fn locate_ids(name: &'static str, ids: &[&Tensor], rows: usize) -> Result<Tensor> {
+    let origins = ids.iter().map(|ids| unmoved(ids.shape())).collect();
+    apply(Locate { name, origins, axes: vec![Steered { axis: 0, size: rows, stride: 1 }], wraps: false }, ids)
+}
+
+/// Each constructor takes the shape of the tensor that is indexed, and also returns the shape of what is picked.
+impl Picks {
+    /// Each index names a slice across `axis`.
+    pub fn slices(name: &'static str, shape: &[usize], indices: &Tensor, axis: usize) -> Result<(Self, Shape)> {
+        let (before, size, after) = (&shape[..axis], shape[axis], &shape[axis + 1..]);
+        let table = Table::new(name, size, after.iter().product(), Repeats::Anywhere);
+        let table = Table { outer: before.iter().product(), ..table };
+        let picks = Self::locate(table, indices, unmoved(indices.shape()), vec![Steered { axis, size, stride: 1 }])?;
+        Ok((picks, joined(&[before, indices.shape(), after])))
+    }
+
+    /// The last axis of `indices` holds coordinates on the axes that follow the first `batch`, which the two share.
+    pub fn tuples(name: &'static str, shape: &[usize], indices: &Tensor, batch: usize) -> Result<(Self, Shape)> {
+        let given = indices.shape();
+        ensure!(!given.is_empty(), Shape, "indices need a last axis for their coordinates, and have shape []");
+        let (entries, depth) = (&given[..given.len() - 1], given[given.len() - 1]);
+        let has_batch = batch <= entries.len().min(shape.len());
+        ensure!(has_batch, Argument, "{batch} batch axes are too many for shape {shape:?} and indices {given:?}");
+        let is_shared = shape[..batch] == entries[..batch];
+        ensure!(is_shared, Shape, "shape {shape:?} and indices {given:?} differ in their {batch} batch axes");
+        let left = shape.len() - batch;
+        ensure!(depth <= left, Shape, "indices {given:?} have {depth} coordinates, for {left} axes of shape {shape:?}");
+
+        let (indexed, row) = shape.split_at(batch + depth);
+        let strides = Layout::dense(indexed).strides;
+        let mut origins = unmoved(entries);
+        origins.strides[..batch].copy_from_slice(&strides[..batch]);
+        let axes =
+            (batch..batch + depth).map(|axis| Steered { axis, size: shape[axis], stride: strides[axis] as usize });
+        let table = Table::new(name, indexed.iter().product(), row.iter().product(), Repeats::Anywhere);
+        Ok((Self::locate(table, indices, origins, axes.collect())?, joined(&[entries, row])))
+    }
+
+    /// Each index names the element that has its own coordinates, but for `axis`.
+    pub fn elements(name: &'static str, shape: &[usize], indices: &Tensor, axis: usize) -> Result<(Self, Shape)> {
+        let given = indices.shape();
+        let fits = given.len() == shape.len() && (0..shape.len()).all(|k| k == axis || given[k] <= shape[k]);
+        ensure!(fits, Shape, "indices {given:?} must have the rank of shape {shape:?}, and fit it off axis {axis}");
+        let mut origins = Layout { shape: given.into(), ..Layout::dense(shape) };
+        let stride = std::mem::take(&mut origins.strides[axis]) as usize;
+        let table = Table::new(name, shape.iter().product(), 1, Repeats::Anywhere);
+        Ok((Self::locate(table, indices, origins, vec![Steered { axis, size: shape[axis], stride }])?, given.into()))
+    }
+
+    fn locate(table: Table, indices: &Tensor, origins: Layout, axes: Vec<Steered>) -> Result<Self> {
+        let places = apply(Locate { name: table.name, origins: vec![origins], axes, wraps: true }, &[indices])?;
+        Ok(Self { table, places })
+    }
+}

@@ -1,0 +1,197 @@
+//! Dealing rows out into parts.
+
+use super::locate::{locate_ids, row_shape, stacked};
+use super::table::{Repeats, Table, places_type, read_places, write_places};
+use crate::device::{Wait, block_on};
+use crate::dtype::DType;
+use crate::error::{Result, Within, ensure, named};
+use crate::host::{HostArray, HostCall};
+use crate::kernel::{Source, source};
+use crate::layout::TensorType;
+use crate::ops::order::{Sorted, sort_keys};
+use crate::program::{Kernel, Operand, Program};
+use crate::tensor::{Op, Tensor, apply, apply_all};
+
+const NAME: &str = "dynamic_partition";
+const SOURCE: Source = source!("index/partition.wgsl");
+
+/// Each part is a tensor, which takes memory on the host even when it is empty.
+const MAX_PARTS: usize = 1 << 20;
+
+/// From the part of each entry to the entries sorted by part, and the start and count of each part among these.
+#[derive(Debug)]
+struct Group {
+    parts: usize,
+}
+
+impl Op for Group {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        Ok(vec![inputs[0].clone(), places_type(self.parts), places_type(self.parts)])
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
+        let Sorted { keys, order } = sort_keys(program, &inputs[0].bits(), None, Table::place_bits(self.parts))?;
+        let (starts, counts) = (program.allocate(&outputs[1])?, program.allocate(&outputs[2])?);
+        let kernel = Kernel::threads(SOURCE, "measure_parts", self.parts).param("entries", keys.count());
+        program
+            .launch(kernel.input("keys", &keys).output("starts", &starts.bits()).output("counts", &counts.bits()))?;
+        Ok(vec![Operand { dtype: DType::I32, ..order }, starts, counts])
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        let parts: Vec<_> = read_places(&call.inputs[0]).into_iter().map(|part| part.unwrap_or(self.parts)).collect();
+        let mut order: Vec<_> = (0..parts.len()).collect();
+        order.sort_by_key(|&entry| parts[entry]);
+        let start = |part: usize| order.partition_point(|&entry| parts[entry] < part);
+        Ok(vec![
+            write_places(order.len(), |at| Some(order[at]))?,
+            write_places(self.parts, |part| Some(start(part)))?,
+            write_places(self.parts, |part| Some(start(part + 1) - start(part)))?,
+        ])
+    }
+}
+
+/// From the results of [`Group`] to the entries of each part, padded to its size.
+#[derive(Debug)]
+struct PadParts {
+    sizes: Vec<usize>,
+}
+
+impl Op for PadParts {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    fn infer(&self, _: &[TensorType]) -> Result<Vec<TensorType>> {
+        Ok(vec![places_type(self.sizes.iter().copied().fold(0, usize::saturating_add))])
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
+        let places = program.allocate(&outputs[0])?;
+        let mut first = 0;
+        for (part, &size) in self.sizes.iter().enumerate() {
+            // A part of size zero can overflow too.
+            let kernel = Kernel::threads(SOURCE, "pad_part", size.max(1))
+                .param("part", part)
+                .param("first", first)
+                .param("size", size)
+                .input("order", &inputs[0].bits())
+                .input("starts", &inputs[1].bits())
+                .input("counts", &inputs[2].bits());
+            program.launch(kernel.output("places", &places.bits()).checks_indices())?;
+            first += size;
+        }
+        Ok(vec![places])
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        let (order, starts, counts) = (&call.inputs[0], &call.inputs[1], &call.inputs[2]);
+        self.sizes.iter().enumerate().for_each(|(part, &size)| call.check_fit(counts.bits(part) as usize, size));
+        let mut places = self.sizes.iter().enumerate().flat_map(|(part, &size)| {
+            let (start, count) = (starts.bits(part) as usize, counts.bits(part) as usize);
+            (0..size).map(move |at| (at < count).then(|| order.bits(start + at) as usize))
+        });
+        Ok(vec![write_places(call.outputs[0].count(), |_| places.next().flatten())?])
+    }
+}
+
+/// The rows of a tensor, grouped by part.
+struct Groups<'a> {
+    data: &'a Tensor,
+    row: &'a [usize],
+    order: Tensor,
+    starts: Tensor,
+    counts: Tensor,
+}
+
+impl<'a> Groups<'a> {
+    fn new(data: &'a Tensor, ids: &Tensor, parts: usize) -> Result<Self> {
+        ensure!(parts > 0, Argument, "needs at least one part");
+        ensure!(parts <= MAX_PARTS, Limit, "{parts} parts are past the limit of {MAX_PARTS}");
+        let row = row_shape(data, ids)?;
+        let grouped = apply_all(Group { parts }, &[&locate_ids(NAME, &[ids], parts)?])?;
+        let [order, starts, counts] = std::array::from_fn(|result| grouped[result].clone());
+        Ok(Self { data, row, order, starts, counts })
+    }
+
+    /// The rows at `places`, cut into parts of `sizes`.
+    fn deal(&self, places: &Tensor, sizes: &[usize]) -> Result<Vec<Tensor>> {
+        let table = Table::new(NAME, self.order.len(), self.row.iter().product(), Repeats::Never);
+        table.at(places).gather(self.data, &stacked(self.data, places.len(), self.row)?.shape)?.split(sizes, 0)
+    }
+
+    async fn measure_and_deal(&self, wait: Wait) -> Result<Vec<Tensor>> {
+        let counts = self.counts.read(NAME, wait).await?;
+        let sizes: Vec<_> = (0..counts.count()).map(|part| counts.bits(part) as usize).collect();
+        self.deal(&self.order, &sizes).within(NAME)
+    }
+}
+
+impl Tensor {
+    /// Deals the rows out into `parts` tensors by their `ids`, keeping their order. `ids` has the leading axes of this
+    /// tensor, and each part has its count of rows in their place. [`Tensor::dynamic_stitch`] undoes it.
+    ///
+    /// This waits for the counts, so a compiled function needs [`Tensor::dynamic_partition_sized`] to replay.
+    ///
+    /// # Errors
+    /// [`Shape`](crate::ErrorKind::Shape) if this tensor's shape does not start with that of `ids`,
+    /// [`DType`](crate::ErrorKind::DType) if `ids` are not integers, [`Argument`](crate::ErrorKind::Argument) if
+    /// `parts` is zero, and [`Index`](crate::ErrorKind::Index) for an id outside `0..parts`.
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let device = Device::auto()?;
+    /// let ids = Tensor::new([3], [1, 0, 1], &device)?;
+    /// let parts = Tensor::new([3], [10, 20, 30], &device)?.dynamic_partition(&ids, 2)?;
+    /// assert_eq!((parts[0].to_vec::<i32>()?, parts[1].to_vec::<i32>()?), (vec![20], vec![10, 30]));
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn dynamic_partition(&self, ids: &Tensor, parts: usize) -> Result<Vec<Tensor>> {
+        block_on(Groups::new(self, ids, parts).within(NAME)?.measure_and_deal(Wait::Here))
+    }
+
+    /// [`Tensor::dynamic_partition`] without blocking, for browsers and async programs.
+    ///
+    /// # Errors
+    /// As [`Tensor::dynamic_partition`].
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// # pollster::block_on(async {
+    /// let x = Tensor::new([3], [1, 0, 1], &Device::auto()?)?;
+    /// assert_eq!(x.dynamic_partition_async(&x, 2).await?[1].to_vec::<i32>()?, [1, 1]);
+    /// # Ok::<(), wspore::Error>(())
+    /// # }).unwrap();
+    /// ```
+    pub async fn dynamic_partition_async(&self, ids: &Tensor, parts: usize) -> Result<Vec<Tensor>> {
+        Groups::new(self, ids, parts).within(NAME)?.measure_and_deal(Wait::Elsewhere).await
+    }
+
+    /// [`Tensor::dynamic_partition`] with part `p` padded with zeros to `sizes[p]` rows, and the true counts as an
+    /// `i32` vector. It does not wait, and replays.
+    ///
+    /// # Errors
+    /// As [`Tensor::dynamic_partition`], but a bad id or a count past its size is an
+    /// [`Index`](crate::ErrorKind::Index) error when a part is read.
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let device = Device::auto()?;
+    /// let ids = Tensor::new([3], [1, 0, 1], &device)?;
+    /// let (parts, counts) = Tensor::new([3], [10, 20, 30], &device)?.dynamic_partition_sized(&ids, [2, 2])?;
+    /// assert_eq!((parts[0].to_vec::<i32>()?, counts.to_vec::<i32>()?), (vec![20, 0], vec![1, 2]));
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn dynamic_partition_sized(&self, ids: &Tensor, sizes: impl AsRef<[usize]>) -> Result<(Vec<Tensor>, Tensor)> {
+        let sizes = sizes.as_ref();
+        named(NAME, || {
+            let groups = Groups::new(self, ids, sizes.len())?;
+            let places = apply(PadParts { sizes: sizes.to_vec() }, &[&groups.order, &groups.starts, &groups.counts])?;
+            Ok((groups.deal(&places, sizes)?, groups.counts))
+        })
+    }
+}

@@ -1,0 +1,163 @@
+//! Writing rows, where the last write wins.
+
+use super::table::{Picks, Repeats, Table, filled, read_places, write_places};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::host::{HostArray, HostCall};
+use crate::kernel::{Divisor, Source, source};
+use crate::layout::{Shape, TensorType};
+use crate::program::{Kernel, Operand, Program};
+use crate::tensor::{Call, Gradient, Op, Tensor, apply, apply_all};
+
+const SOURCE: Source = source!("index/put.wgsl");
+
+/// How many pieces of an unowned row one invocation zeroes.
+const CLEARED: usize = 32;
+
+/// Gives its places without those that a later one repeats, and for each row one more than the entry that owns it,
+/// or zero.
+#[derive(Debug)]
+struct Claim {
+    table: Table,
+}
+
+impl Op for Claim {
+    fn name(&self) -> &str {
+        self.table.name
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        Ok(vec![inputs[0].clone(), TensorType::new(DType::U32, [self.table.rows])])
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
+        let (kept, owners) = (program.allocate(&outputs[0])?, filled(program, 0, &outputs[1])?);
+        let kernel = |function| Kernel::threads(SOURCE, function, kept.count()).input("places", &inputs[0].bits());
+        program.launch(kernel("claim_rows").atomics("owners", &owners))?;
+        program.launch(kernel("keep_owners").input("owners", &owners).output("kept", &kept.bits()))?;
+        Ok(vec![kept, owners])
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        let places = read_places(&call.inputs[0]);
+        let last = last_entries(&places);
+        Ok(vec![
+            write_places(places.len(), |entry| places[entry].filter(|row| last[row] == entry))?,
+            HostArray::from_bits(&call.outputs[1], |row| last.get(&row).map_or(0, |&entry| entry as u64 + 1))?,
+        ])
+    }
+}
+
+/// The last entry that names each row.
+fn last_entries(places: &[Option<usize>]) -> rustc_hash::FxHashMap<usize, usize> {
+    places.iter().enumerate().filter_map(|(entry, &place)| Some((place?, entry))).collect()
+}
+
+/// Takes distinct places, a ground, and any number of parts whose rows are the entries.
+#[derive(Debug)]
+struct Put {
+    table: Table,
+    shape: Shape,
+    ground: Ground,
+}
+
+/// What the rows that no place names are made from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Ground {
+    /// A table, or a scalar zero.
+    Base,
+    /// The owners that [`Claim`] found. The other rows are zero, and no row is written twice.
+    Owners,
+}
+
+impl Put {
+    fn entries(&self, elements: usize) -> usize {
+        elements / self.table.inner.max(1)
+    }
+}
+
+impl Op for Put {
+    fn name(&self) -> &str {
+        self.table.name
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        Ok(vec![inputs[2].with_shape(&self.shape)])
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
+        let (places, ground, pieces) = (inputs[0].bits(), &inputs[1], self.table.pieces());
+        let y = match self.ground {
+            Ground::Base => program.copy(&ground.broadcast_to(&self.shape))?,
+            Ground::Owners => program.allocate(&outputs[0])?,
+        };
+        let written = ("y", &y.bits());
+        if self.ground == Ground::Owners {
+            let sharers = pieces.per_row.div_ceil(CLEARED);
+            let kernel = pieces.kernel((SOURCE, "clear_gaps"), self.table.rows * sharers, &[], written);
+            let kernel = kernel.param("sharers", Divisor(sharers)).param("pieces", pieces.per_row);
+            program.launch(kernel.input("owners", ground))?;
+        }
+        let mut first = 0;
+        for part in &inputs[2..] {
+            let (entries, read) = (self.entries(part.count()), [("updates", &part.bits())]);
+            let kernel = pieces.kernel((SOURCE, "put_rows"), entries * pieces.per_row, &read, written);
+            let kernel = kernel.param("pieces", Divisor(pieces.per_row)).param("first", first);
+            program.launch(kernel.input("places", &places))?;
+            first += entries;
+        }
+        Ok(vec![y])
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        let (entry_of, ground) = (last_entries(&read_places(&call.inputs[0])), &call.inputs[1]);
+        let inner = self.table.inner;
+        let rows = call.inputs[2..].iter().flat_map(|part| (0..self.entries(part.count())).map(move |row| (part, row)));
+        let rows: Vec<_> = rows.collect();
+        let element = |index: usize| match entry_of.get(&(index / inner)).map(|&entry| rows[entry]) {
+            Some((part, row)) => part.bits(row * inner + index % inner),
+            None if self.ground == Ground::Owners => 0,
+            None => ground.bits(ground.broadcast_index(index, &self.shape)),
+        };
+        Ok(vec![HostArray::from_bits(&call.outputs[0], element)?])
+    }
+
+    fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        let (places, grad) = (&call.inputs[0], call.grad()?);
+        let mut starts = vec![0];
+        for part in &call.inputs[2..] {
+            starts.push(starts[starts.len() - 1] + self.entries(part.len()) as isize);
+        }
+        call.each(|input| {
+            if input == 1 {
+                let zeros = Tensor::filled(&grad.ty().with_shape([places.len(), self.table.inner]), 0, grad.device())?;
+                return self.table.at(places).put(grad, &zeros, &self.shape);
+            }
+            let own = places.slice([starts[input - 2]..starts[input - 1]])?;
+            self.table.at(&own).gather(grad, call.inputs[input].shape())
+        })
+    }
+}
+
+impl Picks {
+    /// `base`, in `shape`, with `updates` for the picked rows, which must be distinct.
+    pub fn put(&self, base: &Tensor, updates: &Tensor, shape: &[usize]) -> Result<Tensor> {
+        apply(Put { table: self.table, shape: shape.into(), ground: Ground::Base }, &[&self.places, base, updates])
+    }
+
+    /// `base` with the last update for each picked row.
+    pub fn replace(&self, base: &Tensor, updates: &Tensor) -> Result<Tensor> {
+        self.claim()?.0.put(base, updates, base.shape())
+    }
+
+    /// Zeros of `shape` with the last row of `parts` for each picked row.
+    pub fn stitch(&self, parts: &[&Tensor], shape: &[usize]) -> Result<Tensor> {
+        let (Self { table, places }, owners) = self.claim()?;
+        apply(Put { table, shape: shape.into(), ground: Ground::Owners }, &[&[&places, &owners], parts].concat())
+    }
+
+    fn claim(&self) -> Result<(Self, Tensor)> {
+        let claimed = apply_all(Claim { table: self.table }, &[&self.places])?;
+        Ok((Table { repeats: Repeats::Never, ..self.table }.at(&claimed[0]), claimed[1].clone()))
+    }
+}

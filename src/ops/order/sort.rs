@@ -1,0 +1,154 @@
+//! Stable sorting.
+
+use std::cmp::Ordering;
+
+use super::sort_keys;
+use crate::dtype::{DType, Domain, Number};
+use crate::error::{Result, ensure, named};
+use crate::host::{HostArray, HostCall};
+use crate::kernel::{Divisor, Name, Snippet, Source, source};
+use crate::layout::{Shape, Span, TensorType, resolve_axis};
+use crate::program::{Kernel, Operand, Program};
+use crate::tensor::{Op, Tensor, apply};
+
+const SOURCE: Source = source!("order/sort.wgsl");
+
+/// The positions of the first `count` elements of each line, in sorted order.
+#[derive(Clone, Copy, Debug)]
+struct Argsort {
+    name: &'static str,
+    axis: usize,
+    descending: bool,
+    count: usize,
+}
+
+impl Argsort {
+    /// The order of each line along the last axis of `x`.
+    fn order(&self, program: &mut Program, x: &Operand) -> Result<Operand> {
+        let bits = 8 * x.dtype.size().min(4) as u32;
+        let sign_bit = 1u32 << (bits - 1);
+        let reverse = if self.descending { u32::MAX } else { 0 };
+        let is_signed = matches!(x.dtype, DType::I8 | DType::I16 | DType::I32 | DType::I64);
+        let flip = reverse ^ if is_signed { sign_bit } else { 0 };
+        let (function, constants) = match x.dtype {
+            DType::I64 | DType::U64 => ("low_word_key", vec![reverse]),
+            dtype if dtype.is_float() => {
+                ("float_key", vec![flip, sign_bit, Number::Float(f64::INFINITY).to_bits(dtype) as u32])
+            }
+            _ => ("integer_key", vec![flip]),
+        };
+        let mut inputs = vec![x.bits()];
+        inputs.extend(constants.into_iter().map(|word| Operand::constant(i128::from(word), DType::U32)));
+        let ty = x.ty().with_dtype(DType::U32);
+        let keys =
+            program.map(Snippet { function: Name::from_slice(&[function]), source: Some(SOURCE) }, &inputs, &ty)?;
+        let order = sort_keys(program, &keys, None, bits)?.order;
+        if x.dtype.size() < 8 {
+            return Ok(order);
+        }
+        let keys = program.allocate(&ty)?;
+        let kernel = Kernel::threads(SOURCE, "high_word_keys", ty.count());
+        let kernel = kernel.param("length", Divisor(ty.shape[ty.rank() - 1])).param("flip", flip);
+        program.launch(kernel.input("x", &x.bits()).input("order", &order).output("keys", &keys))?;
+        Ok(sort_keys(program, &keys, Some(&order), bits)?.order)
+    }
+}
+
+impl Op for Argsort {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        let (x, Self { axis, count, .. }) = (&inputs[0], *self);
+        x.dtype.require(Domain::Ordered)?;
+        ensure!(count <= x.shape[axis], Argument, "k = {count} is more than axis {axis} of shape {:?} holds", x.shape);
+        let mut ty = x.with_dtype(DType::I32);
+        ty.shape[axis] = count;
+        Ok(vec![ty])
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], _: &[TensorType]) -> Result<Vec<Operand>> {
+        let x = &inputs[0];
+        let mut swap: Shape = (0..x.shape().len()).collect();
+        swap.swap(self.axis, x.shape().len() - 1);
+        let order = self.order(program, &x.with_layout(x.layout.permute(&swap)))?;
+        let layout = order.layout.permute(&swap).slice(self.axis, Span { start: 0, count: self.count, step: 1 });
+        Ok(vec![Operand { dtype: DType::I32, layout, ..order }])
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        let (x, ty) = (&call.inputs[0], &call.outputs[0]);
+        let (length, inner) = (x.shape()[self.axis], x.shape()[self.axis + 1..].iter().product::<usize>());
+        let mut positions = vec![0; ty.count()];
+        for line in 0..ty.count() / self.count.max(1) {
+            let (outer, column) = (line / inner, line % inner);
+            let value = |along: usize| x.get((outer * length + along) * inner + column);
+            let mut order: Vec<_> = (0..length).collect();
+            order.sort_by(
+                |&a, &b| if self.descending { compare(value(b), value(a)) } else { compare(value(a), value(b)) },
+            );
+            for (rank, &along) in order[..self.count].iter().enumerate() {
+                positions[(outer * self.count + rank) * inner + column] = along as u64;
+            }
+        }
+        Ok(vec![HostArray::from_bits(ty, |index| positions[index])?])
+    }
+}
+
+/// NaN is the greatest value.
+fn compare(a: Number, b: Number) -> Ordering {
+    a.partial_cmp(&b).unwrap_or_else(|| a.float().is_nan().cmp(&b.float().is_nan()))
+}
+
+impl Tensor {
+    /// The elements sorted along `axis`, and the `i32` position on that axis that each came from. Both have this
+    /// tensor's shape. Equal elements keep their order, and NaN is the greatest value.
+    ///
+    /// # Errors
+    /// [`Argument`](crate::ErrorKind::Argument) if there is no such axis, and [`DType`](crate::ErrorKind::DType) for
+    /// `f64`.
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let (values, positions) = Tensor::new([4], [3, 1, 3, 2], &Device::auto()?)?.sort(0, true)?;
+    /// assert_eq!(values.to_vec::<i32>()?, [3, 3, 2, 1]);
+    /// assert_eq!(positions.to_vec::<i32>()?, [0, 2, 3, 1]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn sort(&self, axis: isize, descending: bool) -> Result<(Tensor, Tensor)> {
+        self.first_sorted("sort", None, axis, descending)
+    }
+
+    /// The `k` largest or smallest elements along `axis` and their positions: the first `k` that [`Tensor::sort`]
+    /// gives. Both have this tensor's shape, with `k` for `axis`.
+    ///
+    /// # Errors
+    /// As [`Tensor::sort`], and [`Argument`](crate::ErrorKind::Argument) if the axis is shorter than `k`.
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let (values, positions) = Tensor::new([4], [0.1f32, 0.7, 0.0, 0.2], &Device::auto()?)?.top_k(2, -1, true)?;
+    /// assert_eq!(values.to_vec::<f32>()?, [0.7, 0.2]);
+    /// assert_eq!(positions.to_vec::<i32>()?, [1, 3]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn top_k(&self, k: usize, axis: isize, largest: bool) -> Result<(Tensor, Tensor)> {
+        self.first_sorted("top_k", Some(k), axis, largest)
+    }
+
+    fn first_sorted(
+        &self,
+        name: &'static str,
+        count: Option<usize>,
+        axis: isize,
+        descending: bool,
+    ) -> Result<(Tensor, Tensor)> {
+        named(name, || {
+            let axis = resolve_axis(axis, self.rank())?;
+            let count = count.unwrap_or(self.shape()[axis]);
+            let positions = apply(Argsort { name, axis, descending, count }, &[self])?;
+            Ok((self.gather_distinct(name, &positions, axis)?, positions))
+        })
+    }
+}
