@@ -144,6 +144,18 @@ fn bernoulli_draws_are_true_as_often_as_asked() -> Result<()> {
 }
 
 #[test]
+fn every_order_of_a_permutation_is_as_likely() -> Result<()> {
+    let generator = Generator::new(17, &device())?;
+    let order = generator.permutation(60_000)?.to_vec::<i32>()?;
+    assert_eq!(order.iter().copied().collect::<HashSet<_>>(), (0..60_000).collect());
+    // In a fair shuffle each three neighbours are in any of their six orders alike.
+    let pattern = |x: &[i32]| 2 * (usize::from(x[0] > x[1]) + usize::from(x[0] > x[2])) + usize::from(x[1] > x[2]);
+    assert_fits(order.chunks(3).map(pattern), &[1.0 / 6.0; 6]);
+    assert!(generator.permutation(0)?.is_empty());
+    Ok(())
+}
+
+#[test]
 fn a_refused_draw_names_itself_and_leaves_the_state_alone() -> Result<()> {
     let generator = Generator::new(16, &device())?;
     let failures = [
@@ -157,6 +169,7 @@ fn a_refused_draw_names_itself_and_leaves_the_state_alone() -> Result<()> {
         ("integers", ErrorKind::Argument, generator.integers([1], 0..257, DType::U8)),
         ("integers", ErrorKind::Argument, generator.integers([1], i128::MIN..i128::MAX, DType::I64)),
         ("integers", ErrorKind::DType, generator.integers([1], 0..2, DType::F32)),
+        ("permutation", ErrorKind::Limit, generator.permutation(usize::MAX)),
         ("bernoulli", ErrorKind::Argument, generator.bernoulli([1], f32::NAN)),
     ];
     for (op, kind, result) in failures {

@@ -156,6 +156,23 @@ impl Generator {
         self.draw("bernoulli", Distribution::Bernoulli(p), TensorType::new(DType::Bool, shape))
     }
 
+    /// The `i32` vector of `0..count` in a random order.
+    ///
+    /// # Errors
+    /// [`Limit`](crate::ErrorKind::Limit) if `count` is too large.
+    ///
+    /// ```
+    /// # use wspore::{Device, Generator};
+    /// let mut order = Generator::new(0, &Device::auto()?)?.permutation(5)?.to_vec::<i32>()?;
+    /// order.sort();
+    /// assert_eq!(order, [0, 1, 2, 3, 4]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn permutation(&self, count: usize) -> Result<Tensor> {
+        // Threefry maps distinct counters to distinct blocks, so no tie favours the order that the keys began in.
+        named("permutation", || Ok(self.integers([count], 0..1i128 << 64, DType::U64)?.sort(0, false)?.1))
+    }
+
     fn draw(&self, name: &'static str, distribution: Distribution, ty: TensorType) -> Result<Tensor> {
         let _turn = lock(&self.turn);
         let mut results = apply_all(Draw { name, distribution, ty }, &[&self.state.value()])?;

@@ -223,6 +223,7 @@ fn draws() -> Vec<Row> {
         drawn("random_truncated_normal", FLOATS, |generator, shape, dtype| {
             generator.truncated_normal(shape, -1.0, 0.5, dtype)
         }),
+        drawn("random_permutation", &[I32], |generator, shape, _| generator.permutation(shape.iter().product())),
         drawn("random_bernoulli", &[Bool], |generator, shape, _| generator.bernoulli(shape, 0.3)),
         drawn("random_integers", INTEGERS, |generator, shape, dtype| {
             // Just over half of all values, so that nearly half of the 64-bit draws are made again.
