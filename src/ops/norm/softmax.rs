@@ -1,0 +1,120 @@
+//! Softmax and its logarithm.
+
+use crate::dtype::Domain;
+use crate::error::{Result, named};
+use crate::host::{HostArray, HostCall};
+use crate::kernel::source;
+use crate::layout::{TensorType, resolve_axis};
+use crate::ops::reduce::{Exponentials, Lines, Sweep, no_second_derivative};
+use crate::program::{Operand, Program};
+use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+
+#[derive(Clone, Copy, Debug)]
+struct Softmax {
+    axis: usize,
+    is_log: bool,
+}
+
+impl Op for Softmax {
+    fn name(&self) -> &str {
+        if self.is_log { "log_softmax" } else { "softmax" }
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        inputs[0].dtype.require(Domain::Floats)?;
+        Ok(inputs.to_vec())
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
+        let y = program.allocate(&outputs[0])?;
+        let op = if self.is_log { "log_softmax" } else { "softmax" };
+        let sweep = Sweep::spreading(source!("norm/softmax.wgsl"), "exponentials", op);
+        sweep.launch(program, &inputs[0], &[self.axis], |kernel| kernel.output("y", &y))?;
+        Ok(vec![y])
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        let x = &call.inputs[0];
+        let lines = Lines::new(x.shape(), &[self.axis]);
+        let y = lines.spread(&x.ty, |line| {
+            let all = Exponentials::of(lines.floats(x, line));
+            lines.floats(x, line).map(move |x| if self.is_log { all.log_probability(x) } else { all.probability(x) })
+        });
+        Ok(vec![y?])
+    }
+
+    fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        call.each(|_| apply(SoftmaxBackward(*self), &[&call.inputs[0], call.grad()?]))
+    }
+}
+
+/// From `x` and the gradient of the result to the gradient of `x`.
+#[derive(Debug)]
+struct SoftmaxBackward(Softmax);
+
+impl Op for SoftmaxBackward {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        Ok(vec![inputs[0].clone()])
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
+        let (x, grad, y) = (&inputs[0], &inputs[1], program.allocate(&outputs[0])?);
+        let op = if self.0.is_log { "log_softmax_backward" } else { "softmax_backward" };
+        let sweep = Sweep::spreading(source!("norm/softmax.wgsl"), "weighted", op);
+        sweep.launch(program, x, &[self.0.axis], |kernel| kernel.input_quads("grad", grad).output("y", &y))?;
+        Ok(vec![y])
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        let (x, grad, is_log) = (&call.inputs[0], &call.inputs[1], self.0.is_log);
+        let lines = Lines::new(x.shape(), &[self.0.axis]);
+        let gradient = lines.spread(&x.ty, |line| {
+            let all = Exponentials::of(lines.floats(x, line));
+            let pairs = lines.floats(x, line).map(move |x| all.probability(x)).zip(lines.floats(grad, line));
+            let total: f64 = pairs.clone().map(|(p, grad)| if is_log { grad } else { p * grad }).sum();
+            pairs.map(move |(p, grad)| if is_log { grad - p * total } else { p * (grad - total) })
+        });
+        Ok(vec![gradient?])
+    }
+
+    fn pullback(&self, _: &Call) -> Result<Vec<Gradient>> {
+        no_second_derivative()
+    }
+}
+
+impl Tensor {
+    /// `exp(x) / sum(exp(x))` along `axis`, in the same shape and without overflow.
+    ///
+    /// # Errors
+    /// [`Argument`](crate::ErrorKind::Argument) for an axis out of range, and [`DType`](crate::ErrorKind::DType)
+    /// unless it is `f32`, `f16` or `bf16`.
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let x = Tensor::new([3], [1000f32, f32::NEG_INFINITY, 1000.0], &Device::auto()?)?;
+    /// assert_eq!(x.softmax(-1)?.to_vec::<f32>()?, [0.5, 0.0, 0.5]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn softmax(&self, axis: isize) -> Result<Tensor> {
+        named("softmax", || apply(Softmax { axis: resolve_axis(axis, self.rank())?, is_log: false }, &[self]))
+    }
+
+    /// The logarithm of [`softmax`](Self::softmax), in the same shape. It stays finite where that underflows.
+    ///
+    /// # Errors
+    /// As [`softmax`](Self::softmax).
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let x = Tensor::new([2], [0f32, 500.0], &Device::auto()?)?;
+    /// assert_eq!(x.log_softmax(0)?.to_vec::<f32>()?[0], -500.0);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn log_softmax(&self, axis: isize) -> Result<Tensor> {
+        named("log_softmax", || apply(Softmax { axis: resolve_axis(axis, self.rank())?, is_log: true }, &[self]))
+    }
+}

@@ -1,0 +1,166 @@
+//! Launches the kernels that are written in the frame of `shaders/reduce/sweep.wgsl`.
+
+use super::Lines;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::kernel::{Divisor, Source, source};
+use crate::layout::TensorType;
+use crate::program::{Kernel, Operand, Program, Tiles};
+
+/// The most turns that a lane adds up in a row. Rounding error sets this, well inside the loop budget.
+const MOST_TURNS: usize = 512;
+/// The most kept axes, and the most folded ones, once neighbours are joined. No dense tensor has more.
+const MOST_AXES: usize = 4;
+
+/// A fold of each line, and what is then done with its state: one dispatch, or two for long lines.
+#[derive(Clone, Copy)]
+pub(crate) struct Sweep {
+    source: Source,
+    fold: &'static str,
+    op: &'static str,
+    state: DType,
+    spreads: bool,
+}
+
+impl Sweep {
+    /// Calls `op`'s `store` once for each line. `x` may be any view, and is read where it lies.
+    pub fn storing(source: Source, fold: &'static str, op: &'static str) -> Self {
+        Self { source, fold, op, state: DType::F32, spreads: false }
+    }
+
+    /// Calls `op`'s `apply` on each element. `x` is made dense, so its positions are those of other operands too.
+    pub fn spreading(source: Source, fold: &'static str, op: &'static str) -> Self {
+        Self { spreads: true, ..Self::storing(source, fold, op) }
+    }
+
+    /// For a fold whose state is not four `f32`.
+    pub fn state(self, state: DType) -> Self {
+        Self { state: state.wide(), ..self }
+    }
+
+    /// Folds `x` along `axes`. `bind` adds the op's other operands and its parameters.
+    pub fn launch(
+        self,
+        program: &mut Program,
+        x: &Operand,
+        axes: &[usize],
+        bind: impl Fn(Kernel) -> Kernel,
+    ) -> Result<()> {
+        let view = Lines::of_view(&x.layout, axes);
+        let needs_dense = self.spreads || view.kept.len().max(view.folded.len()) > MOST_AXES;
+        let x = if needs_dense { program.aligned(x)? } else { program.stored(x)? };
+        let lines = Lines::of_view(&x.layout, axes);
+        if lines.count() == 0 {
+            return Ok(());
+        }
+        let plan = Plan::new(lines, program.target.tiles);
+        let kernel = |function, parts: usize| {
+            let kernel = Kernel::groups(source!("reduce/sweep.wgsl"), function, plan.blocks() * parts, plan.lanes)
+                .include(source!("reduce/statistics.wgsl"))
+                .include(self.source)
+                .function("FOLD", &[self.fold])
+                .function("OP", &[self.op])
+                .function("CONCLUDE", &[if self.spreads { "conclude_by_spreading" } else { "conclude_by_storing" }])
+                .class("T", x.dtype)
+                .class("S", self.state)
+                .param("phase", x.layout.offset % 4)
+                .view_quads("x", &x);
+            bind(plan.describe(kernel))
+        };
+        if plan.parts == 1 {
+            return program.launch(kernel("sweep_lines", 1));
+        }
+        let partials = program.allocate(&TensorType::new(self.state, [plan.lines.count(), plan.parts, 4]))?;
+        program.launch(kernel("sweep_parts", plan.parts).output_quads("partials", &partials))?;
+        let parts = if self.spreads { plan.parts } else { 1 };
+        program.launch(kernel("sweep_partials", parts).input_quads("partials", &partials))
+    }
+}
+
+/// How lines are shared out among lanes.
+struct Plan {
+    lines: Lines,
+    /// The size and stride of the innermost folded axis.
+    run: (usize, isize),
+    /// The quads in a line.
+    turns: usize,
+    lanes: usize,
+    /// The lanes that share a line, or a part of one. It is a power of two.
+    team: usize,
+    parts: usize,
+    /// Whether neighbouring lanes take neighbouring lines, as they should where those are closer than elements are.
+    is_across: bool,
+    /// Whether a team's members take turns in rotation, which a GPU coalesces. A CPU's cache prefers a stretch each.
+    interleaves: bool,
+}
+
+impl Plan {
+    fn new(lines: Lines, tiles: Tiles) -> Self {
+        let run = lines.folded.last().copied().unwrap_or((1, 1));
+        let turns = lines.length() / run.0.max(1) * run.0.div_ceil(4);
+        let neighbours = lines.kept.last().filter(|kept| kept.1.unsigned_abs() < run.1.unsigned_abs());
+        let (lanes, lanes_in_step) = if tiles == Tiles::Hardware { (256, 32) } else { (64, 8) };
+        let widest = lanes / neighbours.map_or(1, |kept| kept.0.next_power_of_two().min(lanes_in_step));
+        let team = match tiles {
+            Tiles::Hardware => turns.div_ceil(4),
+            // Barriers are slow here, so lanes share a line only if it is long or there are few.
+            Tiles::Software => turns.div_ceil(MOST_TURNS).max((1024 / lines.count()).min(turns / 64)),
+        };
+        let team = team.next_power_of_two().min(widest);
+        let (is_across, interleaves) = (neighbours.is_some(), tiles == Tiles::Hardware);
+        let mut plan = Self { lines, run, turns, lanes, team, parts: 1, is_across, interleaves };
+        let each = plan.each();
+        plan.parts = each.div_ceil(MOST_TURNS).max(1);
+        if tiles == Tiles::Hardware && each > 64 {
+            // Enough workgroups to fill a GPU, but not so many that merging their states outweighs the fold.
+            plan.parts = plan.parts.max((1024 / plan.blocks()).min(each / 16).min(turns.isqrt()));
+        }
+        plan
+    }
+
+    /// The turns of each lane.
+    fn each(&self) -> usize {
+        self.turns.div_ceil(self.team * self.parts)
+    }
+
+    /// The workgroups that cover one part of every line.
+    fn blocks(&self) -> usize {
+        self.lines.count().div_ceil(self.lanes / self.team)
+    }
+
+    fn describe(&self, kernel: Kernel) -> Kernel {
+        let Self { lines, run, team, .. } = self;
+        let teams = self.lanes / team;
+        let (member_shift, team_shift) = if self.is_across { (teams.ilog2(), 0) } else { (0, team.ilog2()) };
+        let (member_step, turn_step) = if self.interleaves { (1, *team) } else { (self.each(), 1) };
+        let outer = &lines.folded[..lines.folded.len().saturating_sub(1)];
+        kernel
+            .param("lines", lines.count())
+            .param("parts", self.parts)
+            .param("team", *team)
+            .param("teams", teams)
+            .param("member_shift", member_shift)
+            .param("team_shift", team_shift)
+            .param("turns", self.turns)
+            .param("each", self.each())
+            .param("member_step", member_step)
+            .param("turn_step", turn_step)
+            .param("run_length", run.0)
+            .param("stride", run.1 as u32)
+            .param("kept_rank", lines.kept.len())
+            .param("outer_rank", outer.len())
+            .param("blocks", Divisor(self.blocks()))
+            .param("run_turns", Divisor(run.0.div_ceil(4)))
+            .param("kept", &innermost_first::<MOST_AXES>(&lines.kept)[..])
+            .param("outer", &innermost_first::<{ MOST_AXES - 1 }>(outer)[..])
+    }
+}
+
+/// `(size, stride)` of at most `N` axes, as `walk_axis` takes them.
+pub(crate) fn innermost_first<const N: usize>(axes: &[(usize, isize)]) -> [[u32; 4]; N] {
+    let mut axes = axes.iter().rev().copied();
+    std::array::from_fn(|_| {
+        let (size, stride) = axes.next().unwrap_or((1, 0));
+        Divisor(size).with_stride(stride)
+    })
+}
