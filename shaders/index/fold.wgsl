@@ -1,5 +1,5 @@
-// Combines updates into the rows of y, in an order that the places alone decide. `keys` holds the places with equal
-// ones adjacent, and `order` the update that each came from. The first entry of each stretch of equal keys owns its row.
+// Combines updates into the rows of y, in an order that the places alone decide. `keys` holds the places, sorted,
+// and `order` the update that each came from. The first entry of each stretch of equal keys owns its row.
 //
 // So that no invocation walks a long stretch, aligned blocks that lie within one are combined beforehand: a block of
 // level L is 2^BLOCK_BITS blocks of level L - 1, and one of level 0 is an update.

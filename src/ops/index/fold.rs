@@ -4,11 +4,11 @@
 use rustc_hash::FxHashMap;
 
 use super::Combine;
-use super::table::{Picks, Repeats, Table, read_places};
-use crate::dtype::{DType, Domain, Number};
+use super::table::{Picks, Table, read_places};
+use crate::dtype::{Domain, Number};
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Divisor, Snippet, source};
+use crate::kernel::{Divisor, source};
 use crate::layout::{Shape, TensorType};
 use crate::ops::order::{Sorted, sort_keys};
 use crate::program::{Operand, Place, Program};
@@ -29,14 +29,6 @@ struct Fold {
 }
 
 impl Fold {
-    fn group(&self, program: &mut Program, places: Operand) -> Result<Sorted> {
-        if self.table.repeats == Repeats::Anywhere {
-            return sort_keys(program, &places, None, Table::place_bits(self.table.rows));
-        }
-        let order = program.map(Snippet::of("copy", DType::U32), &[Operand::position()], &places.ty())?;
-        Ok(Sorted { keys: places, order })
-    }
-
     fn combined(&self, a: Number, b: Number) -> Number {
         match (self.combine, b) {
             (Combine::Add, Number::Float(b)) => Number::Float(a.float() + b),
@@ -62,7 +54,7 @@ impl Op for Fold {
     fn lower(&self, program: &mut Program, inputs: &[Operand], _: &[TensorType]) -> Result<Vec<Operand>> {
         let (base, updates, entries) = (&inputs[1], &inputs[2], inputs[0].count());
         let (Table { outer, rows, inner, .. }, pieces) = (self.table, self.table.pieces());
-        let Sorted { keys, order } = self.group(program, inputs[0].bits())?;
+        let Sorted { keys, order } = sort_keys(program, &inputs[0].bits(), None, Table::place_bits(rows))?;
         let y = program.copy(&base.broadcast_to(&self.shape))?;
 
         let blocks = |level: usize| entries >> (BLOCK_BITS * level);

@@ -63,7 +63,7 @@ impl Picks {
         let zero = Tensor::constant(0, updates.dtype(), updates.device())?;
         match self.table.repeats {
             Repeats::Never => self.put(&zero, updates, shape),
-            _ => self.fold(&zero, updates, shape, Combine::Add),
+            Repeats::Allowed => self.fold(&zero, updates, shape, Combine::Add),
         }
     }
 }

@@ -116,7 +116,7 @@ impl Picks {
     /// Each index names a slice across `axis`.
     pub fn slices(name: &'static str, shape: &[usize], indices: &Tensor, axis: usize) -> Result<(Self, Shape)> {
         let (before, size, after) = (&shape[..axis], shape[axis], &shape[axis + 1..]);
-        let table = Table::new(name, size, after.iter().product(), Repeats::Anywhere);
+        let table = Table::new(name, size, after.iter().product(), Repeats::Allowed);
         let table = Table { outer: before.iter().product(), ..table };
         let picks = Self::locate(table, indices, unmoved(indices.shape()), vec![Steered { axis, size, stride: 1 }])?;
         Ok((picks, joined(&[before, indices.shape(), after])))
@@ -140,7 +140,7 @@ impl Picks {
         origins.strides[..batch].copy_from_slice(&strides[..batch]);
         let axes =
             (batch..batch + depth).map(|axis| Steered { axis, size: shape[axis], stride: strides[axis] as usize });
-        let table = Table::new(name, indexed.iter().product(), row.iter().product(), Repeats::Anywhere);
+        let table = Table::new(name, indexed.iter().product(), row.iter().product(), Repeats::Allowed);
         Ok((Self::locate(table, indices, origins, axes.collect())?, joined(&[entries, row])))
     }
 
@@ -151,7 +151,7 @@ impl Picks {
         ensure!(fits, Shape, "indices {given:?} must have the rank of shape {shape:?}, and fit it off axis {axis}");
         let mut origins = Layout { shape: given.into(), ..Layout::dense(shape) };
         let stride = std::mem::take(&mut origins.strides[axis]) as usize;
-        let table = Table::new(name, shape.iter().product(), 1, Repeats::Anywhere);
+        let table = Table::new(name, shape.iter().product(), 1, Repeats::Allowed);
         Ok((Self::locate(table, indices, origins, vec![Steered { axis, size: shape[axis], stride }])?, given.into()))
     }
 

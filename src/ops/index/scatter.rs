@@ -100,7 +100,7 @@ impl Tensor {
         named("segment_sum", || {
             let row = row_shape(self, ids)?;
             let ty = stacked(self, segments, row)?;
-            let table = Table::new("segment_sum", segments, row.iter().product(), Repeats::Anywhere);
+            let table = Table::new("segment_sum", segments, row.iter().product(), Repeats::Allowed);
             table.at(&locate_ids(table.name, &[ids], segments)?).spread(self, &ty.shape)
         })
     }

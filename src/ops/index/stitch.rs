@@ -40,7 +40,7 @@ impl<'a> Parts<'a> {
     fn stitch(&self, rows: usize, places: Option<Tensor>) -> Result<Tensor> {
         let ty = stacked(self.data[0], rows, self.row)?;
         let places = places.map_or_else(|| locate_ids(NAME, &self.indices, rows), Ok)?;
-        Table::new(NAME, rows, self.row.iter().product(), Repeats::Anywhere).at(&places).stitch(&self.data, &ty.shape)
+        Table::new(NAME, rows, self.row.iter().product(), Repeats::Allowed).at(&places).stitch(&self.data, &ty.shape)
     }
 
     async fn measure_and_stitch(&self, wait: Wait) -> Result<Tensor> {

@@ -19,11 +19,10 @@ pub(super) struct Table {
     pub repeats: Repeats,
 }
 
-/// What is known of equal places, which saves sorting them.
+/// Whether a row may be picked twice. If not, writing the rows needs no sort.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Repeats {
-    Anywhere,
-    Adjacent,
+    Allowed,
     /// Only for a table whose `outer` is one.
     Never,
 }

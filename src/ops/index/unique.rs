@@ -1,7 +1,6 @@
 //! The distinct elements of a tensor.
 
 use super::compact::Tally;
-use super::table::{Repeats, Table};
 use crate::device::{Wait, block_on};
 use crate::error::{Result, Within, named};
 use crate::tensor::Tensor;
@@ -28,13 +27,12 @@ impl<'a> Stretches<'a> {
     fn results(&self, size: usize) -> Result<(Tensor, Tensor, Tensor)> {
         let picks = self.firsts.picks(size)?;
         let values = picks.gather(&self.sorted, &[size])?;
-        let stretch = self.firsts.running.sub(1)?;
-        let inverse = picks.table.at(&self.order).spread(&stretch, self.shape)?;
-        // Counting by way of the picks makes the counts carry their error, if they overflow.
-        let ones = Tensor::full([stretch.len()], 1, stretch.device())?;
-        let lengths = Table::new(NAME, stretch.len(), 1, Repeats::Adjacent).at(&stretch).spread(&ones, ones.shape())?;
-        let length_at = picks.table.at(&stretch).gather(&lengths, ones.shape())?;
-        Ok((values, inverse, picks.gather(&length_at, &[size])?))
+        let inverse = picks.table.at(&self.order).spread(&self.firsts.running.sub(1)?, self.shape)?;
+        // A stretch ends where the next starts, and padding starts at the end.
+        let (length, device) = (self.sorted.len() as i32, self.sorted.device());
+        let starts = picks.places.lt(0)?.select(length, &picks.places)?;
+        let ends = Tensor::concat(&[starts.slice([1..])?, Tensor::full([size.min(1)], length, device)?], 0)?;
+        Ok((values, inverse, ends.sub(starts)?))
     }
 }
 
