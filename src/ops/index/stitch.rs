@@ -47,7 +47,7 @@ impl<'a> Parts<'a> {
         let places = locate_ids(NAME, &self.indices, i32::MAX as usize).within(NAME)?;
         let mut rows = 0;
         if !places.is_empty() {
-            rows = places.top_k(1, 0, true).within(NAME)?.0.read(NAME, wait).await?.get(0).int() as usize + 1;
+            rows = places.max(..).within(NAME)?.read(NAME, wait).await?.get(0).int() as usize + 1;
         }
         self.stitch(rows, Some(places)).within(NAME)
     }

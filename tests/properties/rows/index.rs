@@ -83,7 +83,7 @@ pub fn rows() -> Vec<Row> {
         }),
         row("nonzero", &[Bool, F32, I64], |draw| {
             let shape = draw.shape(0..=8);
-            let x = draw.integers(&shape, 0..2, draw.dtype);
+            let x = whole_numbers(draw, &shape, 0..2);
             let both = |x: &[Tensor], _: &_| {
                 let (padded, count) = x[0].nonzero_sized(x[0].len())?;
                 Ok(vec![x[0].nonzero()?, padded, count])
@@ -101,7 +101,7 @@ pub fn rows() -> Vec<Row> {
         }),
         row("unique", &[I32, F16], |draw| {
             let shape = draw.shape(0..=4);
-            let x = draw.integers(&shape, -20..20, draw.dtype);
+            let x = whole_numbers(draw, &shape, -20..20);
             let both = |x: &[Tensor], _: &_| {
                 let (exact, padded) = (x[0].unique()?, x[0].unique_sized(40)?);
                 Ok([&<[_; 3]>::from(exact)[..], &<[_; 4]>::from(padded)].concat())
@@ -161,4 +161,9 @@ fn elements(draw: &mut Draw, shape: &[usize]) -> (Tensor, isize) {
     let mut picked: Vec<_> = shape.iter().map(|&size| size - draw.rng.usize(..=size / 3)).collect();
     picked[axis] += picked[axis].min(1);
     (indices(draw, &picked, shape[axis], true), axis as isize)
+}
+
+/// Values that repeat, in the dtype under test.
+fn whole_numbers(draw: &mut Draw, shape: &[usize], range: std::ops::Range<i128>) -> Tensor {
+    draw.integers(shape, range, I32).cast(draw.dtype).expect("integers cast")
 }

@@ -1,4 +1,5 @@
 use wspore::DType::{self, *};
+use wspore::Tensor;
 
 use super::{Case, NUMBERS, Row, row};
 use crate::draw::{Draw, Size};
@@ -37,9 +38,7 @@ pub fn rows() -> Vec<Row> {
             let shape = draw.shape(1..=4);
             let (axis, largest) = (draw.rng.usize(..shape.len()), draw.rng.bool());
             let k = draw.rng.usize(shape[axis].min(1)..=shape[axis]);
-            let run = move |x: &[_], _: &_| {
-                Ok(<[_; 2]>::from(wspore::Tensor::top_k(&x[0], k, axis as isize, largest)?).into())
-            };
+            let run = move |x: &[Tensor], _: &_| Ok(<[_; 2]>::from(x[0].top_k(k, axis as isize, largest)?).into());
             Case::many([draw.distinct(&shape)], run).exact()
         }),
     ]
