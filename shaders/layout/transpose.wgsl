@@ -44,7 +44,8 @@ fn transpose_tile_by_quads(group: u32, lane: u32) {
     let column = lane * 4u % TILE;
     let row = lane * 4u / TILE;
     if column < left.x && row < left.y {
-        let quad = T4(staged[column][row], staged[column + 1u][row], staged[column + 2u][row], staged[column + 3u][row]);
+        let quad =
+            T4(staged[column][row], staged[column + 1u][row], staged[column + 2u][row], staged[column + 3u][row]);
         store4_y(at.y + row * params.row_stride + column, quad);
     }
 }

@@ -53,7 +53,9 @@ fn erfinv_ratio(w: f32) -> f32 {
 
 // The quantile of a point in the central `mass` of the distribution, which ends `bound` deviations out. Unlike
 // Box-Muller, this truncates without rejecting, and does not depend on a driver's cosine.
-fn random_normal(position: u32, seed: Bits64, counter: Bits64, mean: f32, deviation: f32, mass: f32, bound: f32) -> f32 {
+fn random_normal(
+    position: u32, seed: Bits64, counter: Bits64, mean: f32, deviation: f32, mass: f32, bound: f32,
+) -> f32 {
     let bits = random_bits(position, seed, counter);
     let x = f32(i32((bits.y >> 7u) | 1u) - 0x1000000) * 0x1p-24f * mass;
     let w = max(-log((1.0 - x) * (1.0 + x)), 0.0);
@@ -74,7 +76,9 @@ fn high_product_u64(a: Bits64, b: Bits64) -> Bits64 {
 
 // Lemire's method: scale the bits by `span`, and hash them again while they are among the `surplus` that would make
 // some results likelier. A span of zero stands for 2^64.
-fn random_integer_u64(position: u32, seed: Bits64, counter: Bits64, low: Bits64, span: Bits64, surplus: Bits64) -> Bits64 {
+fn random_integer_u64(
+    position: u32, seed: Bits64, counter: Bits64, low: Bits64, span: Bits64, surplus: Bits64,
+) -> Bits64 {
     var bits = random_bits(position, seed, counter);
     for (var attempt = 0u; attempt < 48u; attempt++) {
         let fraction = mul_u64(bits, span);
@@ -86,7 +90,9 @@ fn random_integer_u64(position: u32, seed: Bits64, counter: Bits64, low: Bits64,
     return add_u64(low, select(high_product_u64(bits, span), bits, (span.x | span.y) == 0u));
 }
 
-fn random_integer_i64(position: u32, seed: Bits64, counter: Bits64, low: Bits64, span: Bits64, surplus: Bits64) -> Bits64 {
+fn random_integer_i64(
+    position: u32, seed: Bits64, counter: Bits64, low: Bits64, span: Bits64, surplus: Bits64,
+) -> Bits64 {
     return random_integer_u64(position, seed, counter, low, span, surplus);
 }
 
