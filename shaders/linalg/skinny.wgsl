@@ -8,7 +8,8 @@ fn product_skinny(group: u32, lane: u32) {
     let slices = LANES / quads;
     let tile = tile_at(group, ROWS, 4u * quads);
     // (quad, slice). Neighbouring lanes go the way that `right` lies in memory.
-    let own = select(vec2(lane % quads, lane / quads), vec2(lane / slices, lane % slices), params.right_along_depth == 1u);
+    let along_depth = params.right_along_depth == 1u;
+    let own = select(vec2(lane % quads, lane / quads), vec2(lane / slices, lane % slices), along_depth);
     let columns = tile_columns(tile, own.x, quads);
 
     var sums: array<T4, ROWS>;

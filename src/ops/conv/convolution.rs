@@ -45,11 +45,8 @@ impl Geometry {
     /// Checks what does not depend on the direction. `x` stands for both images until the caller replaces one.
     fn around(x: &[usize], weight: &[usize], options: ConvOptions) -> Result<Self> {
         let ConvOptions { stride, padding, dilation, groups, .. } = options;
-        let (x, weight) = (
-            image_shape(x)?,
-            <[usize; 4]>::try_from(weight)
-                .map_err(|_| error!(Shape, "needs a weight of rank 4, not of shape {weight:?}"))?,
-        );
+        let x = image_shape(x)?;
+        let weight: [usize; 4] = weight.try_into().map_err(|_| error!(Shape, "weight {weight:?} needs rank 4"))?;
         ensure!(groups > 0, Argument, "needs at least one group");
         ensure!(
             weight[0] % groups == 0,
@@ -181,7 +178,7 @@ impl Tensor {
     /// # Errors
     /// [`Shape`](crate::ErrorKind::Shape) if a rank is not 4, the channels do not match the weight and groups, or the
     /// kernel is larger than the padded image. [`Argument`](crate::ErrorKind::Argument) for a stride, dilation or
-    /// group count of 0, and [`DType`](crate::ErrorKind::DType) unless both are the same one of `f32`, `f16` and `bf16`.
+    /// group count of 0, and [`DType`](crate::ErrorKind::DType) unless both are `f32`, both `f16` or both `bf16`.
     ///
     /// ```
     /// # use wspore::{ConvOptions, Device, Tensor};
