@@ -4,10 +4,7 @@
 // do not depend on how a driver compares NaN, which has the highest both ways.
 
 fn merit_f32(x: f32) -> vec2<u32> {
-    let bits = bitcast<u32>(x);
-    let magnitude = bits & 0x7fffffffu;
-    let ordered = select(0x80000000u + magnitude, 0x80000000u - magnitude, bits > magnitude);
-    return vec2(select(ordered ^ params.flip, 0xffffffffu, magnitude > 0x7f800000u), 0u);
+    return select(merit_i32(float_order(x)), vec2(0xffffffffu, 0u), is_not_a_number(x));
 }
 
 fn merit_u32(x: u32) -> vec2<u32> {

@@ -87,6 +87,5 @@ fn exponentials_merge(a: vec4<f32>, b: vec4<f32>) -> vec4<f32> {
 
 // The sum as the divisor of probabilities: NaN if the line holds an infinity, since it then has none.
 fn normalizer(total: f32) -> f32 {
-    let bits = bitcast<u32>(total);
-    return bitcast<f32>(select(bits, 0x7fc00000u, bits == 0x7f800000u));
+    return nan_if(total, !is_finite_number(total));
 }

@@ -8,4 +8,4 @@ mod sweep;
 
 pub(crate) use backward::no_second_derivative;
 pub(crate) use lines::{Exponentials, Lines, mean_and_squares};
-pub(crate) use sweep::Sweep;
+pub(crate) use sweep::{STATISTICS, Sweep, innermost_first};

@@ -7,6 +7,8 @@ use crate::kernel::{Divisor, Source, source};
 use crate::layout::TensorType;
 use crate::program::{Kernel, Operand, Program, Tiles};
 
+/// The folds of floats that every sweep may use.
+pub(crate) const STATISTICS: Source = source!("reduce/statistics.wgsl");
 /// The most turns that a lane adds up in a row. Rounding error sets this, well inside the loop budget.
 const MOST_TURNS: usize = 512;
 /// The most kept axes, and the most folded ones, once neighbours are joined. No dense tensor has more.
@@ -56,7 +58,7 @@ impl Sweep {
         let plan = Plan::new(lines, program.target.tiles);
         let kernel = |function, parts: usize| {
             let kernel = Kernel::groups(source!("reduce/sweep.wgsl"), function, plan.blocks() * parts, plan.lanes)
-                .include(source!("reduce/statistics.wgsl"))
+                .include(STATISTICS)
                 .include(self.source)
                 .function("FOLD", &[self.fold])
                 .function("OP", &[self.op])
