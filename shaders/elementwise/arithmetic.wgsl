@@ -45,8 +45,9 @@ fn add_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
     return add_u64(a, b);
 }
 
+// Mesa folds x - x to zero, even for NaN and infinities.
 fn sub_f32(a: f32, b: f32) -> f32 {
-    return a + neg_f32(b);
+    return nan_if(a - b, (bitcast<u32>(a) == bitcast<u32>(b)) & !is_finite_number(a));
 }
 
 fn sub_i32(a: i32, b: i32) -> i32 {
@@ -85,9 +86,8 @@ fn mul_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
     return mul_u64(a, b);
 }
 
-// On the bits, because Mesa folds x - x to zero even for NaN and infinities.
 fn neg_f32(x: f32) -> f32 {
-    return negate_float_if(x, true);
+    return -x;
 }
 
 fn neg_i32(x: i32) -> i32 {
