@@ -48,22 +48,24 @@ fn reciprocal_backward_f32(grad: f32, y: f32) -> f32 {
     return -grad * y * y;
 }
 
-// C's pow. A small whole exponent is done by squaring, which is exact wherever the result can be.
+// For a whole exponent below 16. Squaring is exact wherever the result can be.
+fn small_whole_power(base: f32, exponent: f32) -> f32 {
+    let first = select(base, 1.0 / base, has_sign_bit(exponent));
+    let second = first * first;
+    let fourth = second * second;
+    let is_used = (vec4(i32(abs(exponent))) & vec4(1, 2, 4, 8)) != vec4(0);
+    let factors = select(vec4(1.0), vec4(first, second, fourth, fourth * fourth), is_used);
+    return factors.x * factors.y * factors.z * factors.w;
+}
+
+// C's pow.
 fn pow_f32(base: f32, exponent: f32) -> f32 {
     let is_whole = eq_f32(floor(exponent), exponent) == 1u;
-    if is_whole & !reaches_magnitude(exponent, 16.5) {
-        var product = 1.0;
-        var factor = select(base, 1.0 / base, has_sign_bit(exponent));
-        for (var bits = u32(abs(exponent)); bits != 0u; bits >>= 1u) {
-            product *= select(1.0, factor, (bits & 1u) == 1u);
-            factor *= factor;
-        }
-        return product;
-    }
     let is_odd = is_whole & (ne_f32(floor(0.5 * exponent), 0.5 * exponent) == 1u);
     let magnitude = select(exp_f32(exponent * log_f32(abs_f32(base))), 1.0, eq_f32(abs_f32(base), 1.0) == 1u);
     let is_complex = is_below_zero(base) & is_finite_number(base) & !is_whole;
-    return nan_if(negate_float_if(magnitude, is_odd & has_sign_bit(base)), is_complex);
+    let power = nan_if(negate_float_if(magnitude, is_odd & has_sign_bit(base)), is_complex);
+    return select(power, small_whole_power(base, exponent), is_whole & !reaches_magnitude(exponent, 16.0));
 }
 
 // x^0 is flat, even at zero.
