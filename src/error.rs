@@ -74,6 +74,11 @@ impl Error {
     pub fn op(&self) -> &str {
         &self.0.op
     }
+
+    /// What went wrong, without the op's name.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
 }
 
 impl fmt::Display for Error {

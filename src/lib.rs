@@ -20,6 +20,11 @@ mod tree;
 mod autodiff;
 mod graph;
 
+pub mod nn;
+
+pub mod io;
+pub mod optim;
+
 pub use autodiff::{Pullback, grad, value_and_grad, vjp};
 pub use device::{Counters, Device, DeviceKind, DeviceOptions, KernelTime, Profile, ShaderSource};
 pub use dtype::{DType, Element, Scalar};

@@ -32,7 +32,8 @@ struct Cell {
     ty: TensorType,
     device: Device,
     value: Mutex<Tensor>,
-    name: Mutex<Option<String>>,
+    /// With whether the user gave it, and not a walk over a module.
+name: Mutex<Option<(String, bool)>>,
     trainable: Switch,
 }
 
@@ -112,14 +113,23 @@ impl Parameter {
         self.0.trainable.set(trainable);
     }
 
-    /// What errors and saved graphs call it.
+    /// What errors and saved graphs call it: the name that was set, or else its place in a module.
     pub fn name(&self) -> Option<String> {
-        lock(&self.0.name).clone()
+        lock(&self.0.name).as_ref().map(|(name, _)| name.clone())
     }
 
     /// Names it, for errors and saved graphs.
     pub fn set_name(&self, name: impl Into<String>) {
-        *lock(&self.0.name) = Some(name.into());
+        *lock(&self.0.name) = Some((name.into(), true));
+    }
+
+    /// Names it by its place in a module, unless it has a name from the user or from a module further out.
+    pub(crate) fn suggest_name(&self, path: &str) {
+        let mut name = lock(&self.0.name);
+        let is_better = |(old, is_given): &(String, bool)| !is_given && path.matches('.').count() >= old.matches('.').count();
+        if !path.is_empty() && name.as_ref().is_none_or(is_better) {
+            *name = Some((path.into(), false));
+        }
     }
 
     pub(crate) fn id(&self) -> u64 {

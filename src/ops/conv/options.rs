@@ -7,7 +7,7 @@
 /// assert_eq!(Pair::from(2), Pair::from([2, 2]));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Pair(pub(super) [usize; 2]);
+pub struct Pair(pub(crate) [usize; 2]);
 
 impl From<usize> for Pair {
     fn from(both: usize) -> Self {

@@ -69,6 +69,11 @@ impl Generator {
         &self.state
     }
 
+    /// The device that it draws on.
+    pub fn device(&self) -> &Device {
+        self.state.device()
+    }
+
     /// Floats spread evenly over `range`. None is outside it, even after rounding to `dtype`.
     ///
     /// # Errors

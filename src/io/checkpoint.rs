@@ -1,0 +1,88 @@
+//! Everything that training needs to resume.
+
+use std::fmt;
+use std::path::Path;
+
+use super::file::at_path;
+use super::{LoadOptions, TensorFile, weights};
+use crate::error::{Result, ensure, error};
+use crate::nn::{Module, Visitor};
+use crate::ops::Generator;
+use crate::optim::Optimizer;
+
+/// The metadata entry that marks a checkpoint, and the format that is written.
+const FORMAT: (&str, &str) = ("wspore_checkpoint", "1");
+
+/// A model with its optimizer and its generator, saved as one safetensors file. Training that resumes from it goes on
+/// exactly as if it had not stopped.
+///
+/// ```
+/// # use wspore::io::Checkpoint;
+/// # use wspore::nn::Linear;
+/// # use wspore::optim::{Adam, Optimizer};
+/// # use wspore::{Device, Generator};
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("run.safetensors");
+/// let random = Generator::new(0, &Device::auto()?)?;
+/// let net = Linear::new(3, 2, &random)?;
+/// let optimizer = Optimizer::new(&net, Adam::new(1e-3))?;
+/// let checkpoint = Checkpoint::new(&net, &optimizer, &random);
+/// if path.exists() {
+///     checkpoint.load(&path)?;
+/// }
+/// checkpoint.save(&path)?;
+/// # Ok::<(), wspore::Error>(())
+/// ```
+#[must_use]
+pub struct Checkpoint<'a> {
+    parts: Parts<'a>,
+}
+
+struct Parts<'a>(Vec<(&'a str, &'a dyn Module)>);
+
+impl Module for Parts<'_> {
+    fn visit(&self, visitor: &mut Visitor) {
+        self.0.iter().for_each(|(name, part)| visitor.field(name, *part));
+    }
+}
+
+impl<'a> Checkpoint<'a> {
+    /// A checkpoint of these three, whose tensors are named `model.*`, `optimizer.*` and `random`.
+    pub fn new(model: &'a dyn Module, optimizer: &'a Optimizer, random: &'a Generator) -> Self {
+        Self { parts: Parts(vec![("model", model), ("optimizer", optimizer), ("random", random)]) }
+    }
+
+    /// Adds another part, such as a second optimizer or a position in the data.
+    pub fn with(mut self, name: &'a str, part: &'a dyn Module) -> Self {
+        self.parts.0.push((name, part));
+        self
+    }
+
+    /// Writes the parts as they are now.
+    ///
+    /// # Errors
+    /// As [`save_tensors`](super::save_tensors).
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        at_path("save", path.as_ref(), || weights::save(path.as_ref(), &self.parts, FORMAT))
+    }
+
+    /// Assigns every part from a file.
+    ///
+    /// # Errors
+    /// As [`load_weights`](super::load_weights), and [`Format`](crate::ErrorKind::Format) if the file is not a
+    /// checkpoint or is of a later format.
+    pub fn load(&self, path: impl AsRef<Path>) -> Result<()> {
+        at_path("load", path.as_ref(), || {
+            let file = TensorFile::open(&path)?;
+            let format = file.metadata(FORMAT.0).ok_or_else(|| error!(Format, "this is not a checkpoint; use load_weights"))?;
+            ensure!(format == FORMAT.1, Format, "this is a checkpoint of format {format}, and this wspore reads format 1");
+            weights::load(file, &self.parts, &LoadOptions::default())
+        })
+    }
+}
+
+impl fmt::Debug for Checkpoint<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Checkpoint").field(&self.parts.0.iter().map(|(name, _)| name).collect::<Vec<_>>()).finish()
+    }
+}

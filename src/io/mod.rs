@@ -1,0 +1,30 @@
+//! Files: weights and tensors as safetensors, checkpoints, and NumPy's `.npy`.
+//!
+//! Saving is atomic, so a crash leaves the old file whole. Loading holds one tensor at a time in host memory, and
+//! changes nothing unless all of it succeeds.
+//!
+//! ```
+//! # use wspore::io::{self, LoadOptions};
+//! # use wspore::nn::Linear;
+//! # use wspore::{Device, Generator};
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let path = folder.path().join("net.safetensors");
+//! let random = Generator::new(0, &Device::auto()?)?;
+//! let (trained, fresh) = (Linear::new(3, 2, &random)?, Linear::new(3, 2, &random)?);
+//! io::save_weights(&path, &trained)?;
+//! io::load_weights(&path, &fresh, LoadOptions::default())?;
+//! assert_eq!(fresh.weight.value().to_vec::<f32>()?, trained.weight.value().to_vec::<f32>()?);
+//! # Ok::<(), wspore::Error>(())
+//! ```
+
+mod checkpoint;
+mod file;
+mod npy;
+mod npy_header;
+mod tensors;
+mod weights;
+
+pub use checkpoint::Checkpoint;
+pub use npy::{load_npy, save_npy};
+pub use tensors::{TensorFile, save_tensors};
+pub use weights::{LoadOptions, load_weights, save_weights};

@@ -1,0 +1,70 @@
+//! The gradients of a module's parameters.
+
+use crate::dtype::DType;
+use crate::error::{Result, ensure, named};
+use crate::tensor::{Parameter, Tensor};
+use crate::tree::{Leaves, Tree};
+
+/// A gradient for each of some parameters, from [`Module::value_and_grad`](super::Module::value_and_grad).
+#[derive(Clone, Debug, Default)]
+pub struct Gradients(Vec<(Parameter, Tensor)>);
+
+impl Gradients {
+    /// The gradient of `parameter`, unless it is frozen or of another module.
+    pub fn get(&self, parameter: &Parameter) -> Option<&Tensor> {
+        self.iter().find(|(other, _)| *other == parameter).map(|(_, gradient)| gradient)
+    }
+
+    /// Each parameter with its gradient, in the module's order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Parameter, &Tensor)> {
+        self.0.iter().map(|(parameter, gradient)| (parameter, gradient))
+    }
+
+    /// Applies `f` to each gradient.
+    ///
+    /// # Errors
+    /// Those of `f`.
+    pub fn map(&self, mut f: impl FnMut(&Tensor) -> Result<Tensor>) -> Result<Self> {
+        self.iter().map(|(parameter, gradient)| Ok((parameter.clone(), f(gradient)?))).collect()
+    }
+
+    /// The Euclidean norm of all the gradients together, as an `f32` of rank 0.
+    ///
+    /// # Errors
+    /// [`Argument`](crate::ErrorKind::Argument) if there are none.
+    pub fn norm(&self) -> Result<Tensor> {
+        named("norm", || {
+            ensure!(!self.0.is_empty(), Argument, "there are no gradients; is every parameter frozen?");
+            let squares = self.iter().map(|(_, gradient)| gradient.cast(DType::F32)?.square()?.sum(..));
+            Tensor::add_n(&squares.collect::<Result<Vec<_>>>()?)?.sqrt()
+        })
+    }
+
+    /// Scales the gradients down, if need be, so that their [`norm`](Self::norm) is at most `limit`.
+    ///
+    /// # Errors
+    /// [`Argument`](crate::ErrorKind::Argument) if there are none, or `limit` is not positive.
+    pub fn clip_norm(&self, limit: f32) -> Result<Self> {
+        named("clip_norm", || {
+            ensure!(limit > 0.0, Argument, "the limit must be positive, and is {limit}");
+            let scale = (limit / (self.norm()? + 1e-6)?)?.minimum(1.0)?;
+            self.map(|gradient| (gradient.cast(DType::F32)? * &scale)?.cast(gradient.dtype()))
+        })
+    }
+}
+
+impl FromIterator<(Parameter, Tensor)> for Gradients {
+    fn from_iter<I: IntoIterator<Item = (Parameter, Tensor)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().collect())
+    }
+}
+
+impl Tree for Gradients {
+    fn put(&self, leaves: &mut Leaves) {
+        self.0.put(leaves);
+    }
+
+    fn take(leaves: &mut Leaves) -> Result<Self> {
+        Tree::take(leaves).map(Self)
+    }
+}

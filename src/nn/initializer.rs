@@ -1,0 +1,85 @@
+//! A parameter's first values.
+
+use crate::dtype::{DType, Domain};
+use crate::error::{Result, ensure, named};
+use crate::layout::TensorType;
+use crate::ops::Generator;
+use crate::tensor::{Parameter, Tensor};
+
+/// A rule for a parameter's first values. Fans are PyTorch's: a weight is `[out, in, kernel...]`.
+///
+/// ```
+/// # use wspore::nn::Initializer;
+/// # use wspore::{DType, Device, Generator};
+/// let random = Generator::new(0, &Device::auto()?)?;
+/// let weight = Initializer::HeNormal.parameter([64, 32], DType::F32, &random)?;
+/// assert_eq!(weight.shape(), [64, 32]);
+/// # Ok::<(), wspore::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Initializer {
+    /// Every element is this.
+    Constant(f32),
+    /// Uniform between two bounds.
+    Uniform(f32, f32),
+    /// Normal about zero, with this standard deviation.
+    Normal(f32),
+    /// As `Normal`, but within two standard deviations.
+    TruncatedNormal(f32),
+    /// Uniform, with variance `2 / (fan_in + fan_out)`.
+    XavierUniform,
+    /// Normal, with variance `2 / (fan_in + fan_out)`.
+    XavierNormal,
+    /// Uniform, with variance `2 / fan_in`.
+    HeUniform,
+    /// Normal, with variance `2 / fan_in`.
+    HeNormal,
+    /// This tensor's values, which must have the parameter's shape. They are cast and moved as needed.
+    Tensor(Tensor),
+}
+
+impl Initializer {
+    /// A parameter with these first values, on the device of `random`.
+    ///
+    /// # Errors
+    /// [`Shape`](crate::ErrorKind::Shape) if fans are needed and the rank is below 2, or a tensor has another shape.
+    /// [`DType`](crate::ErrorKind::DType) if random values are asked of a dtype that is not a float.
+    pub fn parameter(&self, shape: impl AsRef<[usize]>, dtype: DType, random: &Generator) -> Result<Parameter> {
+        named("initializer", || Parameter::new(self.values(&TensorType::new(dtype, shape), random)?))
+    }
+
+    fn values(&self, ty: &TensorType, random: &Generator) -> Result<Tensor> {
+        let (shape, dtype, device) = (&ty.shape, ty.dtype, random.device());
+        ty.check_limits()?;
+        if !matches!(self, Self::Constant(_) | Self::Tensor(_)) {
+            dtype.require(Domain::Floats)?;
+        }
+        let deviation = |with_fan_out: bool| {
+            ensure!(shape.len() >= 2, Shape, "{self:?} needs a shape of [out, in, ...], not {shape:?}");
+            let fans = (shape[1] + if with_fan_out { shape[0] } else { 0 }) * shape[2..].iter().product::<usize>();
+            Ok((2.0 / fans.max(1) as f32).sqrt())
+        };
+        let uniform = |deviation: f32| random.uniform(shape, -deviation * 3f32.sqrt()..deviation * 3f32.sqrt(), dtype);
+        match self {
+            Self::Constant(value) => Tensor::filled(ty, crate::dtype::Number::from(f64::from(*value)).beside(dtype)?, device),
+            Self::Uniform(low, high) => random.uniform(shape, *low..*high, dtype),
+            Self::Normal(deviation) => random.normal(shape, 0.0, *deviation, dtype),
+            Self::TruncatedNormal(deviation) => random.truncated_normal(shape, 0.0, *deviation, dtype),
+            Self::XavierUniform => uniform(deviation(true)?),
+            Self::XavierNormal => random.normal(shape, 0.0, deviation(true)?, dtype),
+            Self::HeUniform => uniform(deviation(false)?),
+            Self::HeNormal => random.normal(shape, 0.0, deviation(false)?, dtype),
+            Self::Tensor(tensor) => {
+                ensure!(tensor.shape() == &shape[..], Shape, "the tensor is {}, and the parameter {ty}", tensor.ty());
+                tensor.to_device(device)?.cast(dtype)
+            }
+        }
+    }
+}
+
+/// PyTorch's default for weights and biases: uniform within `1 / sqrt(fan_in)`.
+pub(super) fn within_fan(shape: impl AsRef<[usize]>, fan_in: usize, random: &Generator) -> Result<Parameter> {
+    let bound = 1.0 / (fan_in.max(1) as f32).sqrt();
+    Initializer::Uniform(-bound, bound).parameter(shape, DType::F32, random)
+}

@@ -1,0 +1,154 @@
+//! Multi-head attention and rotary positions.
+
+use super::linear::affine;
+use super::{KvCache, Linear, layer};
+use crate::device::Device;
+use crate::dtype::DType;
+use crate::error::{Result, ensure, error, named};
+use crate::nn::Initializer;
+use crate::ops::{AttentionOptions, Generator};
+use crate::tensor::{Parameter, Tensor};
+
+/// Multi-head attention over `[batch, tokens, width]`, with the parameters of PyTorch's `nn.MultiheadAttention`. As a
+/// cell it is self-attention.
+///
+/// ```
+/// # use wspore::nn::{Cell, MultiheadAttention};
+/// # use wspore::{Device, Generator, Tensor};
+/// # let device = Device::auto()?;
+/// let attention = MultiheadAttention::new(8, 2, &Generator::new(0, &device)?)?.causal(true).rotary(10_000.0);
+/// let cache = attention.cache(1, 16)?;
+/// let token = Tensor::full([1, 1, 8], 1f32, &device)?;
+/// assert_eq!(attention.decode(&token, &cache)?.shape(), [1, 1, 8]);
+/// # Ok::<(), wspore::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct MultiheadAttention {
+    /// `[3 * width, width]`: the projections of queries, keys and values.
+    pub in_proj_weight: Parameter,
+    /// `[3 * width]`.
+    pub in_proj_bias: Option<Parameter>,
+    /// The projection of the result.
+    pub out_proj: Linear,
+    width: usize,
+    heads: usize,
+    causal: bool,
+    rotary: Option<f32>,
+}
+
+crate::module!(MultiheadAttention { in_proj_weight, in_proj_bias, out_proj, width: _, heads: _, causal: _, rotary: _ });
+layer!(MultiheadAttention, |layer, x| layer.attend(x, x, None));
+
+impl MultiheadAttention {
+    /// A layer with no mask and no positions, on the device of `random`.
+    ///
+    /// # Errors
+    /// [`Argument`](crate::ErrorKind::Argument) unless `heads` divides `width`.
+    pub fn new(width: usize, heads: usize, random: &Generator) -> Result<Self> {
+        named("MultiheadAttention", || {
+            ensure!(heads > 0 && width.is_multiple_of(heads), Argument, "{heads} heads do not divide a width of {width}");
+            let zeros = |size| Initializer::Constant(0.0).parameter([size], DType::F32, random).map(Some);
+            let out_proj = Linear { bias: zeros(width)?, ..Linear::new(width, width, random)? };
+            let in_proj_weight = Initializer::XavierUniform.parameter([3 * width, width], DType::F32, random)?;
+            Ok(Self { in_proj_weight, in_proj_bias: zeros(3 * width)?, out_proj, width, heads, causal: false, rotary: None })
+        })
+    }
+
+    /// Lets token `i` see only tokens 0 to `i`.
+    #[must_use]
+    pub fn causal(self, causal: bool) -> Self {
+        Self { causal, ..self }
+    }
+
+    /// Turns queries and keys by their positions, with [`rotary`] and this base.
+    #[must_use]
+    pub fn rotary(self, base: f32) -> Self {
+        Self { rotary: Some(base), ..self }
+    }
+
+    /// Lets the tokens of `x` attend to those of `memory`. The mask broadcasts to `[batch, heads, queries, keys]`; a
+    /// `bool` one keeps what is `true`, which is the reverse of PyTorch's layer, and a float one is added.
+    ///
+    /// # Errors
+    /// [`Shape`](crate::ErrorKind::Shape) unless both are `[batch, tokens, width]`.
+    pub fn attend(&self, x: &Tensor, memory: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
+        named("MultiheadAttention", || {
+            let [queries, keys, values] = self.project(x, memory)?;
+            let turn = |x: &Tensor| self.turn(x, || positions(x.shape()[2], x.device()));
+            let options = AttentionOptions::default().causal(self.causal);
+            let options = if let Some(mask) = mask { options.mask(mask) } else { options };
+            self.merge(&turn(&queries)?.attention(&turn(&keys)?, &values, options)?)
+        })
+    }
+
+    /// An empty cache for [`decode`](Self::decode), with room for `capacity` tokens.
+    ///
+    /// # Errors
+    /// As [`KvCache::new`].
+    pub fn cache(&self, batch: usize, capacity: usize) -> Result<KvCache> {
+        let weight = &self.in_proj_weight;
+        KvCache::new([batch, self.heads, capacity, self.width / self.heads], weight.dtype(), weight.device())
+    }
+
+    /// Causal self-attention of the next tokens of a sequence, whose earlier ones are in `cache`.
+    ///
+    /// # Errors
+    /// As [`KvCache::attend`].
+    pub fn decode(&self, x: &Tensor, cache: &KvCache) -> Result<Tensor> {
+        named("MultiheadAttention", || {
+            let [queries, keys, values] = self.project(x, x)?;
+            let turn = |x: &Tensor| self.turn(x, || cache.positions(x.shape()[2]));
+            self.merge(&cache.attend(&turn(&queries)?, &turn(&keys)?, &values)?)
+        })
+    }
+
+    /// Queries, keys and values, as `[batch, heads, tokens, width / heads]`.
+    fn project(&self, x: &Tensor, memory: &Tensor) -> Result<[Tensor; 3]> {
+        let (weight, bias, width) = (self.in_proj_weight.value(), self.in_proj_bias.as_ref().map(Parameter::value), self.width);
+        let parts = |x: &Tensor, first: usize, count: usize| {
+            let &[batch, tokens, _] = x.shape() else {
+                return Err(error!(Shape, "takes [batch, tokens, {width}], not {:?}", x.shape()));
+            };
+            let rows = |all: &Tensor| if count == 3 { Ok(all.clone()) } else { all.narrow(0, first * width, count * width) };
+            let projected = affine(x, &rows(&weight)?, bias.as_ref().map(rows).transpose()?)?;
+            let heads = |part: Tensor| part.reshape([batch, tokens, self.heads, width / self.heads])?.transpose(1, 2);
+            projected.split(vec![width; count], -1)?.into_iter().map(heads).collect::<Result<Vec<_>>>()
+        };
+        let all = if x.id() == memory.id() { parts(x, 0, 3)? } else { [parts(x, 0, 1)?, parts(memory, 1, 2)?].concat() };
+        Ok(std::array::from_fn(|part| all[part].clone()))
+    }
+
+    fn turn(&self, x: &Tensor, positions: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
+        self.rotary.map_or(Ok(x.clone()), |base| rotary(x, &positions()?, base))
+    }
+
+    fn merge(&self, attended: &Tensor) -> Result<Tensor> {
+        crate::nn::Cell::construct(&self.out_proj, &attended.transpose(1, 2)?.flatten(2)?)
+    }
+}
+
+/// `0..count` as `i32`.
+pub(super) fn positions(count: usize, device: &Device) -> Result<Tensor> {
+    let count = i32::try_from(count).map_err(|_| error!(Limit, "{count} positions are past the limit of {}", i32::MAX))?;
+    Tensor::arange(0, count, 1, device)
+}
+
+/// Rotary positions for `x` of `[..., tokens, width]` at `positions` of `[tokens]`. Element `i` of the first half and
+/// element `i` of the second turn together, by the angle `position * base^(-2i / width)`, as in Llama and GPT-NeoX.
+///
+/// # Errors
+/// [`Shape`](crate::ErrorKind::Shape) if the width is odd, or there is not one position for each token.
+pub fn rotary(x: &Tensor, positions: &Tensor, base: f32) -> Result<Tensor> {
+    named("rotary", || {
+        let fits = matches!(x.shape(), &[.., tokens, width] if width % 2 == 0 && positions.shape() == [tokens]);
+        ensure!(fits, Shape, "takes [..., tokens, even width] and [tokens], not {:?} and {:?}", x.shape(), positions.shape());
+        ensure!(base > 0.0, Argument, "the base must be positive, and is {base}");
+        let half = x.shape()[x.rank() - 1] / 2;
+        let rates: Vec<_> = (0..half).map(|i| f64::from(base).powf(-(i as f64) / half as f64) as f32).collect();
+        let angles = (positions.cast(DType::F32)?.unsqueeze(1)? * Tensor::new([half], rates, x.device())?)?;
+        let (cos, sin) = (angles.cos()?.cast(x.dtype())?, angles.sin()?.cast(x.dtype())?);
+        let halves = x.split([half, half], -1)?;
+        let (a, b) = (&halves[0], &halves[1]);
+        Tensor::concat(&[((a * &cos)? - b * &sin)?, ((b * &cos)? + a * &sin)?], -1)
+    })
+}

@@ -1,0 +1,73 @@
+//! Convolution layers.
+
+use super::layer;
+use crate::error::{Result, ensure, named};
+use crate::nn::initializer::within_fan;
+use crate::ops::{ConvOptions, Generator, Pair};
+use crate::tensor::{Parameter, Tensor};
+
+/// Declares a layer. `$shape` makes the weight's shape from the channels, the groups and the kernel.
+macro_rules! convolution {
+    ($(#[$doc:meta])* $type:ident, $op:ident, $kernel:ty, $layout:literal, $shape:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug)]
+        pub struct $type {
+            #[doc = concat!("`", $layout, "`.")]
+            pub weight: Parameter,
+            /// `[outputs]`.
+            pub bias: Option<Parameter>,
+            options: ConvOptions,
+        }
+
+        impl $type {
+            /// A layer from `inputs` channels to `outputs`, with a bias, on the device of `random`.
+            ///
+            /// # Errors
+            /// [`Argument`](crate::ErrorKind::Argument) unless the groups divide both numbers of channels.
+            pub fn new(inputs: usize, outputs: usize, kernel: $kernel, options: ConvOptions, random: &Generator) -> Result<Self> {
+                named(stringify!($type), || {
+                    let groups = options.groups;
+                    let divides = groups > 0 && inputs.is_multiple_of(groups) && outputs.is_multiple_of(groups);
+                    ensure!(divides, Argument, "{groups} groups do not divide {inputs} and {outputs} channels");
+                    let shape = $shape(inputs, outputs, groups, kernel.into());
+                    let fan_in = shape[1..].iter().fold(1, |fan: usize, &size| fan.saturating_mul(size));
+                    Ok(Self { weight: within_fan(shape, fan_in, random)?, bias: Some(within_fan([outputs], fan_in, random)?), options })
+                })
+            }
+
+            /// Drops the bias.
+            #[must_use]
+            pub fn without_bias(self) -> Self {
+                Self { bias: None, ..self }
+            }
+        }
+
+        crate::module!($type { weight, bias, options: _ });
+        layer!($type, |layer, x| add_bias(x.$op(&layer.weight.value(), layer.options)?, layer.bias.as_ref()));
+    };
+}
+
+convolution! {
+    /// [`Tensor::conv1d`] on `[batch, channels, length]`, plus a bias.
+    Conv1d, conv1d, usize, "[outputs, inputs / groups, kernel]",
+    |inputs, outputs, groups, kernel: usize| [outputs, inputs / groups, kernel]
+}
+
+convolution! {
+    /// [`Tensor::conv2d`] on `[batch, channels, height, width]`, plus a bias.
+    Conv2d, conv2d, impl Into<Pair>, "[outputs, inputs / groups, height, width]",
+    |inputs, outputs, groups, Pair([height, width])| [outputs, inputs / groups, height, width]
+}
+
+convolution! {
+    /// [`Tensor::conv_transpose2d`] on `[batch, channels, height, width]`, plus a bias.
+    ConvTranspose2d, conv_transpose2d, impl Into<Pair>, "[inputs, outputs / groups, height, width]",
+    |inputs, outputs, groups, Pair([height, width])| [inputs, outputs / groups, height, width]
+}
+
+fn add_bias(x: Tensor, bias: Option<&Parameter>) -> Result<Tensor> {
+    let Some(bias) = bias else { return Ok(x) };
+    let mut shape = vec![1; x.rank() - 1];
+    shape[0] = x.shape()[1];
+    x + bias.value().reshape(shape)
+}

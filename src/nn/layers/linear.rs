@@ -1,0 +1,73 @@
+//! Layers that are one matrix.
+
+use super::layer;
+use crate::dtype::DType;
+use crate::error::{Result, ensure, named};
+use crate::nn::Initializer;
+use crate::nn::initializer::within_fan;
+use crate::ops::Generator;
+use crate::tensor::{Parameter, Tensor};
+
+/// `x · weightᵀ + bias`, from `[..., inputs]` to `[..., outputs]`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Linear {
+    /// `[outputs, inputs]`.
+    pub weight: Parameter,
+    /// `[outputs]`.
+    pub bias: Option<Parameter>,
+}
+
+impl Linear {
+    /// A layer with a bias, on the device of `random`.
+    ///
+    /// # Errors
+    /// [`Limit`](crate::ErrorKind::Limit) if the weight is too large.
+    pub fn new(inputs: usize, outputs: usize, random: &Generator) -> Result<Self> {
+        named("Linear", || {
+            Ok(Self { weight: within_fan([outputs, inputs], inputs, random)?, bias: Some(within_fan([outputs], inputs, random)?) })
+        })
+    }
+
+    /// A layer on these parameters, such as an [`Embedding`]'s weight, to tie the two.
+    pub fn from_parameters(weight: Parameter, bias: Option<Parameter>) -> Self {
+        Self { weight, bias }
+    }
+
+    /// Drops the bias.
+    #[must_use]
+    pub fn without_bias(self) -> Self {
+        Self { bias: None, ..self }
+    }
+}
+
+crate::module!(Linear { weight, bias });
+layer!(Linear, |layer, x| affine(x, &layer.weight.value(), layer.bias.as_ref().map(Parameter::value)));
+
+pub(super) fn affine(x: &Tensor, weight: &Tensor, bias: Option<Tensor>) -> Result<Tensor> {
+    let fits = weight.rank() == 2 && x.shape().last() == weight.shape().last();
+    ensure!(fits, Shape, "an input of shape {:?} does not fit a weight of shape {:?}", x.shape(), weight.shape());
+    let product = x.matmul(&weight.transpose(0, 1)?)?;
+    bias.map_or(Ok(product.clone()), |bias| product + bias)
+}
+
+/// A table of vectors, from integer indices `[...]` to `[..., width]`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Embedding {
+    /// `[rows, width]`.
+    pub weight: Parameter,
+}
+
+impl Embedding {
+    /// A table of standard normal values, on the device of `random`.
+    ///
+    /// # Errors
+    /// [`Limit`](crate::ErrorKind::Limit) if it is too large.
+    pub fn new(rows: usize, width: usize, random: &Generator) -> Result<Self> {
+        named("Embedding", || Ok(Self { weight: Initializer::Normal(1.0).parameter([rows, width], DType::F32, random)? }))
+    }
+}
+
+crate::module!(Embedding { weight });
+layer!(Embedding, |layer, indices| layer.weight.value().gather(indices, 0));

@@ -1,0 +1,36 @@
+//! The standard layers. They start with `f32` parameters, initialised as PyTorch's are. Parameters are public fields,
+//! so that they can be replaced or tied.
+
+mod attention;
+mod cache;
+mod conv;
+mod dropout;
+mod linear;
+mod norm;
+mod pool;
+mod recurrent;
+
+pub use attention::{MultiheadAttention, rotary};
+pub use cache::KvCache;
+pub use conv::{Conv1d, Conv2d, ConvTranspose2d};
+pub use dropout::Dropout;
+pub use linear::{Embedding, Linear};
+pub use norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
+pub use pool::{AvgPool2d, MaxPool2d};
+pub use recurrent::{Gru, Lstm, RecurrentOptions};
+
+/// Makes a layer the cell from a tensor to a tensor that `$body` computes, whose errors carry the layer's name.
+macro_rules! layer {
+    ($type:ident, |$layer:ident, $x:ident| $body:expr) => {
+        impl $crate::nn::Cell for $type {
+            type Output = $crate::Tensor;
+
+            fn construct(&self, $x: &$crate::Tensor) -> $crate::Result<$crate::Tensor> {
+                let $layer = self;
+                $crate::error::named(stringify!($type), || $body)
+            }
+        }
+    };
+}
+
+use layer;

@@ -1,0 +1,101 @@
+//! Losses, with PyTorch's definitions. A prediction and its target must have the same shape: they never broadcast,
+//! which would turn `[n, 1]` against `[n]` into a wrong number.
+//!
+//! ```
+//! # use wspore::nn::loss;
+//! # use wspore::{Device, Reduction, Tensor};
+//! # let device = Device::auto()?;
+//! let (prediction, target) = (Tensor::new([2], [1f32, 5.0], &device)?, Tensor::new([2], [1f32, 3.0], &device)?);
+//! assert_eq!(loss::mse(&prediction, &target, Reduction::Mean)?.item::<f32>()?, 2.0);
+//! # Ok::<(), wspore::Error>(())
+//! ```
+
+use crate::dtype::{DType, Domain};
+use crate::error::{Result, ensure, named};
+use crate::layout::same_dtype;
+use crate::ops::{CrossEntropyOptions, Reduction};
+use crate::tensor::Tensor;
+
+/// The squared error.
+///
+/// # Errors
+/// [`Shape`](crate::ErrorKind::Shape) if the shapes differ, and [`DType`](crate::ErrorKind::DType) unless both have the
+/// same float dtype.
+pub fn mse(prediction: &Tensor, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
+    pointwise("mse", prediction, target, reduction, |x, y| (x - y)?.square())
+}
+
+/// The absolute error.
+///
+/// # Errors
+/// As [`mse`].
+pub fn l1(prediction: &Tensor, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
+    pointwise("l1", prediction, target, reduction, |x, y| (x - y)?.abs())
+}
+
+/// Half the squared error up to an error of `delta`, and linear beyond.
+///
+/// # Errors
+/// As [`mse`], and [`Argument`](crate::ErrorKind::Argument) unless `delta` is positive.
+pub fn huber(prediction: &Tensor, target: &Tensor, delta: f32, reduction: Reduction) -> Result<Tensor> {
+    pointwise("huber", prediction, target, reduction, |x, y| {
+        ensure!(delta > 0.0, Argument, "delta must be positive, and is {delta}");
+        let error = (x - y)?.abs()?;
+        let inner = error.minimum(delta)?;
+        (error - &inner * 0.5)? * inner
+    })
+}
+
+/// Cross-entropy of logits `[batch, classes]` with integer labels `[batch]`. [`Tensor::cross_entropy`] has more options.
+///
+/// # Errors
+/// As [`Tensor::cross_entropy`].
+pub fn cross_entropy(logits: &Tensor, labels: &Tensor, reduction: Reduction) -> Result<Tensor> {
+    logits.cross_entropy(labels, CrossEntropyOptions::default().reduction(reduction))
+}
+
+/// Binary cross-entropy of `sigmoid(logits)` with probabilities, without overflow at large logits.
+///
+/// # Errors
+/// As [`mse`].
+pub fn binary_cross_entropy_with_logits(logits: &Tensor, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
+    pointwise("binary_cross_entropy_with_logits", logits, target, reduction, |x, y| {
+        // Two positive terms, where `softplus(x) - x * y` would cancel on a confident, right prediction.
+        ((1.0 - y)? * x.softplus()?)? + y * x.neg()?.softplus()?
+    })
+}
+
+/// The Kullback-Leibler divergence of log-probabilities from the probabilities `target`. [`Reduction::Mean`] is over
+/// every element; for a mean over the batch, divide the sum by its size.
+///
+/// # Errors
+/// As [`mse`].
+pub fn kl_div(log_prediction: &Tensor, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
+    pointwise("kl_div", log_prediction, target, reduction, |x, y| {
+        // A target of zero adds nothing, and must not reach the logarithm, whose gradient there is infinite.
+        let is_zero = y.eq(0.0)?;
+        y * is_zero.select(0.0, is_zero.select(1.0, y)?.log()? - x)?
+    })
+}
+
+/// Computes in `f32`, so that a 16-bit loss overflows only if its final value does.
+fn pointwise(
+    name: &str,
+    prediction: &Tensor,
+    target: &Tensor,
+    reduction: Reduction,
+    loss: impl FnOnce(&Tensor, &Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
+    named(name, || {
+        let types = [prediction.ty().clone(), target.ty().clone()];
+        same_dtype(&types)?.require(Domain::Floats)?;
+        ensure!(prediction.shape() == target.shape(), Shape, "the prediction is {}, and the target {}", types[0], types[1]);
+        let each = loss(&prediction.cast(DType::F32)?, &target.cast(DType::F32)?)?;
+        let reduced = match reduction {
+            Reduction::Mean => each.mean(..)?,
+            Reduction::Sum => each.sum(..)?,
+            Reduction::None => each,
+        };
+        reduced.cast(prediction.dtype())
+    })
+}

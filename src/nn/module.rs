@@ -1,0 +1,211 @@
+//! Walking the parameters of a model.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use super::{Gradients, Training};
+use crate::autodiff::Pullback;
+use crate::error::Result;
+use crate::ops::Generator;
+use crate::tensor::Parameter;
+use crate::tree::Tree;
+
+/// Anything that holds parameters or other state. [`module!`](crate::module) implements it for a struct.
+///
+/// A [`Parameter`], a [`State`](super::State), a [`Generator`] and a [`Training`] are modules, and so are `Vec`s,
+/// arrays, `Option`s, boxes and references of modules.
+pub trait Module {
+    /// Shows each part to `visitor`, by [`Visitor::field`].
+    fn visit(&self, visitor: &mut Visitor);
+
+    /// Each parameter, frozen or not, with its dotted name. A tied one comes once, under its first name.
+    fn named_parameters(&self) -> Vec<(String, Parameter)> {
+        let mut seen = FxHashSet::default();
+        let found = Visitor::walk(self).found.into_iter().filter(|found| !found.is_state && seen.insert(found.parameter.id()));
+        found.map(|found| (found.name, found.parameter)).collect()
+    }
+
+    /// Each parameter, frozen or not. A tied one comes once.
+    fn parameters(&self) -> Vec<Parameter> {
+        self.named_parameters().into_iter().map(|(_, parameter)| parameter).collect()
+    }
+
+    /// All that is saved: parameters, under each of their names, and state such as running statistics. PyTorch's
+    /// `state_dict`.
+    fn named_state(&self) -> Vec<(String, Parameter)> {
+        Visitor::walk(self).found.into_iter().map(|found| (found.name, found.parameter)).collect()
+    }
+
+    /// Switches between train mode, which layers start in, and eval mode.
+    fn set_training(&self, training: bool) {
+        Visitor::walk(self).modes.iter().for_each(|mode| mode.set(training));
+    }
+
+    /// Freezes every parameter, or lets them train again.
+    fn set_trainable(&self, trainable: bool) {
+        self.parameters().iter().for_each(|parameter| parameter.set_trainable(trainable));
+    }
+
+    /// A table of the parameters, with their shapes and sizes.
+    fn summary(&self) -> String {
+        let parameters = self.named_parameters();
+        let width = parameters.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+        let (mut text, mut total, mut trainable) = (String::new(), 0, 0);
+        for (name, parameter) in &parameters {
+            let count = parameter.shape().iter().product::<usize>() as u64;
+            let ty = format!("{}{:?}", parameter.dtype(), parameter.shape());
+            let note = if parameter.is_trainable() { "" } else { "  frozen" };
+            text += &format!("{name:width$}  {ty:24} {count:>12}{note}\n");
+            total += count;
+            trainable += if parameter.is_trainable() { count } else { 0 };
+        }
+        text + &format!("{total} parameters, {trainable} trainable")
+    }
+
+    /// Runs `f`, and returns its value with the gradient of each trainable parameter. Each result is seeded with ones.
+    ///
+    /// # Errors
+    /// As [`grad`](crate::grad).
+    fn value_and_grad<R: Tree>(&self, f: impl FnOnce(&Self) -> Result<R>) -> Result<(R, Gradients)>
+    where
+        Self: Sized,
+    {
+        let parameters = trainable(self);
+        let (value, pullback) = Pullback::record(|()| f(self), &(), &parameters)?;
+        Ok((value, parameters.into_iter().zip(pullback.finish(None)?.1).collect()))
+    }
+}
+
+pub(super) fn trainable(module: &impl Module) -> Vec<Parameter> {
+    module.parameters().into_iter().filter(|parameter| parameter.dtype().is_float() && parameter.is_trainable()).collect()
+}
+
+/// A walk over a [`Module`].
+#[derive(Debug)]
+pub struct Visitor {
+    path: String,
+    found: Vec<Found>,
+    pub(super) modes: Vec<Training>,
+}
+
+#[derive(Debug)]
+struct Found {
+    name: String,
+    parameter: Parameter,
+    is_state: bool,
+}
+
+impl Visitor {
+    fn walk(module: &(impl Module + ?Sized)) -> Self {
+        let mut visitor = Self { path: String::new(), found: Vec::new(), modes: Vec::new() };
+        module.visit(&mut visitor);
+        // Backwards, so that a tied parameter ends with its first name.
+        for found in visitor.found.iter().rev() {
+            found.parameter.suggest_name(&found.name);
+        }
+        visitor
+    }
+
+    /// Visits a part, whose parameters get `name` and a dot before their own names. An empty name adds nothing.
+    pub fn field(&mut self, name: &str, part: &(impl Module + ?Sized)) {
+        let length = self.path.len();
+        self.path += if length > 0 && !name.is_empty() { "." } else { "" };
+        self.path += name;
+        part.visit(self);
+        self.path.truncate(length);
+    }
+
+    pub(super) fn leaf(&mut self, parameter: &Parameter, is_state: bool) {
+        self.found.push(Found { name: self.path.clone(), parameter: parameter.clone(), is_state });
+    }
+}
+
+/// Implements [`Module`](crate::nn::Module) for a struct. Every field must be listed, so one that is forgotten does
+/// not compile. `field: _` holds no parameters, and `field: "name"` is saved under another name.
+///
+/// ```
+/// use wspore::nn::{Linear, Module};
+///
+/// struct Head<Body> {
+///     body: Body,
+///     output: Linear,
+///     classes: usize,
+/// }
+///
+/// wspore::module!([Body: Module] Head<Body> { body, output: "fc", classes: _ });
+/// ```
+///
+/// ```compile_fail
+/// struct Net {
+///     first: wspore::nn::Linear,
+///     second: wspore::nn::Linear,
+/// }
+///
+/// wspore::module!(Net { first });
+/// ```
+#[macro_export]
+macro_rules! module {
+    (@field $visitor:ident $field:ident) => {
+        $visitor.field(stringify!($field).trim_start_matches("r#"), $field)
+    };
+    (@field $visitor:ident $field:ident _) => {
+        let _ = $field;
+    };
+    (@field $visitor:ident $field:ident $name:literal) => {
+        $visitor.field($name, $field)
+    };
+    ([$($generics:tt)*] $type:ty { $($field:ident $(: $name:tt)?),* $(,)? }) => {
+        impl<$($generics)*> $crate::nn::Module for $type {
+            fn visit(&self, _visitor: &mut $crate::nn::Visitor) {
+                let Self { $($field),* } = self;
+                $($crate::module!(@field _visitor $field $($name)?);)*
+            }
+        }
+    };
+    ($type:ty { $($fields:tt)* }) => {
+        $crate::module!([] $type { $($fields)* });
+    };
+}
+
+impl Module for Parameter {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.leaf(self, false);
+    }
+}
+
+impl Module for Generator {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.leaf(self.state(), true);
+    }
+}
+
+impl<M: Module> Module for [M] {
+    fn visit(&self, visitor: &mut Visitor) {
+        self.iter().enumerate().for_each(|(position, part)| visitor.field(&position.to_string(), part));
+    }
+}
+
+impl<M: Module> Module for Option<M> {
+    fn visit(&self, visitor: &mut Visitor) {
+        self.iter().for_each(|part| part.visit(visitor));
+    }
+}
+
+macro_rules! through {
+    ($([$($generics:tt)*] $type:ty => $inner:ty;)*) => {$(
+        impl<$($generics)*> Module for $type {
+            fn visit(&self, visitor: &mut Visitor) {
+                <$inner>::visit(self, visitor);
+            }
+        }
+    )*};
+}
+
+through! {
+    [M: Module] Vec<M> => [M];
+    [M: Module, const N: usize] [M; N] => [M];
+    [M: Module + ?Sized] &M => M;
+    [M: Module + ?Sized] Box<M> => M;
+    [M: Module + ?Sized] Arc<M> => M;
+}
