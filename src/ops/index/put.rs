@@ -126,14 +126,14 @@ impl Op for Put {
         let (places, grad) = (&call.inputs[0], call.grad()?);
         let mut starts = vec![0];
         for part in &call.inputs[2..] {
-            starts.push(starts[starts.len() - 1] + self.entries(part.len()) as isize);
+            starts.push(starts[starts.len() - 1] + self.entries(part.len()));
         }
         call.each(|input| {
             if input == 1 {
                 let zeros = Tensor::filled(&grad.ty().with_shape([places.len(), self.table.inner]), 0, grad.device())?;
                 return self.table.at(places).put(grad, &zeros, &self.shape);
             }
-            let own = places.slice([starts[input - 2]..starts[input - 1]])?;
+            let own = places.narrow(0, starts[input - 2], self.entries(call.inputs[input].len()))?;
             self.table.at(&own).gather(grad, call.inputs[input].shape())
         })
     }

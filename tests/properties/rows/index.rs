@@ -79,7 +79,7 @@ pub fn rows() -> Vec<Row> {
                 let (padded, counts) = x[0].dynamic_partition_sized(&x[1], vec![shape[0]; parts])?;
                 Ok([x[0].dynamic_partition(&x[1], parts)?, padded, vec![counts]].concat())
             };
-            Case::many(inputs, both).exact()
+            Case::many(inputs, both).order(2).exact()
         }),
         row("nonzero", &[Bool, F32, I64], |draw| {
             let shape = draw.shape(0..=8);
@@ -97,7 +97,7 @@ pub fn rows() -> Vec<Row> {
                 let (padded, count) = x[0].masked_select_sized(&x[1], x[0].len() + 1)?;
                 Ok(vec![x[0].masked_select(&x[1])?, padded, count])
             };
-            Case::many([draw.tensor(&shape), draw.integers(&masked, 0..2, Bool)], both).exact()
+            Case::many([draw.tensor(&shape), draw.integers(&masked, 0..2, Bool)], both).order(2).exact()
         }),
         row("unique", &[I32, F16], |draw| {
             let shape = draw.shape(0..=4);

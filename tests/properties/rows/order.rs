@@ -39,7 +39,7 @@ pub fn rows() -> Vec<Row> {
             let (axis, largest) = (draw.rng.usize(..shape.len()), draw.rng.bool());
             let k = draw.rng.usize(shape[axis].min(1)..=shape[axis]);
             let run = move |x: &[Tensor], _: &_| Ok(<[_; 2]>::from(x[0].top_k(k, axis as isize, largest)?).into());
-            Case::many([draw.distinct(&shape)], run).exact()
+            Case::many([draw.distinct(&shape)], run).order(2).exact()
         }),
     ]
 }
