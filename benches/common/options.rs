@@ -1,0 +1,82 @@
+//! The command line.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::Outcome;
+use super::suite::{Size, Workload, suite};
+
+const USAGE: &str = "[FILTER] [--size small|large] [--json FILE] [--reference FILE] [--seconds S] [--profile]
+
+FILTER       a workload's name, or a part of several names
+--json       writes the measurements
+--reference  samples of the host's results: wspore writes them, and a peer checks against them
+--seconds    how long to take warm samples of each row for (default 0.5)
+--profile    prints each kernel's time (wspore only)";
+
+pub struct Options {
+    pub workloads: Vec<Workload>,
+    pub size: Size,
+    pub json: Option<PathBuf>,
+    pub reference: Option<PathBuf>,
+    pub seconds: f64,
+    pub profile: bool,
+}
+
+impl Options {
+    pub fn from_arguments() -> Outcome<Self> {
+        let mut options =
+            Self { workloads: vec![], size: Size::Small, json: None, reference: None, seconds: 0.5, profile: false };
+        let mut filter = None;
+        let mut arguments = std::env::args().skip(1);
+        while let Some(argument) = arguments.next() {
+            let mut value = || {
+                let value = arguments.next().filter(|value| !value.starts_with("--"));
+                value.ok_or_else(|| format!("{argument} needs a value"))
+            };
+            match argument.as_str() {
+                // Cargo adds this one.
+                "--bench" => {}
+                "--profile" => options.profile = true,
+                "--json" => options.json = Some(value()?.into()),
+                "--reference" => options.reference = Some(value()?.into()),
+                "--seconds" => {
+                    let seconds = value()?.parse().ok().filter(|seconds| (0.0..=3600.0).contains(seconds));
+                    options.seconds = seconds.ok_or("--seconds takes a number from 0 to 3600")?;
+                }
+                "--size" => match value()?.as_str() {
+                    "small" => options.size = Size::Small,
+                    "large" => options.size = Size::Large,
+                    other => return Err(format!("--size is {other:?}; use small or large").into()),
+                },
+                "--help" | "-h" => {
+                    println!("arguments: {USAGE}");
+                    std::process::exit(0);
+                }
+                _ if filter.is_none() && !argument.starts_with('-') => filter = Some(argument),
+                _ => return Err(format!("unexpected argument {argument:?}; see --help").into()),
+            }
+        }
+        options.workloads = select(suite(options.size), &filter.unwrap_or_default())?;
+        Ok(options)
+    }
+}
+
+fn select(mut workloads: Vec<Workload>, filter: &str) -> Outcome<Vec<Workload>> {
+    let names: Vec<_> = workloads.iter().map(|workload| workload.name.clone()).collect();
+    let is_exact = names.iter().any(|name| name == filter);
+    workloads.retain(|workload| if is_exact { workload.name == filter } else { workload.name.contains(filter) });
+    if workloads.is_empty() {
+        return Err(format!("no workload matches {filter:?}; there are {}", names.join(", ")).into());
+    }
+    Ok(workloads)
+}
+
+/// Writes a JSON array with one object on each line, if a file was asked for.
+pub fn save(path: Option<&Path>, rows: &[Value]) -> Outcome<()> {
+    let Some(path) = path else { return Ok(()) };
+    let lines: Vec<_> = rows.iter().map(Value::to_string).collect();
+    std::fs::write(path, format!("[\n{}\n]\n", lines.join(",\n")))
+        .map_err(|error| format!("{}: {error}", path.display()).into())
+}

@@ -1,0 +1,63 @@
+//! Times every workload in eager and graph mode, beside what bare wgpu reaches on the same adapter.
+//!
+//! `cargo bench --bench workloads -- --help` lists the arguments.
+
+mod ceilings;
+mod check;
+#[path = "../common/mod.rs"]
+mod common;
+mod measure;
+mod programs;
+mod report;
+mod training;
+
+use std::process::ExitCode;
+
+use wspore::{Device, Mode};
+
+use crate::ceilings::Ceilings;
+use crate::check::Expected;
+use crate::common::Outcome;
+use crate::common::options::{Options, save};
+use crate::common::suite::Op;
+use crate::measure::measure;
+use crate::report::{Report, mode_name};
+
+fn main() -> ExitCode {
+    run().inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run() -> Outcome<()> {
+    let options = Options::from_arguments()?;
+    save(options.json.as_deref(), &[])?;
+    let device = Device::auto()?;
+    let report = Report::begin(&device, Ceilings::measure(&device, &options)?);
+    drop(device);
+
+    let (mut rows, mut references, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+    for workload in &options.workloads {
+        let elements: Vec<_> = workload.inputs.iter().enumerate().map(|(i, input)| input.elements(i)).collect();
+        let expected = Expected::new(workload, options.size, &elements)?;
+        if workload.is_compared || workload.op == Op::MatmulF16 {
+            references.push(expected.to_json(workload));
+        }
+        // Graph mode goes first, so that its cold time owes nothing to the driver's cache of the eager shaders.
+        for mode in [Mode::Graph, Mode::Eager] {
+            match measure(workload, mode, &elements, &expected, &options) {
+                Ok(row) => {
+                    report.print(&row);
+                    rows.push(row);
+                }
+                Err(error) => {
+                    println!("{:26} {:5} FAILED: {error}", workload.name, mode_name(mode));
+                    failures.push(format!("{} ({})", workload.name, mode_name(mode)));
+                }
+            }
+        }
+        // After each workload, so that a run that is cut short leaves what it had.
+        save(options.json.as_deref(), &rows.iter().map(|row| report.to_json(row)).collect::<Vec<_>>())?;
+        save(options.reference.as_deref(), &references)?;
+    }
+    report.summarize(&rows);
+    if failures.is_empty() { Ok(()) } else { Err(format!("these failed: {}", failures.join(", ")).into()) }
+}

@@ -1,0 +1,81 @@
+//! Running one workload in one mode.
+
+use wspore::{Device, Mode, Profile, jit};
+
+use crate::check::Expected;
+use crate::common::Outcome;
+use crate::common::data::Elements;
+use crate::common::options::Options;
+use crate::common::suite::Workload;
+use crate::common::timing::{calls_per_sample, median, timed, warm_ms};
+use crate::programs::{prepare, upload};
+
+pub struct Row<'a> {
+    pub workload: &'a Workload,
+    pub mode: Mode,
+    pub cold_ms: f64,
+    pub warm_ms: f64,
+    /// What a warm call costs the calling thread, up to and including the submit.
+    pub issue_ms: f64,
+    /// For each warm call, rounded up.
+    pub dispatches: u64,
+    pub allocations: u64,
+    pub pipelines: u64,
+    pub peak_bytes: u64,
+    pub profile: Option<Profile>,
+}
+
+pub fn measure<'a>(
+    workload: &'a Workload,
+    mode: Mode,
+    elements: &[Elements],
+    expected: &Expected,
+    options: &Options,
+) -> Outcome<Row<'a>> {
+    // A new device has no pipelines and an empty pool.
+    let device = Device::auto()?;
+    let (program, arguments) = prepare(workload.op, upload(workload, elements, &device)?)?;
+    let program = jit(program).mode(mode).strict(true);
+    let call = || program.call(arguments.clone());
+    device.synchronize()?;
+
+    let (first, cold_ms) = timed(|| {
+        let results = call()?;
+        device.synchronize()?;
+        Ok(results)
+    })?;
+    expected.check(0, &first)?;
+    drop(first);
+    // In graph mode this is the first replay.
+    expected.check(1, &call()?)?;
+
+    let mut issue_ms = Vec::new();
+    let mut sample = |calls: usize| {
+        let ((), ms) = timed(|| {
+            (0..calls).try_for_each(|_| call().map(drop))?;
+            Ok(device.flush()?)
+        })?;
+        issue_ms.push(ms / calls as f64);
+        Ok(device.synchronize()?)
+    };
+    // Parameters go back and forth between two sets of buffers, which the pool has only after another call.
+    sample(calls_per_sample(options.size))?;
+    let before = device.counters();
+    let warm_ms = warm_ms(options, &mut sample)?;
+    let after = device.counters();
+
+    let issue_ms = issue_ms.split_off(1);
+    let calls = (issue_ms.len() * calls_per_sample(options.size)) as u64;
+    Ok(Row {
+        workload,
+        mode,
+        cold_ms,
+        warm_ms,
+        issue_ms: median(issue_ms),
+        dispatches: (after.dispatches - before.dispatches).div_ceil(calls),
+        allocations: (after.allocations - before.allocations).div_ceil(calls),
+        pipelines: after.pipelines,
+        peak_bytes: after.peak_bytes,
+        profile: options.profile.then(|| device.profile(call)).transpose()?.map(|(_, profile)| profile),
+    })
+}

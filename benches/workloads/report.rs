@@ -1,0 +1,100 @@
+//! The table, the summary lines and the JSON.
+
+use serde_json::{Value, json};
+use wspore::{Device, Mode};
+
+use crate::ceilings::Ceilings;
+use crate::common::suite::Op;
+use crate::measure::Row;
+
+pub struct Report {
+    adapter: String,
+    ceilings: Option<Ceilings>,
+}
+
+pub fn mode_name(mode: Mode) -> &'static str {
+    if mode == Mode::Graph { "graph" } else { "eager" }
+}
+
+impl Row<'_> {
+    /// Billions a second of something that one call has this much of, if it has any.
+    fn rate(&self, amount: usize) -> Option<f64> {
+        (amount > 0).then(|| amount as f64 / self.warm_ms / 1e6)
+    }
+}
+
+impl Report {
+    /// Prints the heading.
+    pub fn begin(device: &Device, ceilings: Option<Ceilings>) -> Self {
+        println!("adapter: {device}");
+        if let Some(Ceilings { add, copy }) = ceilings {
+            println!("ceilings in bare wgpu: vec4 add {add:.2} GB/s, buffer copy {copy:.2} GB/s");
+        }
+        println!(
+            "\n{:26} {:5} {:>9} {:>9} {:>10} {:>6} {:>17} {:>7} {:>7}",
+            "workload", "mode", "cold ms", "warm ms", "dispatches", "allocs", "rate", "of add", "of copy"
+        );
+        Self { adapter: device.name().into(), ceilings }
+    }
+
+    pub fn print(&self, row: &Row) {
+        let Row { workload, cold_ms, warm_ms, dispatches, allocations, .. } = row;
+        let rate = match (row.rate(workload.bytes), row.rate(workload.flops), &self.ceilings) {
+            (Some(rate), _, Some(Ceilings { add, copy })) => {
+                format!("{rate:9.2} GB/s    {:6.0}% {:6.0}%", 100.0 * rate / add, 100.0 * rate / copy)
+            }
+            (Some(rate), _, None) => format!("{rate:9.2} GB/s"),
+            (None, Some(rate), _) => format!("{rate:9.2} GFLOP/s"),
+            (None, None, _) => String::new(),
+        };
+        let (name, mode) = (&workload.name, mode_name(row.mode));
+        let line = format!("{name:26} {mode:5} {cold_ms:9.1} {warm_ms:9.3} {dispatches:10} {allocations:6} {rate}");
+        println!("{}", line.trim_end());
+        if let Some(profile) = &row.profile {
+            println!("\n{profile}");
+        }
+    }
+
+    /// Prints what the rows in graph mode say about overhead and scaling.
+    pub fn summarize(&self, rows: &[Row]) {
+        let find = |name: &str| rows.iter().find(|row| row.mode == Mode::Graph && row.workload.name == name);
+        println!();
+        if let (Some(row), Some(ceilings)) = (find("add"), &self.ceilings) {
+            let bare_ms = row.workload.bytes as f64 / ceilings.add / 1e6;
+            println!("add: {:.2} times the bare shader's time", row.warm_ms / bare_ms);
+        }
+        if let Some(Row { issue_ms, dispatches, .. }) = find("replay").filter(|row| row.dispatches > 0) {
+            let micros = issue_ms * 1e3 / *dispatches as f64;
+            println!("replay: {micros:.2} µs of the calling thread for each of {dispatches} dispatches");
+        }
+        for ten in rows.iter().filter(|row| row.mode == Mode::Graph) {
+            let Some(stem) = ten.workload.name.strip_suffix("_x10") else { continue };
+            let Some(one) = find(&format!("{stem}_x1")) else { continue };
+            let (time, memory) = (ten.warm_ms / one.warm_ms, ten.peak_bytes as f64 / one.peak_bytes as f64);
+            let work = match ten.workload.op {
+                Op::ScatterAdd => "a million updates to one row against 100,000",
+                _ => "ten times the work",
+            };
+            println!("{stem}: {work} takes {time:.1} times the time and {memory:.1} times the peak bytes");
+        }
+    }
+
+    pub fn to_json(&self, row: &Row) -> Value {
+        json!({
+            "name": row.workload.name,
+            "mode": mode_name(row.mode),
+            "adapter": self.adapter,
+            "cold_ms": row.cold_ms,
+            "warm_ms": row.warm_ms,
+            "issue_ms": row.issue_ms,
+            "dispatches": row.dispatches,
+            "allocations": row.allocations,
+            "pipelines": row.pipelines,
+            "peak_bytes": row.peak_bytes,
+            "gb_per_s": row.rate(row.workload.bytes),
+            "gflop_per_s": row.rate(row.workload.flops),
+            "bare_add_gb_per_s": self.ceilings.as_ref().map(|ceilings| ceilings.add),
+            "copy_gb_per_s": self.ceilings.as_ref().map(|ceilings| ceilings.copy),
+        })
+    }
+}
