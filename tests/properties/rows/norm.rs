@@ -1,5 +1,107 @@
-use super::Row;
+use wspore::DType::{self, *};
+use wspore::{AttentionOptions, CrossEntropyOptions, Reduction, Result, Tensor};
+
+use super::{Case, FLOATS, Row, row};
+use crate::draw::{Draw, Size};
+
+/// Large enough that a line of two near values does not magnify rounding.
+const EPS: f32 = 0.1;
+const TWO_FLOATS: &[DType] = &[F32, F16];
 
 pub fn rows() -> Vec<Row> {
-    Vec::new()
+    vec![
+        row("softmax", FLOATS, |draw| along_axis(draw, Tensor::softmax)),
+        row("log_softmax", TWO_FLOATS, |draw| along_axis(draw, Tensor::log_softmax)),
+        row("layer_norm", TWO_FLOATS, |draw| Case::new(by_rows(draw, 2), |x| x[0].layer_norm(&x[1], &x[2], EPS))),
+        row("rms_norm", &[F32, BF16], |draw| Case::new(by_rows(draw, 1), |x| x[0].rms_norm(&x[1], EPS))),
+        row("group_norm", &[F32], |draw| {
+            let inputs = by_channels(draw, 2);
+            let channels = inputs[1].len();
+            let groups = (1..=draw.rng.usize(1..=6)).rfind(|&groups| channels.max(1).is_multiple_of(groups));
+            Case::new(inputs, move |x| x[0].group_norm(&x[1], &x[2], groups.unwrap_or(1), EPS))
+        }),
+        row("batch_norm", TWO_FLOATS, |draw| {
+            Case::new(by_channels(draw, 2), |x| Ok(x[0].batch_norm(&x[1], &x[2], EPS)?.0))
+        }),
+        row("batch_norm_statistics", &[F32], |draw| {
+            let statistics = |x: &[Tensor]| x[0].batch_norm(&x[1], &x[2], EPS).map(|all| vec![all.1, all.2]);
+            Case::many(by_channels(draw, 2), move |x, _| statistics(x)).order(0)
+        }),
+        row("batch_norm_with", &[F32], |draw| {
+            let mut inputs = by_channels(draw, 3);
+            inputs.push(draw.floats(&[inputs[1].len()], 0.5..2.0));
+            Case::new(inputs, |x| x[0].batch_norm_with(&x[1], &x[2], &x[3], &x[4], EPS))
+        }),
+        row("cross_entropy", TWO_FLOATS, |draw| {
+            let shape = draw.shape(1..=3);
+            let (axis, reduction) = (draw.rng.usize(..shape.len()), draw.rng.usize(..3));
+            loss(draw, &shape, axis, [Reduction::Mean, Reduction::Sum, Reduction::None][reduction])
+        }),
+        row("cross_entropy_of_few_classes", &[F32], |draw| loss(draw, &[9, 5], 1, Reduction::Mean).order(0)),
+        row("cross_entropy_of_many_classes", &[F32], |draw| loss(draw, &[6, 41], 1, Reduction::Mean).order(0)),
+        row("attention", &[F32], |draw| {
+            let longest = if draw.size == Size::Large { 40 } else { 8 };
+            let (queries, keys) = (draw.rng.usize(5..longest), draw.rng.usize(1..longest));
+            let mut inputs = heads(draw, queries, keys);
+            let mask = draw.broadcastable(&[inputs[0].shape()[0], queries, inputs[1].shape()[1]]);
+            inputs.push(draw.integers(&mask, 0..2, Bool));
+            let (offset, causal) = (draw.rng.i32(-3..6), draw.rng.bool());
+            Case::new(inputs, move |x| {
+                x[0].attention(&x[1], &x[2], AttentionOptions::default().mask(&x[3]).offset(offset).causal(causal))
+            })
+        }),
+        row("attention_over_a_cache", &[F32], |draw| {
+            let (queries, keys) = (draw.rng.usize(1..=4), draw.rng.usize(64..100));
+            let mut inputs = heads(draw, queries, keys);
+            let keys = inputs[1].shape()[1];
+            inputs.extend([draw.tensor(&[keys]), draw.integers(&[], -2..110, I32)]);
+            let options = |x: &[Tensor]| AttentionOptions::default().mask(&x[3]).offset(&x[4]);
+            Case::new(inputs, move |x| x[0].attention(&x[1], &x[2], options(x))).order(0)
+        }),
+        row("attention_unmasked", &[F16], |draw| {
+            let options = || AttentionOptions::default().scale(0.25);
+            Case::new(heads(draw, 2, 11), move |x| x[0].attention(&x[1], &x[2], options())).order(0)
+        }),
+    ]
+}
+
+fn along_axis(draw: &mut Draw, op: fn(&Tensor, isize) -> Result<Tensor>) -> Case {
+    let shape = draw.shape(1..=4);
+    let axis = draw.axis(shape.len());
+    Case::new([draw.tensor(&shape)], move |x| op(&x[0], axis))
+}
+
+/// An input, and so many tensors in the shape of its last axes.
+fn by_rows(draw: &mut Draw, parameters: usize) -> Vec<Tensor> {
+    let shape = draw.shape(1..=4);
+    let row = &shape[draw.rng.usize(..shape.len())..];
+    (0..=parameters).map(|input| draw.tensor(if input == 0 { &shape } else { row })).collect()
+}
+
+/// An input, and so many tensors with a value for each of its channels.
+fn by_channels(draw: &mut Draw, parameters: usize) -> Vec<Tensor> {
+    let shape = draw.shape(2..=4);
+    (0..=parameters).map(|input| draw.tensor(if input == 0 { &shape } else { &shape[1..2] })).collect()
+}
+
+fn loss(draw: &mut Draw, shape: &[usize], axis: usize, reduction: Reduction) -> Case {
+    let mut samples = shape.to_vec();
+    let classes = samples.remove(axis) as i128;
+    // A lone sample is never ignored, since a mean of nothing has no slope to measure.
+    let least =
+        if classes == 0 || reduction != Reduction::Mean || samples.iter().product::<usize>() > 5 { -1 } else { 0 };
+    let labels = draw.integers(&samples, least..classes, if draw.dtype == F32 { I32 } else { I64 });
+    let options = CrossEntropyOptions::default().axis(axis as isize).ignore_index(-1).reduction(reduction);
+    Case::new([draw.tensor(shape), labels], move |x| x[0].cross_entropy(&x[1], options))
+}
+
+/// Queries, keys and values whose heads are shared or not, and whose widths are whole quads or not.
+fn heads(draw: &mut Draw, queries: usize, keys: usize) -> Vec<Tensor> {
+    let mut sizes = [queries, keys, draw.rng.usize(1..=4), draw.rng.usize(1..=4)];
+    if draw.size == Size::Empty {
+        sizes[draw.rng.usize(..4)] = 0;
+    }
+    let ([queries, keys, width, value_width], key_heads) = (sizes, draw.rng.usize(1..=2));
+    let shapes = [[2, queries, width], [key_heads, keys, width], [key_heads, keys, value_width]];
+    shapes.iter().map(|shape| draw.tensor(shape)).collect()
 }
