@@ -1,0 +1,51 @@
+"""Prints Burn's time over wspore's for each workload, from the JSON of a run of each."""
+
+import argparse
+import statistics
+import sys
+from pathlib import Path
+
+from chart import draw
+from results import Rows, adapter, load, mismatches
+
+
+def compare(eager: Rows, graph: Rows, burn: Rows, column: str) -> dict[str, float]:
+    """Prints the table, and gives the ratios in graph mode."""
+    print(
+        f"{column.replace('_', ' '):20} {'Burn':>10} {'eager':>10} {'graph':>10} {'Burn/eager':>11} {'Burn/graph':>11}"
+    )
+    ratios = {}
+    for name, row in burn.items():
+        theirs, ours = row[column], (eager[name][column], graph[name][column])
+        ratios[name] = theirs / ours[1]
+        print(f"{name:20} {theirs:10.3f} {ours[0]:10.3f} {ours[1]:10.3f} {theirs / ours[0]:11.2f} {ratios[name]:11.2f}")
+    return ratios
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("wspore", type=Path)
+    parser.add_argument("burn", type=Path)
+    parser.add_argument("--cold", action="store_true", help="compares first calls, not warm ones")
+    parser.add_argument("--chart", type=Path, help="draws the ratios in graph mode as SVG")
+    options = parser.parse_args()
+    eager, graph, burn = load(options.wspore), load(options.wspore, "graph"), load(options.burn)
+    if not burn:
+        sys.exit(f"error: {options.burn} has no workload to compare")
+    if missing := [name for name in burn if name not in eager or name not in graph]:
+        sys.exit(f"error: {options.wspore} lacks {', '.join(missing)}")
+    if adapter(graph) != adapter(burn):
+        sys.exit(f"error: wspore ran on {adapter(graph)}, but Burn on {adapter(burn)}")
+
+    print(f"adapter: {adapter(graph)}\n")
+    ratios = compare(eager, graph, burn, "cold_ms" if options.cold else "warm_ms")
+    print("", *mismatches("Burn", burn), sep="\n")
+    if options.chart:
+        options.chart.parent.mkdir(parents=True, exist_ok=True)
+        options.chart.write_text(draw(ratios, "Burn's time over wspore's in graph mode", adapter(graph)), "utf-8")
+    slowest = min(ratios, key=ratios.__getitem__)
+    print(f"geomean: {statistics.geometric_mean(ratios.values()):.2f}, slowest: {ratios[slowest]:.2f} ({slowest})")
+
+
+if __name__ == "__main__":
+    main()
