@@ -65,7 +65,7 @@ step() {
 }
 
 torch=("$python" ../torch_workloads.py --device "$torch_device")
-step conformance 100 env WSPORE_CASES=../cases.jsonl ../conformance --format terse --test-threads 4
+step conformance 100 env WSPORE_CASES=../cases.jsonl ../conformance --format terse --test-threads 8
 step wspore 240 ../workloads --size "$size" --seconds 0.2 --reference reference.json --json wspore.json
 step torch 70 "${torch[@]}" --size "$size" --seconds 0.2 --reference reference.json --json torch.json
 step cooperative 25 env WSPORE_COOPERATIVE=1 ../workloads matmul_f16 --size "$size" --json cooperative.json
