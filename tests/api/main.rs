@@ -1,13 +1,16 @@
 //! Behaviour that a table of cases cannot hold: errors, counters, threads and state.
 
 mod elementwise;
+mod graph_plans;
+mod graph_tools;
+mod graph_traps;
 mod index;
 mod layout;
 mod linalg;
 mod norm;
 mod random;
 
-use wspore::{Device, DeviceKind};
+use wspore::{Device, DeviceKind, Tensor};
 
 /// A device of the test's own, so that its counters are too.
 fn device() -> Device {
@@ -17,4 +20,13 @@ fn device() -> Device {
 /// Whether shaders run, and so whether the counters of dispatches and memory move.
 fn has_adapter(device: &Device) -> bool {
     device.kind() != DeviceKind::Host
+}
+
+fn vector<const N: usize>(values: [f32; N], device: &Device) -> Tensor {
+    Tensor::new([N], values, device).expect("a vector uploads")
+}
+
+#[track_caller]
+fn floats(tensor: &Tensor) -> Vec<f32> {
+    tensor.to_vec().expect("the tensor reads")
 }

@@ -1,0 +1,49 @@
+//! Layers, losses, optimizers and files. The expected values in `data/` come from PyTorch and NumPy, by
+//! `make_data.py`.
+
+mod checkpoints;
+mod files;
+mod layers;
+mod npy;
+mod optimizers;
+
+use std::path::{Path, PathBuf};
+
+use wspore::io::{LoadOptions, TensorFile, load_weights};
+use wspore::nn::Module;
+use wspore::{DType, Device, Generator, Tensor};
+
+fn data(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/training/data").join(name)
+}
+
+/// A generator on a device of the test's own.
+fn random() -> Generator {
+    Generator::new(0, &Device::auto().unwrap()).unwrap()
+}
+
+/// PyTorch's tensor of this name, if there is one.
+fn expected(name: &str, device: &Device) -> Option<Tensor> {
+    TensorFile::open(data("pytorch.safetensors")).unwrap().read(name, device).ok()
+}
+
+fn load_expected(prefix: &str, module: &impl Module) {
+    let options = LoadOptions::default().strip_prefix(prefix).allow_unexpected(true);
+    if !module.named_state().is_empty() {
+        load_weights(data("pytorch.safetensors"), module, options).unwrap();
+    }
+}
+
+fn numbers(tensor: &Tensor) -> Vec<f64> {
+    tensor.to_device(&Device::host()).unwrap().cast(DType::F64).unwrap().to_vec().unwrap()
+}
+
+/// Within the conformance tolerance for f32.
+#[track_caller]
+fn assert_matches(got: &Tensor, name: &str) {
+    let want = expected(name, &Device::host()).unwrap_or_else(|| panic!("PyTorch has no {name}"));
+    assert_eq!((got.dtype(), got.shape()), (want.dtype(), want.shape()), "{name}");
+    for (got, want) in numbers(got).into_iter().zip(numbers(&want)) {
+        assert!(approx::relative_eq!(got, want, epsilon = 1e-5, max_relative = 1e-4), "{name}: {got}, not {want}");
+    }
+}

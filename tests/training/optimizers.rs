@@ -1,0 +1,92 @@
+use wspore::nn::{Cell, Gradients, Linear, Module, loss};
+use wspore::optim::{Accumulator, Adam, AdamW, Optimizer, RmsProp, Rule, Schedule, Sgd};
+use wspore::{ErrorKind, Mode, Reduction, Result, Tensor, jit};
+
+use crate::{assert_matches, expected, load_expected, numbers, random};
+
+fn gradients(net: &Linear, (x, y): &(Tensor, Tensor)) -> Result<Gradients> {
+    Ok(net.value_and_grad(|net| loss::mse(&net.construct(x)?, y, Reduction::Mean))?.1)
+}
+
+/// Takes PyTorch's ten steps in each mode, and compares where they end.
+fn check(name: &str, rule: impl Rule + Copy + 'static, schedule: Schedule, step: impl Fn(&Linear, &(Tensor, Tensor), &Accumulator) -> Result<Gradients>) -> Result<()> {
+    let random = random();
+    let [x, y] = ["fit.x", "fit.y"].map(|name| expected(name, random.device()).unwrap());
+    for mode in [Mode::Eager, Mode::Graph] {
+        let net = Linear::new(3, 2, &random)?;
+        load_expected("fit.", &net);
+        let (optimizer, accumulator) = (Optimizer::new(&net, rule)?.schedule(schedule), Accumulator::new(&net)?);
+        let step = jit(|batch| optimizer.step(&step(&net, &batch, &accumulator)?)).mode(mode).strict(true);
+        for taken in 0..10 {
+            net.bias.set_trainable(name != "thawed" || taken >= 4);
+            step.call((x.narrow(0, taken, 1)?.squeeze(0)?, y.narrow(0, taken, 1)?.squeeze(0)?))?;
+        }
+        assert_eq!(optimizer.steps().item::<i32>()?, 10);
+        net.named_parameters().iter().for_each(|(key, parameter)| assert_matches(&parameter.value(), &format!("fit.{name}.{key}")));
+    }
+    assert!(random.device().counters().replays >= 8);
+    Ok(())
+}
+
+fn check_rule(name: &str, rule: impl Rule + Copy + 'static) -> Result<()> {
+    check(name, rule, Schedule::constant(), |net, batch, _| gradients(net, batch))
+}
+
+#[test]
+fn sgd_matches_pytorch() -> Result<()> {
+    check_rule("sgd", Sgd::new(0.1).weight_decay(0.1))?;
+    check_rule("momentum", Sgd::new(0.1).momentum(0.9))?;
+    check_rule("nesterov", Sgd::new(0.1).momentum(0.8).nesterov(true))
+}
+
+#[test]
+fn adam_and_adamw_match_pytorch() -> Result<()> {
+    check_rule("adam", Adam::new(0.1))?;
+    check_rule("adam_decay", Adam::new(0.1).betas((0.8, 0.9)).eps(1e-3).weight_decay(0.1))?;
+    check_rule("adamw", AdamW::new(0.1).weight_decay(0.2))
+}
+
+#[test]
+fn a_parameter_thawed_later_starts_its_own_bias_correction() -> Result<()> {
+    check_rule("thawed", Adam::new(0.1))
+}
+
+#[test]
+fn rmsprop_matches_pytorch() -> Result<()> {
+    check_rule("rmsprop", RmsProp::new(0.01))?;
+    check_rule("rmsprop_momentum", RmsProp::new(0.01).alpha(0.9).eps(1e-3).weight_decay(0.1).momentum(0.5))
+}
+
+#[test]
+fn schedules_match_pytorch() -> Result<()> {
+    check("step_schedule", Sgd::new(0.1), Schedule::step(3, 0.5), |net, batch, _| gradients(net, batch))?;
+    check("warm_cosine", Sgd::new(0.1), Schedule::cosine(7, 0.1).after_warm_up(3), |net, batch, _| gradients(net, batch))
+}
+
+#[test]
+fn clipping_matches_pytorch() -> Result<()> {
+    check("clipped", Sgd::new(0.1), Schedule::constant(), |net, batch, _| gradients(net, batch)?.clip_norm(1.0))
+}
+
+#[test]
+fn accumulating_two_halves_matches_the_whole_batch() -> Result<()> {
+    check("adam", Adam::new(0.1), Schedule::constant(), |net, (x, y), accumulator| {
+        x.chunk(2, 0)?.into_iter().zip(y.chunk(2, 0)?).try_for_each(|half| accumulator.add(&gradients(net, &half)?))?;
+        accumulator.take()
+    })
+}
+
+#[test]
+fn bad_settings_and_gradients_are_refused_and_change_nothing() -> Result<()> {
+    let random = random();
+    let (net, other) = (Linear::new(3, 2, &random)?, Linear::new(3, 2, &random)?);
+    assert_eq!(Optimizer::new(&net, Adam::new(f32::NAN)).unwrap_err().kind(), ErrorKind::Argument);
+    assert_eq!(Optimizer::new(&net, Adam::new(0.1).betas((1.0, 0.9))).unwrap_err().kind(), ErrorKind::Argument);
+    let (optimizer, before) = (Optimizer::new(&net, Sgd::new(0.1))?, numbers(&net.weight.value()));
+    let misshapen = net.parameters().into_iter().map(|parameter| (parameter, net.weight.value())).collect();
+    assert_eq!(optimizer.step(&misshapen).unwrap_err().kind(), ErrorKind::Shape);
+    let foreign = other.value_and_grad(|other| Ok(other.weight.value()))?.1;
+    assert_eq!(optimizer.step(&foreign).unwrap_err().kind(), ErrorKind::Argument);
+    assert_eq!((numbers(&net.weight.value()), optimizer.steps().item::<i32>()?), (before, 0));
+    Ok(())
+}
