@@ -22,6 +22,8 @@ mod graph;
 
 pub mod nn;
 
+#[cfg(feature = "mpi")]
+pub mod distributed;
 pub mod io;
 pub mod optim;
 

@@ -62,7 +62,9 @@ fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     progress.finish();
 
     let enlarged = pollster::block_on(upscaler.enlarge(&colour))?;
-    photo.save_enlarged(&enlarged, &arguments.out, format).map_err(|error| format!("{}: {error}", arguments.out.display()))?;
+    photo
+        .save_enlarged(&enlarged, &arguments.out, format)
+        .map_err(|error| format!("{}: {error}", arguments.out.display()))?;
     println!("wrote {}", arguments.out.display());
     let (half, truth) = upscaler.pair();
     let model = psnr(&pollster::block_on(upscaler.enlarge(half))?, truth)?.item::<f32>()?;

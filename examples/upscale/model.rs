@@ -60,7 +60,8 @@ impl Upscaler {
         let slots = Tensor::arange(0, 2 * PER_EXPERT as i32, 1, self.half.device())?.chunk(2, 0)?;
         let step = move |()| {
             let draw = |range| self.places.gather(&self.random.integers([PER_EXPERT], range, DType::I32)?, 0);
-            let places = Tensor::concat(&[draw(0..i64::from(count / 2))?, draw(i64::from(count / 2)..i64::from(count))?], 0)?;
+            let places =
+                Tensor::concat(&[draw(0..i64::from(count / 2))?, draw(i64::from(count / 2)..i64::from(count))?], 0)?;
             let (patches, centres) = patches(&padded, &places)?;
             let (loss, gradients) = self.experts.value_and_grad(|_| {
                 let pixels = self.predict(&patches.chunk(2, 0)?, &slots, &centres)?;
@@ -79,7 +80,8 @@ impl Upscaler {
         for rows in bands(height, width) {
             let (patches, centres) = patches(&padded, &places(rows, width, image)?)?;
             let kinds = contrast(&patches)?.gt(&self.threshold)?.cast(DType::I32)?;
-            let slots = Tensor::arange(0, kinds.len() as i32, 1, image.device())?.dynamic_partition_async(&kinds, 2).await?;
+            let slots =
+                Tensor::arange(0, kinds.len() as i32, 1, image.device())?.dynamic_partition_async(&kinds, 2).await?;
             let groups = slots.iter().map(|slots| patches.gather(slots, 0)).collect::<Result<Vec<_>>>()?;
             let pixels = self.predict(&groups, &slots, &centres)?.reshape([1, INFER, width, 12])?;
             enlarged.push(pixels.permute([0, 3, 1, 2])?.depth_to_space(2)?.squeeze(0)?);
@@ -90,7 +92,8 @@ impl Upscaler {
     /// Sends each group of patches to its expert, and merges the results into the rows that `slots` name.
     fn predict(&self, groups: &[Tensor], slots: &[Tensor], centres: &Tensor) -> Result<Tensor> {
         let details = self.experts.iter().zip(groups).map(|(expert, group)| expert.construct(group));
-        Tensor::dynamic_stitch_sized(slots, &details.collect::<Result<Vec<_>>>()?, centres.shape()[0])? + centres.tile([1, 4])
+        Tensor::dynamic_stitch_sized(slots, &details.collect::<Result<Vec<_>>>()?, centres.shape()[0])?
+            + centres.tile([1, 4])
     }
 }
 

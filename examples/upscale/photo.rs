@@ -14,8 +14,11 @@ pub struct Photo(DynamicImage);
 
 /// Checked before training, so that no work is lost to a bad name.
 pub fn output_format(out: &Path, input: Option<&Path>) -> Result<ImageFormat> {
-    let format = ImageFormat::from_path(out).ok().filter(|format| matches!(format, ImageFormat::Png | ImageFormat::Jpeg));
-    let is_input = out.canonicalize().is_ok_and(|out| input.is_some_and(|input| input.canonicalize().is_ok_and(|input| input == out)));
+    let format =
+        ImageFormat::from_path(out).ok().filter(|format| matches!(format, ImageFormat::Png | ImageFormat::Jpeg));
+    let is_input = out
+        .canonicalize()
+        .is_ok_and(|out| input.is_some_and(|input| input.canonicalize().is_ok_and(|input| input == out)));
     let fault = match format {
         None => "the name must end in .png, .jpg or .jpeg",
         Some(_) if is_input => "this is the photo itself; choose another --out",
@@ -46,7 +49,8 @@ impl Photo {
 
     /// `[3, height, width]`, from 0 to 1.
     pub fn colour(&self, device: &Device) -> wspore::Result<Tensor> {
-        let pixels = Tensor::new([self.0.height() as usize, self.0.width() as usize, 3], self.0.to_rgb8().as_raw(), device)?;
+        let pixels =
+            Tensor::new([self.0.height() as usize, self.0.width() as usize, 3], self.0.to_rgb8().as_raw(), device)?;
         pixels.permute([2, 0, 1])?.cast(DType::F32)? / 255.0
     }
 
@@ -54,7 +58,8 @@ impl Photo {
     pub fn save_enlarged(&self, colour: &Tensor, path: &Path, format: ImageFormat) -> Result<()> {
         let (width, height) = (2 * self.0.width(), 2 * self.0.height());
         let bytes = (colour.permute([1, 2, 0])? * 255.0)?.round()?.cast(DType::U8)?.to_vec()?;
-        let image = DynamicImage::from(RgbImage::from_raw(width, height, bytes).ok_or("the result has the wrong size")?);
+        let image =
+            DynamicImage::from(RgbImage::from_raw(width, height, bytes).ok_or("the result has the wrong size")?);
         let has_alpha = self.0.color().has_alpha() && format == ImageFormat::Png;
         let mut image = image.into_rgba8();
         if has_alpha {

@@ -6,10 +6,7 @@ use smallvec::SmallVec;
 
 use super::pipelines::Pipeline;
 use crate::kernel::Header;
-use crate::program::{Launch, Window};
-
-/// WebGPU's limit on each dimension of a grid.
-const MAX_GRID: u32 = 65_535;
+use crate::program::{Grid, Launch, MAX_GRID, Window};
 
 pub(crate) struct Executable {
     pub(super) dispatches: Vec<Dispatch>,
@@ -22,7 +19,7 @@ pub(super) struct Dispatch {
     pub pipeline: Arc<Pipeline>,
     pub windows: SmallVec<[Window; 4]>,
     pub params: SmallVec<[u32; 24]>,
-    pub grid: [u32; 2],
+    pub grid: [u32; 3],
     pub work: u64,
     pub bytes: u64,
     /// The op that it came from, and that op's name if it checks indices.
@@ -35,20 +32,20 @@ pub(super) struct Dispatch {
 impl Dispatch {
     /// One dispatch for `launch`, or several if it is too much work for one submit.
     pub fn split(launch: &Launch, pipeline: &Arc<Pipeline>, submit_work: u64) -> impl Iterator<Item = Self> {
-        let parts = launch.work.div_ceil(submit_work).clamp(1, launch.groups.into());
-        let per_part = launch.groups.div_ceil(parts as u32);
-        (0..launch.groups).step_by(per_part as usize).map(move |first_group| {
-            let groups = per_part.min(launch.groups - first_group);
+        let (all, threads) = if let Grid::Line { groups, threads } = launch.grid { (groups, threads) } else { (1, 0) };
+        let parts = launch.work.div_ceil(submit_work).clamp(1, all.into());
+        let per_part = all.div_ceil(parts as u32);
+        (0..all).step_by(per_part as usize).map(move |first_group| {
+            let groups = per_part.min(all - first_group);
             let rows = groups.div_ceil(MAX_GRID);
             let grid_width = groups.div_ceil(rows);
             let mut params = launch.params.clone();
-            Header { first_group, end_group: first_group + groups, grid_width, threads: launch.threads }
-                .write(&mut params);
+            Header { first_group, end_group: first_group + groups, grid_width, threads }.write(&mut params);
             Self {
                 pipeline: pipeline.clone(),
                 windows: launch.windows.clone(),
                 params,
-                grid: [grid_width, rows],
+                grid: if let Grid::Given(grid) = launch.grid { grid } else { [grid_width, rows, 1] },
                 work: launch.work / parts,
                 bytes: launch.bytes / parts,
                 origin: launch.origins[0],

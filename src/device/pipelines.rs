@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::Tally;
 use super::scope::Raw;
-use crate::error::{Result, error};
-use crate::kernel::Shader;
+use crate::error::Result;
+use crate::kernel::{Shader, validate};
 use crate::sync::next_id;
 
 /// The WGSL of one pipeline, as the driver was given it.
@@ -75,8 +75,7 @@ impl Pipelines {
     }
 
     fn layout(&mut self, shader: &Shader, raw: &Raw) -> Result<Arc<BindLayout>> {
-        let pages = shader.buffers().into_iter().flat_map(|buffer| vec![buffer.access.writes(); buffer.pages]);
-        let writes: Vec<_> = pages.chain(shader.checks_indices().then_some(true)).collect();
+        let writes = shader.writes();
         if let Some(layout) = self.layouts.get(&writes) {
             return Ok(layout.clone());
         }
@@ -101,12 +100,4 @@ impl Pipelines {
         self.layouts.insert(writes, layout.clone());
         Ok(layout)
     }
-}
-
-fn validate(wgsl: &str) -> Result<()> {
-    use naga::valid::{Capabilities, ValidationFlags, Validator};
-    let module =
-        naga::front::wgsl::parse_str(wgsl).map_err(|error| error!(Shader, "{}", error.emit_to_string(wgsl)))?;
-    let checked = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
-    checked.map(drop).map_err(|error| error!(Shader, "{}", error.emit_to_string(wgsl)))
 }

@@ -36,7 +36,7 @@ enum Command {
         pipeline: Arc<Pipeline>,
         group: Arc<wgpu::BindGroup>,
         params: u32,
-        grid: [u32; 2],
+        grid: [u32; 3],
     },
     Copy {
         from: wgpu::Buffer,
@@ -280,7 +280,7 @@ impl Stream {
                         if let Command::Dispatch { pipeline, group, params, grid } = command {
                             pass.set_pipeline(&pipeline.raw);
                             pass.set_bind_group(0, &**group, &[*params]);
-                            pass.dispatch_workgroups(grid[0], grid[1], 1);
+                            pass.dispatch_workgroups(grid[0], grid[1], grid[2]);
                         }
                     }
                 }

@@ -74,8 +74,13 @@ impl<'a> Checkpoint<'a> {
     pub fn load(&self, path: impl AsRef<Path>) -> Result<()> {
         at_path("load", path.as_ref(), || {
             let file = TensorFile::open(&path)?;
-            let format = file.metadata(FORMAT.0).ok_or_else(|| error!(Format, "this is not a checkpoint; use load_weights"))?;
-            ensure!(format == FORMAT.1, Format, "this is a checkpoint of format {format}, and this wspore reads format 1");
+            let format =
+                file.metadata(FORMAT.0).ok_or_else(|| error!(Format, "this is not a checkpoint; use load_weights"))?;
+            ensure!(
+                format == FORMAT.1,
+                Format,
+                "this is a checkpoint of format {format}, and this wspore reads format 1"
+            );
             weights::load(file, &self.parts, &LoadOptions::default())
         })
     }

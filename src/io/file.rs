@@ -54,10 +54,13 @@ pub(super) fn write_atomically(path: &Path, pieces: impl IntoIterator<Item = Res
     let old = fs::metadata(&path).ok();
     ensure!(old.as_ref().is_none_or(fs::Metadata::is_file), Io, "this is not a regular file");
     let folder = path.parent().unwrap_or(&path);
-    let mut file = tempfile::Builder::new().suffix(".partial").make_in(folder, |path| File::create_new(path)).map_err(failed)?;
+    let mut file =
+        tempfile::Builder::new().suffix(".partial").make_in(folder, |path| File::create_new(path)).map_err(failed)?;
     let mut writer = BufWriter::new(file.as_file_mut());
     pieces.into_iter().try_for_each(|piece| writer.write_all(&piece?).map_err(failed))?;
     let written = writer.into_inner().map_err(|error| failed(error.into_error()))?;
-    old.map_or(Ok(()), |old| written.set_permissions(old.permissions())).and_then(|()| written.sync_all()).map_err(failed)?;
+    old.map_or(Ok(()), |old| written.set_permissions(old.permissions()))
+        .and_then(|()| written.sync_all())
+        .map_err(failed)?;
     file.persist(&path).map(drop).map_err(|error| failed(error.error))
 }

@@ -38,9 +38,11 @@ pub fn load_npy(path: impl AsRef<Path>, device: &Device) -> Result<Tensor> {
             [2 | 3, 0] => 4,
             _ => return Err(error!(Format, "version {}.{} of the .npy format is not known", opening[6], opening[7])),
         };
-        let length = input.read(8, width, "the header's length")?.iter().rfold(0, |length, &byte| length << 8 | u64::from(byte));
+        let length =
+            input.read(8, width, "the header's length")?.iter().rfold(0, |length, &byte| length << 8 | u64::from(byte));
         ensure!(length <= MAX_HEADER_BYTES, Format, "the header claims to be {length} bytes long");
-        let Header { ty, is_big_endian, is_fortran } = Header::parse(&String::from_utf8_lossy(&input.read(8 + width, length, "the header")?))?;
+        let Header { ty, is_big_endian, is_fortran } =
+            Header::parse(&String::from_utf8_lossy(&input.read(8 + width, length, "the header")?))?;
 
         let start = 8 + width + length;
         let mut bytes = input.read(start, ty.bytes(), &format!("the data of {ty}"))?;
@@ -66,6 +68,7 @@ pub fn save_npy(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
     let text = Header::describe(tensor.ty());
     // The data starts on a multiple of 64 bytes, after a newline.
     let length = (MAGIC.len() + 4 + text.len() + 1).next_multiple_of(64) - MAGIC.len() - 4;
-    let header = [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), format!("{text:0$}\n", length - 1).as_bytes()].concat();
+    let header =
+        [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), format!("{text:0$}\n", length - 1).as_bytes()].concat();
     at_path("save_npy", path.as_ref(), || write_atomically(path.as_ref(), [Ok(header), tensor.to_bytes()]))
 }

@@ -31,7 +31,9 @@ impl Header {
             let key = rest.string()?;
             rest.expect(":")?;
             let is_repeated = match key {
-                "descr" if rest.skip("[") => return Err(error!(Format, "the array holds records; save each field on its own")),
+                "descr" if rest.skip("[") => {
+                    return Err(error!(Format, "the array holds records; save each field on its own"));
+                }
                 "descr" => descr.replace(rest.string()?).is_some(),
                 "fortran_order" => is_fortran.replace(rest.boolean()?).is_some(),
                 "shape" => shape.replace(rest.shape()?).is_some(),
@@ -45,7 +47,9 @@ impl Header {
         };
         let bare = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr);
         let dtype = DType::ALL.iter().find(|&&dtype| code(dtype) == bare);
-        let dtype = *dtype.ok_or_else(|| error!(Format, "the dtype {descr:?} is not a bool, an integer or a float of up to 64 bits"))?;
+        let dtype = *dtype.ok_or_else(|| {
+            error!(Format, "the dtype {descr:?} is not a bool, an integer or a float of up to 64 bits")
+        })?;
         let ty = TensorType { dtype, shape };
         ty.check_limits().map_err(|error| error!(Format, "{}", error.message()))?;
         Ok(Self { ty, is_big_endian: descr.starts_with('>'), is_fortran })
@@ -66,7 +70,11 @@ impl<'a> Cursor<'a> {
     }
 
     fn lacks(&self, wanted: &str) -> Error {
-        error!(Format, "the header has {:?} where {wanted} should be", self.0.trim_end().chars().take(20).collect::<String>())
+        error!(
+            Format,
+            "the header has {:?} where {wanted} should be",
+            self.0.trim_end().chars().take(20).collect::<String>()
+        )
     }
 
     /// A comma, which may be left out before `closer`.

@@ -65,7 +65,12 @@ impl TensorFile {
             let mut input = Input::open(path)?;
             let opening = input.read(0, 9, "the start of a safetensors header")?;
             let length = u64::from_le(bytemuck::pod_read_unaligned(&opening[..8]));
-            ensure!(opening[8] == b'{' && length <= MAX_HEADER_BYTES, Format, "this is not a safetensors file{}", guess(&opening));
+            ensure!(
+                opening[8] == b'{' && length <= MAX_HEADER_BYTES,
+                Format,
+                "this is not a safetensors file{}",
+                guess(&opening)
+            );
             let header: Metadata = serde_json::from_slice(&input.read(8, length, "the header")?)
                 .map_err(|error| error!(Format, "the safetensors header is not valid: {error}"))?;
             let (end, found) = ((8 + length).saturating_add(header.data_len() as u64), input.length);
@@ -100,7 +105,10 @@ impl TensorFile {
     pub(super) fn locate(&self, name: &str) -> Result<(TensorType, u64)> {
         let info = self.header.info(name).ok_or_else(|| error!(Format, "there is no tensor {name:?}"))?;
         let dtype = DType::ALL.iter().find(|&&dtype| stored(dtype) == info.dtype);
-        let ty = TensorType::new(*dtype.ok_or_else(|| error!(Format, "{name:?} has the dtype {}, which wspore lacks", info.dtype))?, &info.shape);
+        let ty = TensorType::new(
+            *dtype.ok_or_else(|| error!(Format, "{name:?} has the dtype {}, which wspore lacks", info.dtype))?,
+            &info.shape,
+        );
         ty.check_limits()?;
         Ok((ty, self.data_start + info.data_offsets.0 as u64))
     }
@@ -121,7 +129,10 @@ fn guess(opening: &[u8]) -> &'static str {
 /// # Errors
 /// [`Io`](crate::ErrorKind::Io) if the file cannot be written, and [`Argument`](crate::ErrorKind::Argument) if a name
 /// comes twice. The old file stays as it was.
-pub fn save_tensors(path: impl AsRef<Path>, tensors: impl IntoIterator<Item = (impl Into<String>, Tensor)>) -> Result<()> {
+pub fn save_tensors(
+    path: impl AsRef<Path>,
+    tensors: impl IntoIterator<Item = (impl Into<String>, Tensor)>,
+) -> Result<()> {
     let tensors = tensors.into_iter().map(|(name, tensor)| (name.into(), tensor)).collect();
     at_path("save_tensors", path.as_ref(), || write(path.as_ref(), tensors, None))
 }
@@ -135,7 +146,10 @@ pub(super) fn write(path: &Path, mut tensors: Vec<(String, Tensor)>, metadata: O
         ensure!(names.insert(name), Argument, "the name {name:?} comes twice");
         ensure!(name != "__metadata__", Argument, "the name {name:?} is reserved by the format");
         let data_offsets = (end, end + tensor.ty().bytes() as usize);
-        infos.push((name.clone(), TensorInfo { dtype: stored(tensor.dtype()), shape: tensor.shape().to_vec(), data_offsets }));
+        infos.push((
+            name.clone(),
+            TensorInfo { dtype: stored(tensor.dtype()), shape: tensor.shape().to_vec(), data_offsets },
+        ));
         end = data_offsets.1;
     }
     let metadata = metadata.map(|(key, value)| HashMap::from([(key.to_owned(), value.to_owned())]));

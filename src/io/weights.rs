@@ -46,7 +46,11 @@ pub fn save_weights(path: impl AsRef<Path>, module: &(impl Module + ?Sized)) -> 
 }
 
 pub(super) fn save(path: &Path, module: &(impl Module + ?Sized), metadata: (&str, &str)) -> Result<()> {
-    write(path, module.named_state().into_iter().map(|(name, parameter)| (name, parameter.value())).collect(), Some(metadata))
+    write(
+        path,
+        module.named_state().into_iter().map(|(name, parameter)| (name, parameter.value())).collect(),
+        Some(metadata),
+    )
 }
 
 /// Assigns a module's [state](Module::named_state) from a safetensors file. A float of another width is cast to the

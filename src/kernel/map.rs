@@ -1,13 +1,18 @@
 //! Generates the shader of a group of elementwise calls: loads, calls of hand-written functions, and stores.
 //! Each invocation owns four adjacent elements, and so whole words of every output.
 
+use std::sync::{LazyLock, Mutex};
+
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::access::{four, quad_type, value_type};
+use super::link::link;
 use super::params::{self, Field};
 use super::shader::link_entry;
 use super::{Binding, Entry, Name, Source};
 use crate::dtype::DType;
+use crate::sync::lock;
 
 /// A scalar WGSL function.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -21,6 +26,17 @@ impl Snippet {
     /// The library's `name_CLASS` for values of `dtype`, such as `add_f32`.
     pub fn of(name: &'static str, dtype: DType) -> Self {
         Self { function: Name::from_slice(&[name, dtype.wide().name()]), source: None }
+    }
+
+    /// What a call costs to compile, where an addition is 1. A loop costs far more than its text, and counts towards
+    /// a driver's cap on turns too.
+    pub fn weight(&self) -> usize {
+        static KNOWN: LazyLock<Mutex<FxHashMap<Name, usize>>> = LazyLock::new(Mutex::default);
+        *lock(&KNOWN).entry(self.function.clone()).or_insert_with(|| {
+            let text = link(&self.function.join("_"), self.source.map(|source| source.text).as_slice(), &[]);
+            let loops: usize = ["for (", "while ", "loop {"].iter().map(|opening| text.matches(opening).count()).sum();
+            1 + text.matches(';').count() / 12 + 20 * loops
+        })
     }
 }
 

@@ -5,9 +5,11 @@ mod link;
 mod map;
 mod params;
 mod shader;
+mod user;
 
 pub(crate) use access::{Access, Binding};
 pub(crate) use link::{Name, Source, source};
 pub(crate) use map::{Load, MapCall, MapShader, Snippet};
 pub(crate) use params::{Divisor, Header, Param, Params};
 pub(crate) use shader::{Define, Entry, FileShader, Shader};
+pub(crate) use user::{UserFunctions, UserShader, validate};

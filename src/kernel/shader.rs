@@ -1,11 +1,13 @@
 //! What identifies a pipeline, and its WGSL.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
 use super::access::{quad_type, value_type};
 use super::link::link;
 use super::params::{self, Field};
-use super::{Binding, MapShader, Name, Source};
+use super::{Binding, MapShader, Name, Source, UserShader};
 use crate::dtype::DType;
 
 /// Everything that a pipeline's text depends on, and so its key. It holds no tensor's size.
@@ -13,6 +15,7 @@ use crate::dtype::DType;
 pub(crate) enum Shader {
     File(Box<FileShader>),
     Map(Box<MapShader>),
+    User(Arc<UserShader>),
 }
 
 /// A kernel written in a file, under a generated header.
@@ -53,6 +56,7 @@ impl Shader {
         match self {
             Self::File(file) => file.function.into(),
             Self::Map(map) => map.name(),
+            Self::User(user) => user.name.clone(),
         }
     }
 
@@ -60,11 +64,18 @@ impl Shader {
         matches!(self, Self::File(file) if file.checks_indices)
     }
 
-    /// The buffers, in the order of their bindings. Binding 0 is the parameters, and the fault records come last.
-    pub fn buffers(&self) -> Vec<Binding> {
+    /// Whether each storage binding is written. They follow the parameters, and the fault records come last.
+    pub fn writes(&self) -> Vec<bool> {
+        let pages = |binding: &Binding| std::iter::repeat_n(binding.access.writes(), binding.pages);
         match self {
-            Self::File(file) => file.buffers.iter().map(|(_, binding)| *binding).collect(),
-            Self::Map(map) => map.buffers.to_vec(),
+            Self::File(file) => file
+                .buffers
+                .iter()
+                .flat_map(|(_, binding)| pages(binding))
+                .chain(file.checks_indices.then_some(true))
+                .collect(),
+            Self::Map(map) => map.buffers.iter().flat_map(pages).collect(),
+            Self::User(user) => user.buffers.iter().map(|&(writes, _)| writes).collect(),
         }
     }
 
@@ -72,6 +83,7 @@ impl Shader {
         match self {
             Self::File(file) => file.assemble(),
             Self::Map(map) => map.assemble(),
+            Self::User(user) => user.wgsl.clone(),
         }
     }
 }

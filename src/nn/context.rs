@@ -57,7 +57,10 @@ impl Context {
     }
 
     /// A cell or a reference to one, to be run in this context's mode.
-    pub fn compile<A: Tree, C: Cell<A, Output: Tree>>(&self, cell: C) -> Jit<impl Fn(A) -> Result<C::Output> + use<A, C>> {
+    pub fn compile<A: Tree, C: Cell<A, Output: Tree>>(
+        &self,
+        cell: C,
+    ) -> Jit<impl Fn(A) -> Result<C::Output> + use<A, C>> {
         // The walk names the parameters, for saved graphs.
         cell.named_state();
         let path = std::any::type_name::<C>().split('<').next().unwrap_or_default();

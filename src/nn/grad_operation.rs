@@ -109,7 +109,11 @@ impl<I: Tree> Choice<I> for wrt::FirstInput {
 
     fn gradients<C: Cell<I, Output: Tree>>(cell: &C, input: &I, seeds: Option<&C::Output>) -> Result<Tensor> {
         let Leaves { mut tensors, structure, .. } = Leaves::of(input);
-        let first = tensors.first().cloned().ok_or_else(|| error!(Argument, "the input has no tensor")).within("GradOperation")?;
+        let first = tensors
+            .first()
+            .cloned()
+            .ok_or_else(|| error!(Argument, "the input has no tensor"))
+            .within("GradOperation")?;
         let run = |first| {
             tensors[0] = first;
             cell.construct(&structure.fill(tensors)?)

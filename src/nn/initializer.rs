@@ -62,7 +62,9 @@ impl Initializer {
         };
         let uniform = |deviation: f32| random.uniform(shape, -deviation * 3f32.sqrt()..deviation * 3f32.sqrt(), dtype);
         match self {
-            Self::Constant(value) => Tensor::filled(ty, crate::dtype::Number::from(f64::from(*value)).beside(dtype)?, device),
+            Self::Constant(value) => {
+                Tensor::filled(ty, crate::dtype::Number::from(f64::from(*value)).beside(dtype)?, device)
+            }
             Self::Uniform(low, high) => random.uniform(shape, *low..*high, dtype),
             Self::Normal(deviation) => random.normal(shape, 0.0, *deviation, dtype),
             Self::TruncatedNormal(deviation) => random.truncated_normal(shape, 0.0, *deviation, dtype),

@@ -89,7 +89,13 @@ fn pointwise(
     named(name, || {
         let types = [prediction.ty().clone(), target.ty().clone()];
         same_dtype(&types)?.require(Domain::Floats)?;
-        ensure!(prediction.shape() == target.shape(), Shape, "the prediction is {}, and the target {}", types[0], types[1]);
+        ensure!(
+            prediction.shape() == target.shape(),
+            Shape,
+            "the prediction is {}, and the target {}",
+            types[0],
+            types[1]
+        );
         let each = loss(&prediction.cast(DType::F32)?, &target.cast(DType::F32)?)?;
         let reduced = match reduction {
             Reduction::Mean => each.mean(..)?,

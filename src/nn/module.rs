@@ -22,7 +22,8 @@ pub trait Module {
     /// Each parameter, frozen or not, with its dotted name. A tied one comes once, under its first name.
     fn named_parameters(&self) -> Vec<(String, Parameter)> {
         let mut seen = FxHashSet::default();
-        let found = Visitor::walk(self).found.into_iter().filter(|found| !found.is_state && seen.insert(found.parameter.id()));
+        let found =
+            Visitor::walk(self).found.into_iter().filter(|found| !found.is_state && seen.insert(found.parameter.id()));
         found.map(|found| (found.name, found.parameter)).collect()
     }
 
@@ -78,7 +79,11 @@ pub trait Module {
 }
 
 pub(super) fn trainable(module: &impl Module) -> Vec<Parameter> {
-    module.parameters().into_iter().filter(|parameter| parameter.dtype().is_float() && parameter.is_trainable()).collect()
+    module
+        .parameters()
+        .into_iter()
+        .filter(|parameter| parameter.dtype().is_float() && parameter.is_trainable())
+        .collect()
 }
 
 /// A walk over a [`Module`].

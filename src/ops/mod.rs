@@ -2,6 +2,7 @@
 //! same name under `shaders/`.
 
 mod conv;
+mod custom;
 mod elementwise;
 mod index;
 mod layout;
@@ -12,10 +13,10 @@ mod random;
 mod reduce;
 
 pub use conv::*;
+pub use custom::*;
 pub use elementwise::*;
 pub use index::*;
 pub use layout::*;
-pub use linalg::*;
+
 pub use norm::*;
 pub use random::*;
-pub use reduce::*;

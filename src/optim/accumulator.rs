@@ -40,8 +40,14 @@ impl Accumulator {
         named("Accumulator", || {
             let mut changes = vec![(&self.count, (self.count.value() + 1.0)?)];
             for (_, parameter, sum) in self.trainable() {
-                let gradient = gradients.get(parameter).ok_or_else(|| error!(Argument, "{parameter:?} has no gradient"))?;
-                ensure!(gradient.shape() == parameter.shape(), Shape, "the gradient of {parameter:?} is {}", gradient.ty());
+                let gradient =
+                    gradients.get(parameter).ok_or_else(|| error!(Argument, "{parameter:?} has no gradient"))?;
+                ensure!(
+                    gradient.shape() == parameter.shape(),
+                    Shape,
+                    "the gradient of {parameter:?} is {}",
+                    gradient.ty()
+                );
                 changes.push((sum, (sum.value() + gradient.cast(DType::F32))?));
             }
             changes.iter().try_for_each(|(state, value)| state.assign(value))
@@ -55,7 +61,9 @@ impl Accumulator {
     pub fn take(&self) -> Result<Gradients> {
         named("Accumulator", || {
             let count = self.count.value().maximum(1.0)?;
-            let mean = |(_, parameter, sum): &(_, Parameter, State)| Ok((parameter.clone(), (sum.value() / &count)?.cast(parameter.dtype())?));
+            let mean = |(_, parameter, sum): &(_, Parameter, State)| {
+                Ok((parameter.clone(), (sum.value() / &count)?.cast(parameter.dtype())?))
+            };
             let means = self.trainable().map(mean).collect::<Result<_>>()?;
             for state in self.sums.iter().map(|(.., sum)| sum).chain([&self.count]) {
                 state.assign(&Tensor::zeros(state.shape(), DType::F32, state.device())?)?;

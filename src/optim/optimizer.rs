@@ -41,9 +41,15 @@ impl Optimizer {
         named("Optimizer", || {
             rule.check()?;
             let mut trained = Vec::new();
-            for (name, parameter) in module.named_parameters().into_iter().filter(|(_, parameter)| parameter.dtype().is_float()) {
+            for (name, parameter) in
+                module.named_parameters().into_iter().filter(|(_, parameter)| parameter.dtype().is_float())
+            {
                 let zeros = |_| State::new(Tensor::zeros(parameter.shape(), DType::F32, parameter.device())?);
-                trained.push(Trained { state: rule.state().iter().map(zeros).collect::<Result<_>>()?, name, parameter });
+                trained.push(Trained {
+                    state: rule.state().iter().map(zeros).collect::<Result<_>>()?,
+                    name,
+                    parameter,
+                });
             }
             let first = trained.first().ok_or_else(|| error!(Argument, "the module has no float parameters"))?;
             let device = first.parameter.device();
@@ -51,7 +57,11 @@ impl Optimizer {
                 learning_rate: State::new(Tensor::full([], checked_rate(rule.learning_rate())?, device)?)?,
                 steps: State::new(Tensor::full([], 0, device)?)?,
                 updates: State::new(Tensor::full([trained.len()], 0, device)?)?,
-                positions: trained.iter().enumerate().map(|(position, trained)| (trained.parameter.id(), position)).collect(),
+                positions: trained
+                    .iter()
+                    .enumerate()
+                    .map(|(position, trained)| (trained.parameter.id(), position))
+                    .collect(),
                 rule: Box::new(rule),
                 schedule: Schedule::constant(),
                 trained,
@@ -77,15 +87,22 @@ impl Optimizer {
         named("step", || {
             let mut given = vec![None; self.trained.len()];
             for (parameter, gradient) in gradients.iter() {
-                ensure!(gradient.shape() == parameter.shape(), Shape, "the gradient of {parameter:?} is {}", gradient.ty());
-                let earlier = self.positions.get(&parameter.id()).and_then(|&position| given[position].replace(gradient));
+                ensure!(
+                    gradient.shape() == parameter.shape(),
+                    Shape,
+                    "the gradient of {parameter:?} is {}",
+                    gradient.ty()
+                );
+                let earlier =
+                    self.positions.get(&parameter.id()).and_then(|&position| given[position].replace(gradient));
                 ensure!(earlier.is_none(), Argument, "{parameter:?} has two gradients");
             }
             ensure!(given.iter().any(Option::is_some), Argument, "no gradient is for a parameter of this optimizer");
 
             let counted: Vec<_> = given.iter().map(|gradient| i32::from(gradient.is_some())).collect();
             let updates = (self.updates.value() + Tensor::new([counted.len()], counted, self.updates.device()))?;
-            let factors = self.rule.factors(&self.learning_rate()?.broadcast_to(updates.shape())?, &updates.cast(DType::F32)?)?;
+            let factors =
+                self.rule.factors(&self.learning_rate()?.broadcast_to(updates.shape())?, &updates.cast(DType::F32)?)?;
             let mut changes = vec![(&*self.steps, (self.steps.value() + 1)?), (&*self.updates, updates)];
             for (position, (Trained { parameter, state, .. }, gradient)) in self.trained.iter().zip(given).enumerate() {
                 let Some(gradient) = gradient else { continue };
@@ -93,7 +110,10 @@ impl Optimizer {
                     value: parameter.value().cast(DType::F32)?,
                     gradient: gradient.cast(DType::F32)?,
                     state: state.iter().map(|state| state.value()).collect(),
-                    factors: factors.iter().map(|all| all.narrow(0, position, 1)?.reshape([])).collect::<Result<_>>()?,
+                    factors: factors
+                        .iter()
+                        .map(|all| all.narrow(0, position, 1)?.reshape([]))
+                        .collect::<Result<_>>()?,
                 };
                 self.rule.apply(&mut update)?;
                 changes.push((parameter, update.value.cast(parameter.dtype())?));
@@ -116,7 +136,9 @@ impl Optimizer {
     /// # Errors
     /// [`Argument`](crate::ErrorKind::Argument) if it is negative or not finite.
     pub fn set_learning_rate(&self, rate: f32) -> Result<()> {
-        named("set_learning_rate", || self.learning_rate.assign(&Tensor::full([], checked_rate(rate)?, self.steps.device())?))
+        named("set_learning_rate", || {
+            self.learning_rate.assign(&Tensor::full([], checked_rate(rate)?, self.steps.device())?)
+        })
     }
 
     /// How many steps it has taken, as an `i32` of rank 0.
@@ -126,7 +148,11 @@ impl Optimizer {
 }
 
 fn checked_rate(rate: f32) -> Result<f32> {
-    ensure!(rate >= 0.0 && rate.is_finite(), Argument, "the learning rate must be finite and not negative, and is {rate}");
+    ensure!(
+        rate >= 0.0 && rate.is_finite(),
+        Argument,
+        "the learning rate must be finite and not negative, and is {rate}"
+    );
     Ok(rate)
 }
 
@@ -136,7 +162,11 @@ impl Module for Optimizer {
         visitor.field("steps", &self.steps);
         visitor.field("updates", &self.updates);
         for Trained { name, state, .. } in &self.trained {
-            self.rule.state().iter().zip(state).for_each(|(kind, state)| visitor.field(&format!("{kind}.{name}"), state));
+            self.rule
+                .state()
+                .iter()
+                .zip(state)
+                .for_each(|(kind, state)| visitor.field(&format!("{kind}.{name}"), state));
         }
     }
 }

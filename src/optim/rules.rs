@@ -67,7 +67,11 @@ fn check_settings(fractions: &[(&str, f32)], amounts: &[(&str, f32)]) -> Result<
         ensure!((0.0..1.0).contains(value), Argument, "{name} must be at least 0 and below 1, and is {value}");
     }
     for (name, value) in amounts {
-        ensure!((0.0..f32::INFINITY).contains(value), Argument, "{name} must be finite and not negative, and is {value}");
+        ensure!(
+            (0.0..f32::INFINITY).contains(value),
+            Argument,
+            "{name} must be finite and not negative, and is {value}"
+        );
     }
     Ok(())
 }
@@ -167,7 +171,10 @@ impl Adam {
 
 impl Arithmetic for Adam {
     fn check(&self) -> Result<()> {
-        check_settings(&[("beta1", self.betas.0), ("beta2", self.betas.1)], &[("eps", self.eps), ("weight_decay", self.weight_decay)])
+        check_settings(
+            &[("beta1", self.betas.0), ("beta2", self.betas.1)],
+            &[("eps", self.eps), ("weight_decay", self.weight_decay)],
+        )
     }
 
     fn learning_rate(&self) -> f32 {
@@ -266,7 +273,10 @@ impl RmsProp {
 
 impl Arithmetic for RmsProp {
     fn check(&self) -> Result<()> {
-        check_settings(&[("alpha", self.alpha)], &[("eps", self.eps), ("momentum", self.momentum), ("weight_decay", self.weight_decay)])
+        check_settings(
+            &[("alpha", self.alpha)],
+            &[("eps", self.eps), ("momentum", self.momentum), ("weight_decay", self.weight_decay)],
+        )
     }
 
     fn learning_rate(&self) -> f32 {

@@ -55,7 +55,11 @@ impl Schedule {
                 (rate * ((since()? / every)?.cast(DType::F32)? * factor.ln())?.exp())?
             }
             Decay::Cosine { steps, floor } => {
-                ensure!(steps > 0 && floor >= 0.0, Argument, "needs some steps and no negative floor, not cosine({steps}, {floor})");
+                ensure!(
+                    steps > 0 && floor >= 0.0,
+                    Argument,
+                    "needs some steps and no negative floor, not cosine({steps}, {floor})"
+                );
                 let angle = (since()?.minimum(steps)?.cast(DType::F32)? * (std::f64::consts::PI / f64::from(steps)))?;
                 (rate * (((angle.cos()? + 1.0)? * ((1.0 - floor) / 2.0))? + floor))?
             }

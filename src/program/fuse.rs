@@ -7,8 +7,8 @@ use super::group::Group;
 use super::{Launch, Map, Operand, Slot, Step, Target};
 use crate::error::Result;
 
-/// The most calls in a group. Drivers inline each four times, and compile slowly beyond this.
-const MAX_CALLS: usize = 64;
+/// The greatest weight of a group's calls. Drivers inline each four times, and compile slowly beyond this.
+const MAX_WEIGHT: usize = 64;
 
 pub(super) fn fuse(
     steps: Vec<Step>,
@@ -97,10 +97,9 @@ impl Fuser<'_> {
     }
 
     fn fits<'m>(&'m self, maps: impl Iterator<Item = &'m Map> + Clone) -> bool {
-        match maps.clone().count() {
-            1 => true,
-            calls => calls <= MAX_CALLS && Group::new(maps, &self.readers, self.slots, self.target).fits(),
-        }
+        maps.clone().count() == 1
+            || (maps.clone().map(|map| map.snippet.weight()).sum::<usize>() <= MAX_WEIGHT
+                && Group::new(maps, &self.readers, self.slots, self.target).fits())
     }
 
     fn close_where(&mut self, is_due: impl Fn(&[Map]) -> bool) -> Result<()> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::launch::Reach;
-use super::{Launch, Map, Operand, Place, Slot, Target};
+use super::{Grid, Launch, Map, Operand, Place, Slot, Target};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::kernel::{Access, Divisor, Load, MapCall, MapShader, Params, Shader};
@@ -93,8 +93,7 @@ impl<'a> Group<'a> {
         }
         let threads = window.len().div_ceil(4) as u32;
         Launch {
-            groups: threads.div_ceil(binder.shader.lanes),
-            threads,
+            grid: Grid::Line { groups: threads.div_ceil(binder.shader.lanes), threads },
             shader: Shader::Map(binder.shader),
             windows: binder.windows,
             params: binder.params.finish(),

@@ -3,7 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::launch::Reach;
-use super::{Launch, Operand, Program};
+use super::{Grid, Launch, Operand, Program};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::kernel::{Access, Define, Entry, FileShader, Name, Param, Params, Shader, Source};
@@ -174,8 +174,7 @@ impl Kernel {
             shader: Shader::File(self.shader),
             windows,
             params: self.params.finish(),
-            groups,
-            threads: self.count as u32,
+            grid: Grid::Line { groups, threads: self.count as u32 },
             work: self.work.max(bytes),
             bytes,
             origins: smallvec![program.origin],

@@ -13,14 +13,24 @@ pub(crate) struct Launch {
     /// One for each storage binding, in order.
     pub windows: SmallVec<[Window; 4]>,
     pub params: SmallVec<[u32; 24]>,
-    pub groups: u32,
-    pub threads: u32,
+    pub grid: Grid,
     /// Roughly how many operations it takes.
     pub work: u64,
     /// The size of its operands.
     pub bytes: u64,
     /// The ops that it came from.
     pub origins: SmallVec<[usize; 2]>,
+}
+
+/// WebGPU's limit on each dimension of a grid.
+pub(crate) const MAX_GRID: u32 = 65_535;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Grid {
+    /// A line of workgroups, which the device folds and splits as it must.
+    Line { groups: u32, threads: u32 },
+    /// The grid of a user's shader, which is dispatched as it is.
+    Given([u32; 3]),
 }
 
 /// The bytes of a slot that one binding shows.

@@ -8,10 +8,11 @@ mod launch;
 mod memory;
 mod operand;
 mod target;
+mod user;
 mod write;
 
 pub(crate) use kernel::Kernel;
-pub(crate) use launch::{Launch, Window};
+pub(crate) use launch::{Grid, Launch, MAX_GRID, Window};
 pub(crate) use memory::Schedule;
 pub(crate) use operand::{Operand, Place};
 use smallvec::SmallVec;
@@ -137,11 +138,13 @@ impl<'a> Program<'a> {
     }
 
     pub fn launch(&mut self, kernel: Kernel) -> Result<()> {
-        if let Some(launch) = kernel.bind(self)? {
-            ensure!(launch.bindings() <= self.target.bindings, Limit, "{}", launch.too_many_bindings(self.target));
-            self.copies.retain(|(view, _)| !launch.written().any(|slot| view.slot() == Some(slot)));
-            self.steps.push(Step::Launch(launch));
-        }
+        kernel.bind(self)?.map_or(Ok(()), |launch| self.push(launch))
+    }
+
+    fn push(&mut self, launch: Launch) -> Result<()> {
+        ensure!(launch.bindings() <= self.target.bindings, Limit, "{}", launch.too_many_bindings(self.target));
+        self.copies.retain(|(view, _)| !launch.written().any(|slot| view.slot() == Some(slot)));
+        self.steps.push(Step::Launch(launch));
         Ok(())
     }
 

@@ -26,7 +26,7 @@ pub(crate) fn apply_all(op: impl Op + 'static, inputs: &[&Tensor]) -> Result<Vec
 pub(crate) fn apply_shared(op: &Arc<dyn Op>, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
     let scope = journal::scope_of(inputs).within(op.name())?;
     let mut outputs = execute(&**op, inputs).within(op.name())?;
-    if inputs[0].device().gpu().is_some_and(|gpu| gpu.verifies) {
+    if inputs[0].device().gpu().is_some_and(|gpu| gpu.verifies) && op.has_reference() {
         verify::check_op(&**op, inputs, &outputs).within(op.name())?;
     }
     if scope.is_some() {

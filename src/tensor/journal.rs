@@ -73,6 +73,20 @@ fn with_log<T, L>(open: impl FnOnce(&mut Journal), close: fn(&mut Journal) -> L,
     (value, std::mem::ManuallyDrop::new(opened).close())
 }
 
+/// Runs `body` with this thread's logs set aside.
+pub(crate) fn unseen<T>(body: impl FnOnce() -> T) -> T {
+    struct Aside(Journal);
+
+    impl Drop for Aside {
+        fn drop(&mut self) {
+            JOURNAL.set(std::mem::take(&mut self.0));
+        }
+    }
+
+    let _aside = Aside(JOURNAL.take());
+    body()
+}
+
 /// `tensor`, marked as one that this thread's logs follow.
 pub(crate) fn follow(tensor: &Tensor) -> Tensor {
     tensor.changed(|inner| inner.scope = JOURNAL.with_borrow(|journal| journal.scope.clone()))

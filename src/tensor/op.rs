@@ -31,6 +31,11 @@ pub(crate) trait Op: Debug + Send + Sync {
         Err(error!(Gradient, "this op has no gradient; use stop_gradient on its inputs to treat it as a constant"))
     }
 
+    /// Only a user's op may lack one.
+    fn has_reference(&self) -> bool {
+        true
+    }
+
     /// Whether gradients stop here, so that tapes need not follow the results.
     fn stops_gradient(&self) -> bool {
         false

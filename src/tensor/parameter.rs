@@ -33,7 +33,7 @@ struct Cell {
     device: Device,
     value: Mutex<Tensor>,
     /// With whether the user gave it, and not a walk over a module.
-name: Mutex<Option<(String, bool)>>,
+    name: Mutex<Option<(String, bool)>>,
     trainable: Switch,
 }
 
@@ -126,7 +126,8 @@ impl Parameter {
     /// Names it by its place in a module, unless it has a name from the user or from a module further out.
     pub(crate) fn suggest_name(&self, path: &str) {
         let mut name = lock(&self.0.name);
-        let is_better = |(old, is_given): &(String, bool)| !is_given && path.matches('.').count() >= old.matches('.').count();
+        let is_better =
+            |(old, is_given): &(String, bool)| !is_given && path.matches('.').count() >= old.matches('.').count();
         if !path.is_empty() && name.as_ref().is_none_or(is_better) {
             *name = Some((path.into(), false));
         }

@@ -3,7 +3,9 @@
 use fastrand::Rng;
 use wspore::nn::{Cell, Linear, Module, Sequential, loss};
 use wspore::optim::{Adam, Optimizer};
-use wspore::{DType, Device, DeviceOptions, Generator, KeepDims, Reduction, Result, Slice, Tensor, jit, value_and_grad};
+use wspore::{
+    DType, Device, DeviceOptions, Generator, KeepDims, Reduction, Result, Slice, Tensor, jit, value_and_grad,
+};
 
 use crate::{device, floats, has_adapter, vector};
 
@@ -64,7 +66,9 @@ fn a_group_stops_at_the_binding_limit_counting_distinct_buffers() -> Result<()> 
 
 #[test]
 fn a_thousand_dependent_adds_take_few_dispatches() {
-    let count = dispatches(&[vector([1.0; 16], &device())], |x| Ok(vec![(0..1000).try_fold(x[0].clone(), |sum, _| sum + &x[0])?]));
+    let count = dispatches(&[vector([1.0; 16], &device())], |x| {
+        Ok(vec![(0..1000).try_fold(x[0].clone(), |sum, _| sum + &x[0])?])
+    });
     assert!(count.is_none_or(|count| count <= 20), "{count:?}");
 }
 
@@ -94,13 +98,16 @@ fn intermediates_share_buffers_by_lifetime() -> Result<()> {
 fn a_training_step_settles_into_no_new_buffers_pipelines_or_bind_groups() -> Result<()> {
     let device = device();
     let random = Generator::new(0, &device)?;
-    let net = Sequential::new().then(Linear::new(12, 16, &random)?).map(Tensor::relu).then(Linear::new(16, 3, &random)?);
+    let net =
+        Sequential::new().then(Linear::new(12, 16, &random)?).map(Tensor::relu).then(Linear::new(16, 3, &random)?);
     let optimizer = Optimizer::new(&net, Adam::new(1e-2))?;
     let step = jit(|(x, labels): (Tensor, Tensor)| {
-        let (loss, gradients) = net.value_and_grad(|net| loss::cross_entropy(&net.construct(&x)?, &labels, Reduction::Mean))?;
+        let (loss, gradients) =
+            net.value_and_grad(|net| loss::cross_entropy(&net.construct(&x)?, &labels, Reduction::Mean))?;
         optimizer.step(&gradients).map(|()| loss)
     });
-    let batch = |size| Ok((random.normal([size, 12], 0.0, 1.0, DType::F32)?, random.integers([size], 0..3, DType::I32)?));
+    let batch =
+        |size| Ok((random.normal([size, 12], 0.0, 1.0, DType::F32)?, random.integers([size], 0..3, DType::I32)?));
     let batches = [batch(20)?, batch(33)?];
     let run = |steps| (0..steps).try_for_each(|taken| step.call(batches[taken % 2].clone()).map(drop));
 
@@ -113,7 +120,10 @@ fn a_training_step_settles_into_no_new_buffers_pipelines_or_bind_groups() -> Res
     assert_eq!(late.pipelines, pipelines, "a new batch size built a pipeline");
     assert_eq!((late.reserved_bytes, late.allocations, late.recordings), (early.reserved_bytes, early.allocations, 2));
     assert!(late.dispatches - early.dispatches <= 25 * 990);
-    assert!(late.bind_groups - early.bind_groups <= (late.dispatches - early.dispatches) / 20, "{early:?} then {late:?}");
+    assert!(
+        late.bind_groups - early.bind_groups <= (late.dispatches - early.dispatches) / 20,
+        "{early:?} then {late:?}"
+    );
     assert!(step.call(batches[0].clone())?.item::<f32>()? < 0.1);
     Ok(())
 }
@@ -155,7 +165,8 @@ fn random_program(seed: u64, mut values: Vec<Tensor>) -> Result<Vec<Tensor>> {
 #[test]
 fn random_programs_agree_fused_unfused_and_on_the_host() -> Result<()> {
     let host = Device::host();
-    let devices = [DeviceOptions::default(), DeviceOptions::default().baseline(true)].map(|options| Device::new(options.poison(true)).unwrap());
+    let devices = [DeviceOptions::default(), DeviceOptions::default().baseline(true)]
+        .map(|options| Device::new(options.poison(true)).unwrap());
     for seed in 0..16 {
         let (random, side, device) = (Generator::new(seed, &host)?, 2 + seed as usize % 7, &devices[seed as usize % 2]);
         let both_ways = |inputs: Vec<Tensor>| {
@@ -165,7 +176,8 @@ fn random_programs_agree_fused_unfused_and_on_the_host() -> Result<()> {
         let (fused, unfused) = (jit(both_ways), jit(both_ways).fuse(false));
         for _ in 0..2 {
             let shapes = [[side, side], [1, side], [side, 1], [side, side]].repeat(3);
-            let inputs = shapes.iter().map(|shape| random.uniform(shape, -1.0..1.0, DType::F32)).collect::<Result<Vec<_>>>()?;
+            let inputs =
+                shapes.iter().map(|shape| random.uniform(shape, -1.0..1.0, DType::F32)).collect::<Result<Vec<_>>>()?;
             let moved = inputs.iter().map(|input| input.to_device(device)).collect::<Result<Vec<_>>>()?;
             let want = both_ways(inputs)?;
             assert_close(&fused.call(moved.clone())?, &want, &format!("seed {seed}, fused,"));

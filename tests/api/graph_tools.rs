@@ -18,9 +18,14 @@ fn saved_graphs_show_types_names_groups_and_shaders() -> Result<()> {
     }
     let saved = |name: &str| fs::read_to_string(folder.path().join(name)).unwrap();
     let (before, after) = (saved("net-0.txt"), saved("net-0-fused.txt"));
-    assert!(before.contains("exp(%0) : f32[4, 3]") && before.contains("parameter \"0.weight\" : f32[2, 3]"), "{before}");
+    assert!(
+        before.contains("exp(%0) : f32[4, 3]") && before.contains("parameter \"0.weight\" : f32[2, 3]"),
+        "{before}"
+    );
     assert!(!after.contains("exp(") && after.contains("kernel 1: add+tanh"), "{after}");
-    assert!(saved("net-0-fused.dot").contains("subgraph cluster1") && saved("net-0-shader1.wgsl").contains("fn tanh_f32"));
+    assert!(
+        saved("net-0-fused.dot").contains("subgraph cluster1") && saved("net-0-shader1.wgsl").contains("fn tanh_f32")
+    );
     assert!(saved("net-1.txt").contains("f32[5, 3]") && !folder.path().join("net-2.txt").exists());
     Ok(())
 }
@@ -75,6 +80,9 @@ fn the_profiler_lists_each_kernel_and_exports_a_trace() -> Result<()> {
     let file = tempfile::NamedTempFile::new().unwrap();
     profile.save_trace(file.path())?;
     let trace: serde_json::Value = serde_json::from_slice(&fs::read(file.path()).unwrap()).unwrap();
-    assert_eq!((&trace["traceEvents"][300]["name"], &trace["traceEvents"][300]["ph"]), (&"maximum".into(), &"X".into()));
+    assert_eq!(
+        (&trace["traceEvents"][300]["name"], &trace["traceEvents"][300]["ph"]),
+        (&"maximum".into(), &"X".into())
+    );
     Ok(())
 }

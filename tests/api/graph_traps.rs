@@ -117,7 +117,8 @@ fn tied_weights_get_one_summed_gradient_and_one_update() -> Result<()> {
     assert_eq!(net.parameters().len(), 1);
     let optimizer = Optimizer::new(&net, Sgd::new(0.25))?;
     // The loss is w², so each step halves w.
-    let step = jit(|index: Tensor| optimizer.step(&net.value_and_grad(|_| head.construct(&table.construct(&index)?))?.1));
+    let step =
+        jit(|index: Tensor| optimizer.step(&net.value_and_grad(|_| head.construct(&table.construct(&index)?))?.1));
     (0..3).try_for_each(|_| step.call(Tensor::full([1], 0, &device)?))?;
     assert_eq!(floats(&head.weight.value()), [1.0]);
     Ok(())
@@ -171,7 +172,9 @@ fn a_frozen_parameter_stops_training_at_once() -> Result<()> {
 fn each_replay_draws_the_fresh_numbers_that_eager_mode_would() -> Result<()> {
     let device = device();
     let (random, twin) = (Generator::new(7, &device)?, Generator::new(7, &device)?);
-    let draw = |random: &Generator| Ok([random.uniform([4], 0.0..1.0, DType::F32)?, random.uniform([4], 0.0..1.0, DType::F32)?]);
+    let draw = |random: &Generator| {
+        Ok([random.uniform([4], 0.0..1.0, DType::F32)?, random.uniform([4], 0.0..1.0, DType::F32)?])
+    };
     let f = jit(|()| draw(&random));
     let mut seen = Vec::new();
     for _ in 0..3 {
@@ -203,7 +206,10 @@ fn a_changed_learning_rate_is_followed_without_recording() -> Result<()> {
 fn state_made_on_first_use_is_not_made_again() -> Result<()> {
     let (device, lasting) = (device(), OnceLock::new());
     let f = jit(|x: Tensor| {
-        let sums = [lasting.get_or_init(|| Parameter::new(x.zeros_like().unwrap()).unwrap()), &Parameter::new(x.zeros_like()?)?];
+        let sums = [
+            lasting.get_or_init(|| Parameter::new(x.zeros_like().unwrap()).unwrap()),
+            &Parameter::new(x.zeros_like()?)?,
+        ];
         sums.iter().try_for_each(|sum| sum.assign(&(sum.value() + &x)?))?;
         Ok(sums.map(Parameter::value))
     });
@@ -259,7 +265,10 @@ fn a_bad_index_during_replay_spoils_only_what_depends_on_it_and_the_model_surviv
     let (loss, unrelated) = run(2)?;
     assert_eq!(unrelated.to_vec::<i32>()?, [3]);
     for _ in 0..2 {
-        assert_eq!(loss.to_vec::<f32>().unwrap_err().to_string(), "gather: index 2 is out of range for axis 0 of size 2");
+        assert_eq!(
+            loss.to_vec::<f32>().unwrap_err().to_string(),
+            "gather: index 2 is out of range for axis 0 of size 2"
+        );
     }
     // The backward pass met the index too, and the loss has reported it for both.
     assert_eq!(floats(&run(1)?.0), [2.0]);

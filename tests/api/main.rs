@@ -1,14 +1,21 @@
 //! Behaviour that a table of cases cannot hold: errors, counters, threads and state.
 
+mod custom;
 mod elementwise;
+mod endurance;
+mod faults;
+mod gradients;
 mod graph_plans;
 mod graph_tools;
 mod graph_traps;
 mod index;
+mod interop;
 mod layout;
 mod linalg;
+mod misuse;
 mod norm;
 mod random;
+mod tensors;
 
 use wspore::{Device, DeviceKind, Tensor};
 

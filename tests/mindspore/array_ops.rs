@@ -21,7 +21,10 @@ fn tensor(entry: &Value, shift: f32, device: &Device) -> Tensor {
 
 #[track_caller]
 fn assert_same(got: &Tensor, want: &Tensor) {
-    assert_eq!((got.dtype(), got.shape(), got.to_bytes().unwrap()), (want.dtype(), want.shape(), want.to_bytes().unwrap()));
+    assert_eq!(
+        (got.dtype(), got.shape(), got.to_bytes().unwrap()),
+        (want.dtype(), want.shape(), want.to_bytes().unwrap())
+    );
 }
 
 #[test]
@@ -47,8 +50,10 @@ fn dynamic_stitch_runs_in_a_cell_and_replays_with_a_stated_length() {
     in_both_modes(|context| {
         let (open, sized, device) = (context.compile(Stitch), context.compile(StitchSeven), context.device());
         for shift in [0.0, 100.0] {
-            let parts = |first: usize, shift| (first..first + 3).map(|k| tensor(&case["inputs"][k], shift, device)).collect();
-            let (input, want): (Parts, _) = ((parts(0, 0.0), parts(3, shift)), tensor(&case["outputs"][0], shift, device));
+            let parts =
+                |first: usize, shift| (first..first + 3).map(|k| tensor(&case["inputs"][k], shift, device)).collect();
+            let (input, want): (Parts, _) =
+                ((parts(0, 0.0), parts(3, shift)), tensor(&case["outputs"][0], shift, device));
             assert_same(&open.call(input.clone()).unwrap(), &want);
             assert_same(&sized.call(input).unwrap(), &want);
         }

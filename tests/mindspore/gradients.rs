@@ -63,7 +63,9 @@ fn check_gradients(cell: &impl Cell<Pair, Output: wspore::Tree>, calls: [([f32; 
             }
         }
         let saved = |name: &str| std::fs::read_to_string(folder.path().join(name)).unwrap();
-        assert!(saved("GradOperation-0.txt").contains("mul(%") && saved("GradOperation-0.txt").contains("f32[1, 1, 3, 3]"));
+        assert!(
+            saved("GradOperation-0.txt").contains("mul(%") && saved("GradOperation-0.txt").contains("f32[1, 1, 3, 3]")
+        );
         assert!(saved("GradOperation-0.dot").starts_with("digraph {"));
     });
 }

@@ -16,7 +16,11 @@ fn check_sums(cases: &[(Slice, i32)]) {
         });
         for scale in [1, 7] {
             for (sum, (slice, want)) in sums.call(six(scale, context)).unwrap().iter().zip(cases) {
-                assert_eq!((sum.shape(), sum.to_vec::<i32>().unwrap()), (&[2, 3, 4][..], vec![scale * want; 24]), "{slice:?}");
+                assert_eq!(
+                    (sum.shape(), sum.to_vec::<i32>().unwrap()),
+                    (&[2, 3, 4][..], vec![scale * want; 24]),
+                    "{slice:?}"
+                );
             }
         }
     });

@@ -17,7 +17,8 @@ struct Run {
 impl Run {
     fn new(seed: u64, device: &Device) -> Result<Self> {
         let random = Generator::new(seed, device)?;
-        let hidden = Sequential::new().then(Linear::new(3, 4, &random)?.without_bias()).then(BatchNorm::new(4, device)?);
+        let hidden =
+            Sequential::new().then(Linear::new(3, 4, &random)?.without_bias()).then(BatchNorm::new(4, device)?);
         let net = hidden.map(|x| x.tanh()).then(Dropout::new(0.25, &random)?).then(Linear::new(4, 1, &random)?);
         let optimizer = Optimizer::new(&net, AdamW::new(0.01))?.schedule(Schedule::cosine(35, 0.1).after_warm_up(5));
         Ok(Self { net, optimizer, random })
@@ -70,7 +71,8 @@ fn twenty_steps_and_twenty_more_from_a_checkpoint_equal_forty() -> Result<()> {
 fn a_checkpoint_of_format_1_still_resumes() -> Result<()> {
     let (device, path) = (Device::auto()?, data("checkpoint-format-1.safetensors"));
     assert_eq!(TensorFile::open(&path)?.metadata("wspore_checkpoint"), Some("1"));
-    let distance = Run::resumed(&path, &device)?.train(5, Mode::Eager)?.distance(&Run::new(1, &device)?.train(25, Mode::Eager)?);
+    let distance =
+        Run::resumed(&path, &device)?.train(5, Mode::Eager)?.distance(&Run::new(1, &device)?.train(25, Mode::Eager)?);
     assert!(distance <= 1e-5, "{distance}");
     Ok(())
 }
@@ -80,7 +82,9 @@ fn plain_weights_and_later_formats_are_refused() -> Result<()> {
     let (run, folder) = (Run::new(1, &Device::host())?, tempfile::tempdir().unwrap());
     let path = folder.path().join("run.safetensors");
     save_weights(&path, &run.net)?;
-    assert!(run.checkpoint().load(&path).unwrap_err().to_string().ends_with("this is not a checkpoint; use load_weights"));
+    assert!(
+        run.checkpoint().load(&path).unwrap_err().to_string().ends_with("this is not a checkpoint; use load_weights")
+    );
 
     run.checkpoint().save(&path)?;
     let mut bytes = std::fs::read(&path).unwrap();

@@ -11,7 +11,9 @@ fn every_dtype_and_odd_shape_comes_back_from_both_formats() -> Result<()> {
     let (device, folder) = (Device::auto()?, tempfile::tempdir().unwrap());
     let (named, array) = (folder.path().join("all.safetensors"), folder.path().join("one.npy"));
     let mut tensors = Vec::new();
-    for (&dtype, shape) in DType::ALL.iter().flat_map(|dtype| [&[][..], &[0, 2], &[3], &[3, 1, 5]].map(|shape| (dtype, shape))) {
+    for (&dtype, shape) in
+        DType::ALL.iter().flat_map(|dtype| [&[][..], &[0, 2], &[3], &[3, 1, 5]].map(|shape| (dtype, shape)))
+    {
         let bytes: Vec<_> = (0..shape.iter().product::<usize>() * dtype.size()).map(|at| (37 * at) as u8).collect();
         tensors.push((format!("{dtype} é\"{shape:?}"), Tensor::from_bytes(shape, dtype, &bytes, &device)?.flip(..)?));
     }
@@ -33,9 +35,15 @@ fn weights_load_under_a_prefix_in_another_float_width_and_by_either_tied_name() 
     let first = Linear::new(2, 1, &random)?;
     let net = [Linear::from_parameters(first.weight.clone(), None), first];
     let stored = |shape: &[usize], dtype| Tensor::full(shape, 1.5f32, random.device())?.cast(dtype);
-    save_tensors(file.path(), [("module.1.weight", stored(&[1, 2], DType::BF16)?), ("module.1.bias", stored(&[1], DType::F64)?)])?;
+    save_tensors(
+        file.path(),
+        [("module.1.weight", stored(&[1, 2], DType::BF16)?), ("module.1.bias", stored(&[1], DType::F64)?)],
+    )?;
     load_weights(file.path(), &net, LoadOptions::default().strip_prefix("module."))?;
-    assert_eq!(net.parameters().iter().flat_map(|parameter| parameter.value().to_vec::<f32>().unwrap()).collect::<Vec<_>>(), [1.5; 3]);
+    assert_eq!(
+        net.parameters().iter().flat_map(|parameter| parameter.value().to_vec::<f32>().unwrap()).collect::<Vec<_>>(),
+        [1.5; 3]
+    );
 
     // Allowing for both must not let a wrong prefix load nothing in silence.
     let lenient = LoadOptions::default().allow_missing(true).allow_unexpected(true);
@@ -49,7 +57,10 @@ fn every_misfit_is_reported_at_once_and_the_model_stays_as_it_was() -> Result<()
     let net = [Linear::new(2, 1, &random)?, Linear::new(1, 1, &random)?];
     let zeros = |shape: &[usize], dtype| Tensor::zeros(shape, dtype, random.device()).unwrap();
     let (fitting, turned) = (zeros(&[1, 2], DType::F32), zeros(&[2, 1], DType::F32));
-    save_tensors(file.path(), [("0.weight", fitting), ("0.bias", zeros(&[1], DType::I32)), ("1.weight", turned.clone()), ("extra", turned)])?;
+    save_tensors(
+        file.path(),
+        [("0.weight", fitting), ("0.bias", zeros(&[1], DType::I32)), ("1.weight", turned.clone()), ("extra", turned)],
+    )?;
     let before = numbers(&net[0].weight.value());
     let message = load_weights(file.path(), &net, LoadOptions::default()).unwrap_err().to_string();
     let report = "missing: 1.bias\n  unexpected: extra\n  misshapen: 0.bias is i32[1], not f32[1], 1.weight is f32[2, 1], not f32[1, 1]";
@@ -90,7 +101,10 @@ fn truncated_foreign_and_boastful_safetensors_files_are_refused() {
     for (bytes, wanted) in cases {
         fs::write(file.path(), bytes).unwrap();
         let error = TensorFile::open(file.path()).unwrap_err();
-        assert!(error.kind() == ErrorKind::Format && error.to_string().contains(wanted), "{error} should say {wanted:?}");
+        assert!(
+            error.kind() == ErrorKind::Format && error.to_string().contains(wanted),
+            "{error} should say {wanted:?}"
+        );
     }
     assert_eq!(TensorFile::open(data("")).unwrap_err().kind(), ErrorKind::Io);
     assert_eq!(TensorFile::open(data("absent")).unwrap_err().kind(), ErrorKind::Io);

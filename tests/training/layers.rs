@@ -21,13 +21,19 @@ impl<M: Module, F: Fn(&M, &[Tensor]) -> Result<Vec<Tensor>>> Cell<Vec<Tensor>> f
 }
 
 /// Compares outputs, gradients and the state afterwards with PyTorch's, eagerly and on a replay.
-fn check<M: Module>(name: &str, module: &M, device: &Device, run: impl Fn(&M, &[Tensor]) -> Result<Vec<Tensor>>) -> Result<()> {
+fn check<M: Module>(
+    name: &str,
+    module: &M,
+    device: &Device,
+    run: impl Fn(&M, &[Tensor]) -> Result<Vec<Tensor>>,
+) -> Result<()> {
     let list = |kind: &str| (0..).map_while(|at| expected(&format!("{name}.{kind}.{at}"), device)).collect::<Vec<_>>();
     let (cell, arguments) = (Run(module, &run), (list("input"), list("seed")));
     for mode in [Mode::Eager, Mode::Graph] {
         let context = Context::new(device.clone()).mode(mode);
         let forward = context.compile(&cell).strict(true);
-        let backward = context.compile(GradOperation::inputs_and_parameters(&cell).with_output_gradients()).strict(true);
+        let backward =
+            context.compile(GradOperation::inputs_and_parameters(&cell).with_output_gradients()).strict(true);
         forward.call(arguments.0.clone())?;
         backward.call(arguments.clone())?;
 
@@ -39,7 +45,10 @@ fn check<M: Module>(name: &str, module: &M, device: &Device, run: impl Fn(&M, &[
             assert_matches(&state.value(), &format!("{name}.after.{key}"));
         }
         let (inputs, gradients) = backward.call(arguments.clone())?;
-        inputs.iter().enumerate().for_each(|(at, gradient)| assert_matches(gradient, &format!("{name}.input_grad.{at}")));
+        inputs
+            .iter()
+            .enumerate()
+            .for_each(|(at, gradient)| assert_matches(gradient, &format!("{name}.input_grad.{at}")));
         for (key, parameter) in module.named_parameters() {
             assert_matches(gradients.get(&parameter).unwrap(), &format!("{name}.grad.{key}"));
         }
@@ -64,7 +73,11 @@ fn convolutions_match_pytorch() -> Result<()> {
     let device = random.device();
     check_cell("conv1d", &Conv1d::new(4, 6, 3, padded.stride(2).groups(2), random)?, device)?;
     check_cell("conv2d", &Conv2d::new(3, 4, [3, 2], padded.dilation([1, 2]), random)?, device)?;
-    check_cell("conv_transpose2d", &ConvTranspose2d::new(4, 2, 3, padded.stride(2).output_padding(1).groups(2), random)?, device)
+    check_cell(
+        "conv_transpose2d",
+        &ConvTranspose2d::new(4, 2, 3, padded.stride(2).output_padding(1).groups(2), random)?,
+        device,
+    )
 }
 
 #[test]
@@ -111,7 +124,8 @@ fn decoding_from_a_cache_replays_and_matches_the_whole_sequence() -> Result<()> 
     let (x, cache) = (expected("rotary_attention.input.0", random.device()).unwrap(), layer.cache(2, 5)?);
     let decode = jit(|x: Tensor| layer.decode(&x, &cache)).strict(true);
     for _ in 0..2 {
-        let outputs = x.split([2, 1, 1, 1], 1)?.into_iter().map(|tokens| decode.call(tokens)).collect::<Result<Vec<_>>>()?;
+        let outputs =
+            x.split([2, 1, 1, 1], 1)?.into_iter().map(|tokens| decode.call(tokens)).collect::<Result<Vec<_>>>()?;
         assert_matches(&Tensor::concat(&outputs, 1)?, "rotary_attention.output.0");
         assert_eq!(decode.call(x.narrow(1, 0, 1)?)?.to_bytes().unwrap_err().kind(), ErrorKind::Index);
         cache.clear()?;
@@ -148,7 +162,10 @@ fn losses_match_pytorch() -> Result<()> {
     ];
     losses.into_iter().try_for_each(|(name, loss)| {
         check(name, &Sequential::new(), &device, |_, x| {
-            [Reduction::Mean, Reduction::Sum, Reduction::None].into_iter().map(|reduction| loss(&x[0], &x[1], reduction)).collect()
+            [Reduction::Mean, Reduction::Sum, Reduction::None]
+                .into_iter()
+                .map(|reduction| loss(&x[0], &x[1], reduction))
+                .collect()
         })
     })
 }
@@ -184,7 +201,10 @@ fn initializers_and_dropout_have_their_mean_and_deviation() -> Result<()> {
         (HeNormal, 0.0, 0.1),
     ] {
         let got = moments(&initializer.parameter([150, 50, 2, 2], DType::F32, &random)?.value());
-        assert!((got.0 - mean).abs() <= 0.03 * deviation && (got.1 - deviation).abs() <= 0.02 * deviation, "{initializer:?}: {got:?}");
+        assert!(
+            (got.0 - mean).abs() <= 0.03 * deviation && (got.1 - deviation).abs() <= 0.02 * deviation,
+            "{initializer:?}: {got:?}"
+        );
     }
     assert_eq!(HeNormal.parameter([3], DType::F32, &random).unwrap_err().kind(), ErrorKind::Shape);
 
@@ -206,11 +226,23 @@ fn the_summary_counts_tied_weights_once_and_marks_frozen_ones() -> Result<()> {
 
     let random = random();
     let table = Embedding::new(10, 4, &random)?;
-    let net = Tied { head: Linear::from_parameters(table.weight.clone(), None), norm: BatchNorm::new(4, random.device())?, table };
+    let net = Tied {
+        head: Linear::from_parameters(table.weight.clone(), None),
+        norm: BatchNorm::new(4, random.device())?,
+        table,
+    };
     net.norm.set_trainable(false);
     let summary = net.summary();
     let lines: Vec<_> = summary.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
-    assert_eq!(lines, ["table.weight f32[10, 4] 40", "bn.weight f32[4] 4 frozen", "bn.bias f32[4] 4 frozen", "48 parameters, 40 trainable"]);
+    assert_eq!(
+        lines,
+        [
+            "table.weight f32[10, 4] 40",
+            "bn.weight f32[4] 4 frozen",
+            "bn.bias f32[4] 4 frozen",
+            "48 parameters, 40 trainable"
+        ]
+    );
     assert_eq!(net.named_state().len(), 7);
     Ok(())
 }

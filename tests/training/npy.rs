@@ -35,7 +35,10 @@ fn files_load_as_numpy_wrote_them() -> Result<()> {
 
 #[test]
 fn headers_load_as_other_writers_spell_them() -> Result<()> {
-    for text in ["{\"shape\":(2L,),\"fortran_order\":False,\"descr\":\"u1\"}", "{ 'descr' : '=u1' ,\n'fortran_order':True,'shape':( 2 , ) , }\r\n"] {
+    for text in [
+        "{\"shape\":(2L,),\"fortran_order\":False,\"descr\":\"u1\"}",
+        "{ 'descr' : '=u1' ,\n'fortran_order':True,'shape':( 2 , ) , }\r\n",
+    ] {
         assert_eq!(load(&with_header(text, &[3, 4]))?.to_vec::<u8>()?, [3, 4]);
     }
     Ok(())
@@ -67,8 +70,10 @@ fn truncated_foreign_and_boastful_files_are_refused() {
 /// `WSPORE_FUZZ_ROUNDS` makes this run longer.
 #[test]
 fn a_mutated_file_is_refused_or_accounts_for_its_bytes() {
-    let originals = ["fortran", "big_endian_fortran", "big_endian", "rank_0", "empty"].map(|name| fs::read(data(&format!("{name}.npy"))).unwrap());
-    let words: [&[u8]; 10] = [b"(", b")", b",", b"'", b"0", b"4294967296", b"True", b"'shape':", b"\xf0\x9f", b"1,1,1,1,1,1,"];
+    let originals = ["fortran", "big_endian_fortran", "big_endian", "rank_0", "empty"]
+        .map(|name| fs::read(data(&format!("{name}.npy"))).unwrap());
+    let words: [&[u8]; 10] =
+        [b"(", b")", b",", b"'", b"0", b"4294967296", b"True", b"'shape':", b"\xf0\x9f", b"1,1,1,1,1,1,"];
     let mut rng = Rng::with_seed(1);
     for _ in 0..std::env::var("WSPORE_FUZZ_ROUNDS").map_or(5000, |rounds| rounds.parse().unwrap()) {
         let mut bytes = originals[rng.usize(..originals.len())].clone();

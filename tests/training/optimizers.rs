@@ -9,7 +9,12 @@ fn gradients(net: &Linear, (x, y): &(Tensor, Tensor)) -> Result<Gradients> {
 }
 
 /// Takes PyTorch's ten steps in each mode, and compares where they end.
-fn check(name: &str, rule: impl Rule + Copy + 'static, schedule: Schedule, step: impl Fn(&Linear, &(Tensor, Tensor), &Accumulator) -> Result<Gradients>) -> Result<()> {
+fn check(
+    name: &str,
+    rule: impl Rule + Copy + 'static,
+    schedule: Schedule,
+    step: impl Fn(&Linear, &(Tensor, Tensor), &Accumulator) -> Result<Gradients>,
+) -> Result<()> {
     let random = random();
     let [x, y] = ["fit.x", "fit.y"].map(|name| expected(name, random.device()).unwrap());
     for mode in [Mode::Eager, Mode::Graph] {
@@ -22,7 +27,9 @@ fn check(name: &str, rule: impl Rule + Copy + 'static, schedule: Schedule, step:
             step.call((x.narrow(0, taken, 1)?.squeeze(0)?, y.narrow(0, taken, 1)?.squeeze(0)?))?;
         }
         assert_eq!(optimizer.steps().item::<i32>()?, 10);
-        net.named_parameters().iter().for_each(|(key, parameter)| assert_matches(&parameter.value(), &format!("fit.{name}.{key}")));
+        net.named_parameters()
+            .iter()
+            .for_each(|(key, parameter)| assert_matches(&parameter.value(), &format!("fit.{name}.{key}")));
     }
     assert!(random.device().counters().replays >= 8);
     Ok(())
@@ -60,7 +67,9 @@ fn rmsprop_matches_pytorch() -> Result<()> {
 #[test]
 fn schedules_match_pytorch() -> Result<()> {
     check("step_schedule", Sgd::new(0.1), Schedule::step(3, 0.5), |net, batch, _| gradients(net, batch))?;
-    check("warm_cosine", Sgd::new(0.1), Schedule::cosine(7, 0.1).after_warm_up(3), |net, batch, _| gradients(net, batch))
+    check("warm_cosine", Sgd::new(0.1), Schedule::cosine(7, 0.1).after_warm_up(3), |net, batch, _| {
+        gradients(net, batch)
+    })
 }
 
 #[test]

@@ -46,11 +46,23 @@ impl MultiheadAttention {
     /// [`Argument`](crate::ErrorKind::Argument) unless `heads` divides `width`.
     pub fn new(width: usize, heads: usize, random: &Generator) -> Result<Self> {
         named("MultiheadAttention", || {
-            ensure!(heads > 0 && width.is_multiple_of(heads), Argument, "{heads} heads do not divide a width of {width}");
+            ensure!(
+                heads > 0 && width.is_multiple_of(heads),
+                Argument,
+                "{heads} heads do not divide a width of {width}"
+            );
             let zeros = |size| Initializer::Constant(0.0).parameter([size], DType::F32, random).map(Some);
             let out_proj = Linear { bias: zeros(width)?, ..Linear::new(width, width, random)? };
             let in_proj_weight = Initializer::XavierUniform.parameter([3 * width, width], DType::F32, random)?;
-            Ok(Self { in_proj_weight, in_proj_bias: zeros(3 * width)?, out_proj, width, heads, causal: false, rotary: None })
+            Ok(Self {
+                in_proj_weight,
+                in_proj_bias: zeros(3 * width)?,
+                out_proj,
+                width,
+                heads,
+                causal: false,
+                rotary: None,
+            })
         })
     }
 
@@ -104,17 +116,20 @@ impl MultiheadAttention {
 
     /// Queries, keys and values, as `[batch, heads, tokens, width / heads]`.
     fn project(&self, x: &Tensor, memory: &Tensor) -> Result<[Tensor; 3]> {
-        let (weight, bias, width) = (self.in_proj_weight.value(), self.in_proj_bias.as_ref().map(Parameter::value), self.width);
+        let (weight, bias, width) =
+            (self.in_proj_weight.value(), self.in_proj_bias.as_ref().map(Parameter::value), self.width);
         let parts = |x: &Tensor, first: usize, count: usize| {
             let &[batch, tokens, _] = x.shape() else {
                 return Err(error!(Shape, "takes [batch, tokens, {width}], not {:?}", x.shape()));
             };
-            let rows = |all: &Tensor| if count == 3 { Ok(all.clone()) } else { all.narrow(0, first * width, count * width) };
+            let rows =
+                |all: &Tensor| if count == 3 { Ok(all.clone()) } else { all.narrow(0, first * width, count * width) };
             let projected = affine(x, &rows(&weight)?, bias.as_ref().map(rows).transpose()?)?;
             let heads = |part: Tensor| part.reshape([batch, tokens, self.heads, width / self.heads])?.transpose(1, 2);
             projected.split(vec![width; count], -1)?.into_iter().map(heads).collect::<Result<Vec<_>>>()
         };
-        let all = if x.id() == memory.id() { parts(x, 0, 3)? } else { [parts(x, 0, 1)?, parts(memory, 1, 2)?].concat() };
+        let all =
+            if x.id() == memory.id() { parts(x, 0, 3)? } else { [parts(x, 0, 1)?, parts(memory, 1, 2)?].concat() };
         Ok(std::array::from_fn(|part| all[part].clone()))
     }
 
@@ -129,7 +144,8 @@ impl MultiheadAttention {
 
 /// `0..count` as `i32`.
 pub(super) fn positions(count: usize, device: &Device) -> Result<Tensor> {
-    let count = i32::try_from(count).map_err(|_| error!(Limit, "{count} positions are past the limit of {}", i32::MAX))?;
+    let count =
+        i32::try_from(count).map_err(|_| error!(Limit, "{count} positions are past the limit of {}", i32::MAX))?;
     Tensor::arange(0, count, 1, device)
 }
 
@@ -141,7 +157,13 @@ pub(super) fn positions(count: usize, device: &Device) -> Result<Tensor> {
 pub fn rotary(x: &Tensor, positions: &Tensor, base: f32) -> Result<Tensor> {
     named("rotary", || {
         let fits = matches!(x.shape(), &[.., tokens, width] if width % 2 == 0 && positions.shape() == [tokens]);
-        ensure!(fits, Shape, "takes [..., tokens, even width] and [tokens], not {:?} and {:?}", x.shape(), positions.shape());
+        ensure!(
+            fits,
+            Shape,
+            "takes [..., tokens, even width] and [tokens], not {:?} and {:?}",
+            x.shape(),
+            positions.shape()
+        );
         ensure!(base > 0.0, Argument, "the base must be positive, and is {base}");
         let half = x.shape()[x.rank() - 1] / 2;
         let rates: Vec<_> = (0..half).map(|i| f64::from(base).powf(-(i as f64) / half as f64) as f32).collect();

@@ -14,7 +14,7 @@ pub struct KvCache {
     keys: State,
     values: State,
     length: State,
-shape: [usize; 4],
+    shape: [usize; 4],
 }
 
 crate::module!(KvCache { keys, values, length, shape: _ });
@@ -27,7 +27,12 @@ impl KvCache {
     pub fn new(shape: [usize; 4], dtype: DType, device: &Device) -> Result<Self> {
         named("KvCache", || {
             let zeros = Tensor::zeros(shape, dtype, device)?;
-            Ok(Self { shape, keys: State::new(zeros.clone())?, values: State::new(zeros)?, length: State::new(Tensor::full([], 0, device)?)? })
+            Ok(Self {
+                shape,
+                keys: State::new(zeros.clone())?,
+                values: State::new(zeros)?,
+                length: State::new(Tensor::full([], 0, device)?)?,
+            })
         })
     }
 
@@ -48,19 +53,30 @@ impl KvCache {
     pub fn attend(&self, queries: &Tensor, keys: &Tensor, values: &Tensor) -> Result<Tensor> {
         named("KvCache", || {
             let ([batch, heads, capacity, width], tokens) = (self.shape, keys.shape().get(2).copied().unwrap_or(0));
-            let fits = [keys, values].iter().all(|new| new.shape() == [batch, heads, tokens, width]) && queries.shape().get(2) == Some(&tokens);
+            let fits = [keys, values].iter().all(|new| new.shape() == [batch, heads, tokens, width])
+                && queries.shape().get(2) == Some(&tokens);
             let shapes = [queries, keys, values].map(Tensor::shape);
-            ensure!(fits, Shape, "queries, keys and values of shapes {shapes:?} do not fit a cache of {:?}", self.shape);
+            ensure!(
+                fits,
+                Shape,
+                "queries, keys and values of shapes {shapes:?} do not fit a cache of {:?}",
+                self.shape
+            );
 
             let rows = super::attention::positions(batch * heads, self.length.device())?.unsqueeze(1)?;
             let places = [rows, self.positions(tokens)?].map(|axis| axis.broadcast_to([batch * heads, tokens]));
             let places = Tensor::stack(&places.into_iter().collect::<Result<Vec<_>>>()?, -1)?;
             let append = |held: &State, new: &Tensor| {
-                let (old, new) = (held.value().reshape([batch * heads, capacity, width])?, new.reshape([batch * heads, tokens, width])?);
+                let (old, new) = (
+                    held.value().reshape([batch * heads, capacity, width])?,
+                    new.reshape([batch * heads, tokens, width])?,
+                );
                 old.scatter_nd(&places, &new, Combine::Replace)?.reshape(held.shape())
             };
-            let (keys, values, length) = (append(&self.keys, keys)?, append(&self.values, values)?, self.length.value());
-            let attended = queries.attention(&keys, &values, AttentionOptions::default().causal(true).offset(&length))?;
+            let (keys, values, length) =
+                (append(&self.keys, keys)?, append(&self.values, values)?, self.length.value());
+            let attended =
+                queries.attention(&keys, &values, AttentionOptions::default().causal(true).offset(&length))?;
             self.keys.assign(&keys)?;
             self.values.assign(&values)?;
             self.length.assign(&(length + tokens as i64)?)?;
@@ -73,6 +89,8 @@ impl KvCache {
     /// # Errors
     /// [`DeviceLost`](crate::ErrorKind::DeviceLost) if the device is gone.
     pub fn clear(&self) -> Result<()> {
-        [&self.keys, &self.values, &self.length].iter().try_for_each(|part| part.assign(&Tensor::zeros(part.shape(), part.dtype(), part.device())?))
+        [&self.keys, &self.values, &self.length]
+            .iter()
+            .try_for_each(|part| part.assign(&Tensor::zeros(part.shape(), part.dtype(), part.device())?))
     }
 }

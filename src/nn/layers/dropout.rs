@@ -21,7 +21,11 @@ impl Dropout {
     /// [`Argument`](crate::ErrorKind::Argument) unless `probability` is from 0 to 1.
     pub fn new(probability: f32, random: &Generator) -> Result<Self> {
         named("Dropout", || {
-            ensure!((0.0..=1.0).contains(&probability), Argument, "the probability must be from 0 to 1, and is {probability}");
+            ensure!(
+                (0.0..=1.0).contains(&probability),
+                Argument,
+                "the probability must be from 0 to 1, and is {probability}"
+            );
             Ok(Self { probability, random: random.clone(), training: Training::default() })
         })
     }

@@ -25,7 +25,10 @@ impl Linear {
     /// [`Limit`](crate::ErrorKind::Limit) if the weight is too large.
     pub fn new(inputs: usize, outputs: usize, random: &Generator) -> Result<Self> {
         named("Linear", || {
-            Ok(Self { weight: within_fan([outputs, inputs], inputs, random)?, bias: Some(within_fan([outputs], inputs, random)?) })
+            Ok(Self {
+                weight: within_fan([outputs, inputs], inputs, random)?,
+                bias: Some(within_fan([outputs], inputs, random)?),
+            })
         })
     }
 
@@ -65,7 +68,9 @@ impl Embedding {
     /// # Errors
     /// [`Limit`](crate::ErrorKind::Limit) if it is too large.
     pub fn new(rows: usize, width: usize, random: &Generator) -> Result<Self> {
-        named("Embedding", || Ok(Self { weight: Initializer::Normal(1.0).parameter([rows, width], DType::F32, random)? }))
+        named("Embedding", || {
+            Ok(Self { weight: Initializer::Normal(1.0).parameter([rows, width], DType::F32, random)? })
+        })
     }
 }
 

@@ -11,7 +11,10 @@ const EPS: f32 = 1e-5;
 
 /// A scale of ones and a bias of zeros.
 fn scale_and_bias(shape: &[usize], device: &Device) -> Result<(Parameter, Parameter)> {
-    Ok((Parameter::new(Tensor::ones(shape, DType::F32, device)?)?, Parameter::new(Tensor::zeros(shape, DType::F32, device)?)?))
+    Ok((
+        Parameter::new(Tensor::ones(shape, DType::F32, device)?)?,
+        Parameter::new(Tensor::zeros(shape, DType::F32, device)?)?,
+    ))
 }
 
 /// [`Tensor::layer_norm`] over the last axes.
@@ -30,7 +33,9 @@ impl LayerNorm {
     /// # Errors
     /// [`Limit`](crate::ErrorKind::Limit) if the shape is too large.
     pub fn new(shape: impl AsRef<[usize]>, device: &Device) -> Result<Self> {
-        named("LayerNorm", || scale_and_bias(shape.as_ref(), device).map(|(weight, bias)| Self { weight, bias, eps: EPS }))
+        named("LayerNorm", || {
+            scale_and_bias(shape.as_ref(), device).map(|(weight, bias)| Self { weight, bias, eps: EPS })
+        })
     }
 }
 
@@ -51,7 +56,9 @@ impl RmsNorm {
     /// # Errors
     /// As [`LayerNorm::new`].
     pub fn new(shape: impl AsRef<[usize]>, device: &Device) -> Result<Self> {
-        named("RmsNorm", || Ok(Self { weight: Parameter::new(Tensor::ones(shape, DType::F32, device)?)?, eps: f32::EPSILON }))
+        named("RmsNorm", || {
+            Ok(Self { weight: Parameter::new(Tensor::ones(shape, DType::F32, device)?)?, eps: f32::EPSILON })
+        })
     }
 }
 
@@ -76,7 +83,11 @@ impl GroupNorm {
     /// [`Argument`](crate::ErrorKind::Argument) unless the groups divide the channels.
     pub fn new(groups: usize, channels: usize, device: &Device) -> Result<Self> {
         named("GroupNorm", || {
-            ensure!(groups > 0 && channels.is_multiple_of(groups), Argument, "{groups} groups do not divide {channels} channels");
+            ensure!(
+                groups > 0 && channels.is_multiple_of(groups),
+                Argument,
+                "{groups} groups do not divide {channels} channels"
+            );
             scale_and_bias(&[channels], device).map(|(weight, bias)| Self { weight, bias, groups, eps: EPS })
         })
     }
@@ -133,12 +144,21 @@ impl BatchNorm {
     fn train(&self, x: &Tensor) -> Result<Tensor> {
         let (y, mean, variance) = x.batch_norm(&self.weight.value(), &self.bias.value(), self.eps)?;
         let (count, momentum) = (x.len() / mean.len().max(1), self.momentum);
-        ensure!(count > 1, Shape, "training needs more than one value for each channel, and the shape is {:?}", x.shape());
+        ensure!(
+            count > 1,
+            Shape,
+            "training needs more than one value for each channel, and the shape is {:?}",
+            x.shape()
+        );
         ensure!((0.0..=1.0).contains(&momentum), Argument, "the momentum must be from 0 to 1, and is {momentum}");
         let moved = |running: &State, batch: Tensor, scale: f64| {
-            (running.value() * (1.0 - momentum))? + batch.stop_gradient()?.cast(running.dtype())? * (f64::from(momentum) * scale)
+            (running.value() * (1.0 - momentum))?
+                + batch.stop_gradient()?.cast(running.dtype())? * (f64::from(momentum) * scale)
         };
-        let (mean, variance) = (moved(&self.running_mean, mean, 1.0)?, moved(&self.running_var, variance, count as f64 / (count - 1) as f64)?);
+        let (mean, variance) = (
+            moved(&self.running_mean, mean, 1.0)?,
+            moved(&self.running_var, variance, count as f64 / (count - 1) as f64)?,
+        );
         self.running_mean.assign(&mean)?;
         self.running_var.assign(&variance)?;
         self.num_batches_tracked.assign(&(self.num_batches_tracked.value() + 1)?)?;
@@ -146,13 +166,28 @@ impl BatchNorm {
     }
 }
 
-crate::module!(BatchNorm { weight, bias, running_mean, running_var, num_batches_tracked, training, momentum: _, eps: _ });
+crate::module!(BatchNorm {
+    weight,
+    bias,
+    running_mean,
+    running_var,
+    num_batches_tracked,
+    training,
+    momentum: _,
+    eps: _
+});
 
 layer!(BatchNorm, |layer, x| {
     if layer.training.get() {
         return layer.train(x);
     }
-    x.batch_norm_with(&layer.weight.value(), &layer.bias.value(), &layer.running_mean.value(), &layer.running_var.value(), layer.eps)
+    x.batch_norm_with(
+        &layer.weight.value(),
+        &layer.bias.value(),
+        &layer.running_mean.value(),
+        &layer.running_var.value(),
+        layer.eps,
+    )
 });
 
 macro_rules! with_eps {

@@ -142,7 +142,10 @@ impl Stack {
     fn visit(&self, visitor: &mut Visitor) {
         for (pass, parameters) in self.passes.iter().enumerate() {
             let (layer, direction) = (pass / self.directions, ["", "_reverse"][pass % self.directions]);
-            Self::NAMES.iter().zip(parameters).for_each(|(name, part)| visitor.field(&format!("{name}_l{layer}{direction}"), part));
+            Self::NAMES
+                .iter()
+                .zip(parameters)
+                .for_each(|(name, part)| visitor.field(&format!("{name}_l{layer}{direction}"), part));
         }
     }
 
@@ -158,7 +161,11 @@ impl Stack {
         };
         let shape = [self.passes.len(), batch, self.width];
         let first = first.map_or_else(|| each(|_| Tensor::zeros(shape, x.dtype(), x.device())), Ok)?;
-        ensure!(first.iter().all(|state| state.shape() == shape), Shape, "the state must be {shape:?}, and is {first:?}");
+        ensure!(
+            first.iter().all(|state| state.shape() == shape),
+            Shape,
+            "the state must be {shape:?}, and is {first:?}"
+        );
 
         let (mut x, mut outputs, mut lasts) = (x.clone(), Vec::new(), Vec::new());
         for (pass, parameters) in self.passes.iter().enumerate() {
@@ -166,7 +173,11 @@ impl Stack {
             // One product for all steps.
             let mut inputs = affine(&x, &weight_ih, Some(bias_ih))?.split(vec![1; steps], 1)?;
             let is_reversed = pass % self.directions == 1;
-            let order = |items: &mut Vec<Tensor>| if is_reversed { items.reverse() };
+            let order = |items: &mut Vec<Tensor>| {
+                if is_reversed {
+                    items.reverse()
+                }
+            };
             order(&mut inputs);
             let mut state = each(|part| first[part].narrow(0, pass, 1)?.squeeze(0))?;
             let mut hiddens = Vec::new();

@@ -1,0 +1,198 @@
+//! Seeded random calls over the public API, with bad shapes, axes and sizes. None may panic, and the device must
+//! accept and refuse what the host does. `WSPORE_FUZZ_ROUNDS` makes it run longer.
+
+use fastrand::Rng;
+use wspore::nn::{self, Cell, loss};
+use wspore::*;
+
+struct Fuzz {
+    rng: Rng,
+    device: Device,
+    dtype: DType,
+    shape: Vec<usize>,
+}
+
+impl Fuzz {
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())]
+    }
+
+    /// Mostly small. A huge one is past every limit, so that a call that accepts it stays cheap.
+    fn size(&mut self) -> usize {
+        self.pick(&[0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4, 1 << 32, usize::MAX / 2 + 1, usize::MAX - 1, usize::MAX])
+    }
+
+    fn sizes(&mut self) -> Vec<usize> {
+        (0..self.pick(&[0, 1, 2, 2, 3, 4, 9])).map(|_| self.size()).collect()
+    }
+
+    fn axis(&mut self) -> isize {
+        self.pick(&[0, 0, 0, 1, 1, -1, -1, 2, -2, 3, 8, -9, isize::MIN, isize::MAX])
+    }
+
+    fn axes(&mut self) -> Vec<isize> {
+        (0..self.rng.usize(..4)).map(|_| self.axis()).collect()
+    }
+
+    fn float(&mut self) -> f32 {
+        self.pick(&[0.0, 0.5, 0.5, 1.0, 2.0, -1.0, f32::NAN, f32::INFINITY, f32::MAX])
+    }
+
+    fn any_dtype(&mut self) -> DType {
+        if self.rng.u8(..8) == 0 { self.pick(DType::ALL) } else { self.dtype }
+    }
+
+    /// Often of the shape before it, so that calls get past their first checks.
+    fn typed(&mut self, dtype: DType) -> Tensor {
+        if self.rng.bool() {
+            let rank = self.pick(&[0, 1, 1, 2, 2, 3, 4, 4, 4, 8]);
+            self.shape = (0..rank)
+                .map(|_| self.pick(&[0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 4][..if rank == 8 { 6 } else { 12 }]))
+                .collect();
+        }
+        let values: Vec<i8> =
+            (0..self.shape.iter().product()).map(|_| self.pick(&[0, 0, 0, 0, 1, 1, 1, 2, -1])).collect();
+        Tensor::new(&self.shape, values, &Device::host()).unwrap().cast(dtype).unwrap().to_device(&self.device).unwrap()
+    }
+
+    fn x(&mut self) -> Tensor {
+        let dtype = self.any_dtype();
+        self.typed(dtype)
+    }
+
+    fn xs(&mut self) -> Vec<Tensor> {
+        (0..self.rng.usize(..4)).map(|_| self.x()).collect()
+    }
+
+    fn ids(&mut self) -> Tensor {
+        let dtype = self.pick(&[DType::I32, DType::I32, DType::I32, DType::U64, DType::F32]);
+        self.typed(dtype)
+    }
+
+    fn mask(&mut self) -> Tensor {
+        self.typed(DType::Bool)
+    }
+
+    fn slices(&mut self) -> Vec<Slice> {
+        (0..self.rng.usize(..3)).map(|_| Slice::new(self.axis(), self.axis(), self.axis())).collect()
+    }
+
+    fn margins(&mut self) -> [[usize; 2]; 2] {
+        [[self.size(), self.size()], [self.size(), 0]]
+    }
+
+    fn conv(&mut self) -> ConvOptions {
+        let plain = ConvOptions::default();
+        let options = [
+            plain,
+            plain.stride(self.size()),
+            plain.padding(self.size()),
+            plain.dilation(self.size()),
+            plain.groups(self.size()),
+            plain.stride(2).output_padding(self.size()),
+        ];
+        self.pick(&options)
+    }
+
+    fn pool(&mut self) -> PoolOptions {
+        let plain = PoolOptions::default().ceil_mode(self.rng.bool());
+        let options = [plain, plain.stride(self.size()), plain.padding(self.size()), plain.dilation(self.size())];
+        self.pick(&options)
+    }
+
+    fn combine(&mut self) -> Combine {
+        self.pick(&[Combine::Replace, Combine::Add, Combine::Max, Combine::Min])
+    }
+
+    fn random(&self) -> Generator {
+        Generator::new(0, &self.device).unwrap()
+    }
+}
+
+type Call = fn(&mut Fuzz, Tensor) -> Result<Tensor>;
+
+macro_rules! calls {
+    (|$f:ident, $x:ident| $($call:expr,)*) => {
+        &[$((stringify!($call), |$f, $x| { let _ = (&$f, &$x); $call })),*]
+    };
+}
+
+fn joined(parts: Vec<Tensor>) -> Result<Tensor> {
+    Tensor::concat(&parts.iter().map(|part| part.flatten(0)).collect::<Result<Vec<_>>>()?, 0)
+}
+
+const CALLS: &[(&str, Call)] = calls! { |f, x|
+    &x + f.x(), &x / f.x(), x.pow(f.x()), x.rem(f.float()), x.shift_left(f.axis() as i64), x.lt(f.x()), x.tanh(),
+    x.clamp(f.float(), f.float()), x.elu(f.float()), f.mask().select(x, f.x()), x.cast(f.any_dtype()), Tensor::add_n(&f.xs()),
+    Tensor::zeros(f.sizes(), f.any_dtype(), &f.device), Tensor::eye(f.size(), f.size(), f.any_dtype(), &f.device),
+    Tensor::arange(f.float(), f.float(), f.float(), &f.device), Tensor::arange(f.axis() as i64, f.axis() as i64, f.axis() as i64, &f.device),
+    Tensor::linspace(f.float(), f.float(), f.size(), f.any_dtype(), &f.device), Tensor::from_bytes(f.sizes(), f.any_dtype(), &[0; 4], &f.device),
+    x.reshape(f.sizes()), x.permute(f.axes()), x.broadcast_to(f.sizes()), x.squeeze(f.axis()), x.unsqueeze(f.axis()), x.flatten(f.axis()),
+    x.transpose(f.axis(), f.axis()), x.narrow(f.axis(), f.size(), f.size()), x.slice(f.slices()), x.slice_assign(f.slices(), f.x()),
+    x.flip(f.axes()), x.roll(f.axis(), f.axis()), x.tile(f.sizes()), x.tril(f.axis()), x.triu(f.axis()),
+    Tensor::concat(&[x, f.x()], f.axis()), Tensor::stack(&f.xs(), f.axis()), joined(x.split(f.sizes(), f.axis())?), joined(x.chunk(f.size(), f.axis())?),
+    x.pad(f.margins(), f.float()), x.pad(f.margins(), f.pick(&[PadMode::Edge, PadMode::Reflect, PadMode::Wrap])),
+    x.depth_to_space(f.size()), x.space_to_depth(Block::crd(f.size())), x.space_to_batch(f.size(), f.margins()), x.batch_to_space(f.size(), f.margins()),
+    f.ids().one_hot(f.size(), f.any_dtype()),
+    x.sum(f.axes()), x.mean(KeepDims(f.axes())), x.prod(f.axes()), x.max(f.axes()), x.logsumexp(f.axes()), f.mask().any(f.axes()),
+    x.var(f.axes(), f.size()), x.argmax(f.axis()), x.cumsum(f.axis()), Ok(x.sort(f.axis(), true)?.0), Ok(x.top_k(f.size(), f.axis(), true)?.0),
+    x.gather(&f.ids(), f.axis()), x.gather_nd_batched(&f.ids(), f.size()), x.gather_elements(&f.ids(), f.axis()),
+    x.scatter_nd(&f.ids(), &f.x(), f.combine()), x.scatter_elements(&f.ids(), &f.x(), f.axis(), f.combine()), x.segment_sum(&f.ids(), f.size()),
+    joined(x.dynamic_partition(&f.ids(), f.size())?), joined(x.dynamic_partition_sized(&f.ids(), f.sizes())?.0),
+    Tensor::dynamic_stitch(&[f.ids()], &[x]), Tensor::dynamic_stitch_sized(&[f.ids(), f.ids()], &f.xs(), f.size()),
+    x.nonzero(), Ok(x.nonzero_sized(f.size())?.0), x.masked_select(&f.mask()), Ok(x.masked_select_sized(&f.mask(), f.size())?.0),
+    Ok(x.unique()?.0), Ok(x.unique_sized(f.size())?.0),
+    x.matmul(&f.x()), x.conv1d(&f.x(), f.conv()), x.conv2d(&f.x(), f.conv()), x.conv_transpose2d(&f.x(), f.conv()),
+    x.max_pool2d(f.size(), f.pool()), x.avg_pool2d(f.size(), f.pool()), x.resize_nearest([f.size(), f.size()]), x.resize_bilinear(f.size(), true),
+    x.softmax(f.axis()), x.log_softmax(f.axis()), x.layer_norm(&f.x(), &f.x(), f.float()), x.rms_norm(&f.x(), f.float()),
+    x.group_norm(&f.x(), &f.x(), f.size(), f.float()), Ok(x.batch_norm(&f.x(), &f.x(), f.float())?.0),
+    x.cross_entropy(&f.ids(), CrossEntropyOptions::default().axis(f.axis())),
+    x.attention(&f.x(), &f.x(), AttentionOptions::default().causal(true).offset(f.size())),
+    x.attention(&x, &x, AttentionOptions::default().mask(&f.mask()).scale(f.float())),
+    f.random().uniform(f.sizes(), f.float()..f.float(), f.any_dtype()), f.random().normal(f.sizes(), f.float(), f.float(), f.any_dtype()),
+    f.random().integers(f.sizes(), f.axis()..f.axis(), f.any_dtype()), f.random().bernoulli(f.sizes(), f.float()), f.random().permutation(f.size()),
+    nn::Linear::new(f.size(), f.size(), &f.random())?.construct(&x), nn::Embedding::new(f.size(), f.size(), &f.random())?.construct(&f.ids()),
+    nn::Conv2d::new(f.size(), f.size(), f.size(), f.conv(), &f.random())?.construct(&x), nn::BatchNorm::new(f.size(), &f.device)?.construct(&x),
+    nn::Dropout::new(f.float(), &f.random())?.construct(&x), nn::rotary(&x, &f.ids(), f.float()),
+    nn::MultiheadAttention::new(f.size(), f.size(), &f.random())?.rotary(f.float()).construct(&x),
+    nn::KvCache::new([f.size(), f.size(), f.size(), f.size()], f.any_dtype(), &f.device)?.attend(&x, &f.x(), &f.x()),
+    Ok(nn::Gru::new(f.size(), f.size(), nn::RecurrentOptions::default().layers(f.size()), &f.random())?.construct(&x)?.0),
+    Ok(nn::Initializer::XavierUniform.parameter(f.sizes(), f.any_dtype(), &f.random())?.value()),
+    loss::huber(&x, &f.x(), f.float(), Reduction::Mean),
+};
+
+/// The type of the result, or the kind of the error, of a call and of its gradient.
+fn outcome(call: Call, seed: u64, device: &Device) -> Result<[(DType, Vec<usize>); 2], ErrorKind> {
+    let mut fuzz = Fuzz { rng: Rng::with_seed(seed), device: device.clone(), dtype: DType::F32, shape: vec![2, 2] };
+    fuzz.dtype = fuzz.pick(&[DType::F32, DType::F32, DType::F32, DType::I32]);
+    let x = fuzz.x();
+    let run = || {
+        let (y, pullback) = vjp(|x| call(&mut fuzz, x), x)?;
+        let results = [pullback.call(&y)?, y];
+        results.iter().try_for_each(|result| result.to_bytes().map(drop))?;
+        Ok(results.map(|result| (result.dtype(), result.shape().to_vec())))
+    };
+    run().map_err(|error: Error| error.kind())
+}
+
+#[test]
+fn random_calls_never_panic_and_the_device_agrees_with_the_host() {
+    let (host, device) = (Device::host(), crate::device());
+    let rounds = std::env::var("WSPORE_FUZZ_ROUNDS").map_or(2000, |rounds| rounds.parse().unwrap());
+    let mut failures = Vec::new();
+    for &(name, call) in CALLS {
+        let mut accepted = 0;
+        let mut check = |seed| {
+            let want = outcome(call, seed, &host);
+            accepted += u64::from(want.is_ok());
+            // Most of the time goes into compiling, so the device gets a sample.
+            if seed < rounds / 100 || (want.is_ok() && accepted <= rounds / 400) {
+                assert_eq!(outcome(call, seed, &device), want);
+            }
+        };
+        let failed =
+            (0..rounds).find(|&seed| std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| check(seed))).is_err());
+        failures.extend(failed.map(|seed| format!("{name} at seed {seed}")));
+    }
+    assert!(failures.is_empty(), "{failures:#?}");
+}

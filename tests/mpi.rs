@@ -1,0 +1,104 @@
+//! Starts this binary twice under `mpirun`. `WSPORE_RANK_TASK` tells a copy that it is a rank, and what to do.
+
+use std::process::{Command, ExitCode, Output};
+
+use libtest_mimic::{Arguments, Trial};
+use wspore::distributed::{self, World};
+use wspore::nn::{Cell, Linear, Module, Sequential, loss};
+use wspore::optim::{Adam, Optimizer};
+use wspore::{DType, Device, Generator, Parameter, Reduction, Result, Tensor, jit};
+
+fn main() -> ExitCode {
+    if let Ok(task) = std::env::var("WSPORE_RANK_TASK") {
+        distributed::run(|world| rank(&task, world)).unwrap();
+        return ExitCode::SUCCESS;
+    }
+    let mut trials = vec![Trial::test("two_ranks_with_half_a_batch_each_match_one_process", || {
+        let output = mpirun("train");
+        let matches = String::from_utf8_lossy(&output.stdout).matches("matches").count();
+        if output.status.success() && matches == 2 { Ok(()) } else { Err(format!("{output:?}").into()) }
+    })];
+    for (task, said) in [
+        ("is_killed", ""),
+        ("panics", "rank 1 panicked"),
+        ("fails", "rank 1 failed: reshape"),
+        ("leaves_early", "is elsewhere"),
+    ] {
+        trials.push(Trial::test(format!("a_rank_that_{task}_ends_the_job_with_an_error"), move || {
+            let output = mpirun(task);
+            let (before, errors) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+            let has_ended = !output.status.success() && !errors.contains("time limit");
+            if before.contains("started") && has_ended && errors.contains(said) {
+                Ok(())
+            } else {
+                Err(format!("{output:?}").into())
+            }
+        }));
+    }
+    libtest_mimic::run(&Arguments { test_threads: Some(1), ..Arguments::from_args() }, trials).exit_code()
+}
+
+fn mpirun(task: &str) -> Output {
+    // Both ranks are on this machine, so shared memory carries everything.
+    let options =
+        ["-n", "2", "--oversubscribe", "--timeout", "240", "--mca", "btl", "self,vader", "--mca", "pml", "ob1"];
+    let variables =
+        [("WSPORE_RANK_TASK", task), ("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")];
+    Command::new("mpirun")
+        .args(options)
+        .arg(std::env::current_exe().unwrap())
+        .envs(variables)
+        .output()
+        .expect("mpirun starts")
+}
+
+fn rank(task: &str, world: &World) -> Result<()> {
+    if task == "train" {
+        return compare(world);
+    }
+    let weight = Parameter::new(Tensor::full([2], 1f32, &Device::host())?)?;
+    println!("started");
+    world.broadcast(&weight)?;
+    match (world.rank(), task) {
+        (1, "is_killed") => std::process::abort(),
+        (1, "panics") => panic!("on purpose"),
+        (1, "fails") => weight.value().reshape([3]).map(drop),
+        (1, _) => Ok(()),
+        _ => world.broadcast(&weight),
+    }
+}
+
+fn compare(world: &World) -> Result<()> {
+    let device = Device::auto()?;
+    let (together, alone) = (train(Some(world), &device)?, train(None, &device)?);
+    for (together, alone) in together.parameters().iter().zip(alone.parameters()) {
+        let distance = (together.value() - alone.value())?.abs()?.max(..)?.item::<f32>()?;
+        assert!(distance <= 1e-5, "{together:?} is off by {distance}");
+    }
+
+    // These take two buckets.
+    let large = [3 << 20, 5, 2 << 20]
+        .map(|size| Parameter::new(Tensor::full([size], world.rank() as f32, &device).unwrap()).unwrap());
+    for (_, mean) in world.average(&large.iter().map(|part| (part.clone(), part.value())).collect())?.iter() {
+        assert!(mean.to_vec::<f32>()?.iter().all(|&mean| mean == 0.5));
+    }
+    println!("rank {} matches", world.rank());
+    Ok(())
+}
+
+fn train(world: Option<&World>, device: &Device) -> Result<Sequential> {
+    let (rank, size) = world.map_or((0, 1), |world| (world.rank(), world.size()));
+    // Only the broadcast makes the ranks start alike.
+    let (own, data) = (Generator::new(rank as u64, device)?, Generator::new(99, device)?);
+    let net = Sequential::new().then(Linear::new(3, 8, &own)?).map(Tensor::tanh).then(Linear::new(8, 3, &own)?);
+    world.map_or(Ok(()), |world| world.broadcast(&net))?;
+    let optimizer = Optimizer::new(&net, Adam::new(0.01))?;
+    let backward =
+        jit(|x: Tensor| Ok(net.value_and_grad(|net| loss::mse(&net.construct(&x)?, &x.sin()?, Reduction::Mean))?.1));
+    let step = jit(|gradients| optimizer.step(&gradients));
+    for _ in 0..10 {
+        let gradients = backward.call(data.normal([16, 3], 0.0, 1.0, DType::F32)?.chunk(size, 0)?.swap_remove(rank))?;
+        step.call(world.map_or(Ok(gradients.clone()), |world| world.average(&gradients))?)?;
+    }
+    Ok(net)
+}
