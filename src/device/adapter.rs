@@ -3,11 +3,13 @@
 use super::scope::Raw;
 use super::{DeviceKind, DeviceOptions};
 use crate::error::{Result, ensure, error};
+use crate::program::Cooperative;
 
 pub(super) struct Opened {
     pub raw: Raw,
     pub name: String,
     pub kind: DeviceKind,
+    pub cooperative: Option<Cooperative>,
 }
 
 impl Opened {
@@ -17,7 +19,12 @@ impl Opened {
         let is_enough = found.0 >= 4 && found.1 >= 256 && limits.max_storage_buffer_binding_size >= 4096;
         ensure!(is_enough, Device, "needs 4 storage buffers and 256 invocations, and the device allows {found:?}");
         let info = device.adapter_info();
-        Ok(Self { raw: Raw::new(device.clone(), queue.clone()), name: name_of(&info), kind: kind_of(&info) })
+        Ok(Self {
+            raw: Raw::new(device.clone(), queue.clone()),
+            name: name_of(&info),
+            kind: kind_of(&info),
+            cooperative: None,
+        })
     }
 }
 
@@ -88,6 +95,23 @@ fn preference(info: &wgpu::AdapterInfo) -> (bool, bool, bool) {
     (kind_of(info) != DeviceKind::Gpu, info.backend == wgpu::Backend::Gl, info.device_type != favoured)
 }
 
+const COOPERATIVE: wgpu::Features =
+    wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(wgpu::Features::SHADER_F16).union(wgpu::Features::SUBGROUP);
+
+/// The largest square shape that WGSL can name. The kernel counts subgroups, so their size must be fixed.
+fn cooperative(adapter: &wgpu::Adapter) -> Option<Cooperative> {
+    use wgpu::CooperativeScalarType::{F16, F32};
+    let (info, shapes) = (adapter.get_info(), adapter.cooperative_matrix_properties());
+    let is_listed = |&side: &u32| {
+        shapes.iter().any(|shape| {
+            [shape.m_size, shape.n_size, shape.k_size] == [side; 3] && (shape.ab_type, shape.cr_type) == (F16, F32)
+        })
+    };
+    let is_usable = adapter.features().contains(COOPERATIVE) && info.subgroup_min_size == info.subgroup_max_size;
+    let side = [16, 8].into_iter().find(is_listed).filter(|_| is_usable)?;
+    Some(Cooperative { side: side as usize, subgroup: info.subgroup_min_size as usize })
+}
+
 async fn request(adapter: &wgpu::Adapter, options: &DeviceOptions) -> Result<Opened> {
     let info = adapter.get_info();
     let name = name_of(&info);
@@ -95,11 +119,21 @@ async fn request(adapter: &wgpu::Adapter, options: &DeviceOptions) -> Result<Ope
         Some(true) => (wgpu::Features::empty(), wgpu::Limits::defaults().or_worse_values_from(&adapter.limits())),
         _ => (adapter.features() & wgpu::Features::TIMESTAMP_QUERY, adapter.limits()),
     };
-    let descriptor =
+    let mut descriptor =
         wgpu::DeviceDescriptor { label: Some("wspore"), required_features, required_limits, ..Default::default() };
+    let cooperative =
+        cooperative(adapter).filter(|_| options.cooperative == Some(true) && options.baseline != Some(true));
+    if cooperative.is_some() {
+        descriptor.required_features |= COOPERATIVE;
+        // SAFETY: the user has opted in. The one kernel that uses the feature keeps to a shape that the adapter lists,
+        // to uniform control flow, and to matrices that are padded to whole tiles.
+        #[expect(unsafe_code)]
+        let consent = unsafe { wgpu::ExperimentalFeatures::enabled() };
+        descriptor.experimental_features = consent;
+    }
     let (device, queue) =
         adapter.request_device(&descriptor).await.map_err(|error| error!(Device, "{name} did not open: {error}"))?;
     let raw = Raw::new(device, queue);
     raw.watch_for_loss();
-    Ok(Opened { raw, name, kind: kind_of(&info) })
+    Ok(Opened { raw, name, kind: kind_of(&info), cooperative })
 }

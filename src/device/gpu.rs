@@ -54,13 +54,14 @@ pub(super) fn target(limits: &wgpu::Limits, kind: DeviceKind, options: &DeviceOp
         binding_alignment: limits.min_storage_buffer_offset_alignment.into(),
         buffer_bytes: whole(limits.max_buffer_size),
         submit_work: if is_software { 1 << 31 } else { 1 << 36 },
+        cooperative: None,
     }
 }
 
 impl Gpu {
     pub(super) fn new(opened: &Opened, options: &DeviceOptions, tally: Arc<Tally>) -> Result<Self> {
         let raw = opened.raw.clone();
-        let target = target(&raw.device.limits(), opened.kind, options);
+        let target = Target { cooperative: opened.cooperative, ..target(&raw.device.limits(), opened.kind, options) };
         let state = State {
             pool: Pool::new(target.buffer_bytes, tally.clone()),
             pipelines: Pipelines::default(),

@@ -31,6 +31,7 @@ pub struct DeviceOptions {
     pub(super) baseline: Option<bool>,
     pub(super) binding_bytes: Option<u64>,
     pub(super) poison: bool,
+    pub(super) cooperative: Option<bool>,
     pub(super) adapter: Option<usize>,
     pub(super) verify: Option<bool>,
     pub(super) memory_budget: Option<u64>,
@@ -69,6 +70,13 @@ impl DeviceOptions {
         Self { baseline: Some(baseline), ..self }
     }
 
+    /// Multiplies `f16` matrices on tensor cores, where the adapter has cooperative matrices. It is off by default,
+    /// because wgpu marks them experimental: a fault in wgpu or the driver there may be undefined behaviour. It does not
+    /// apply to [`Device::from_wgpu`](crate::Device::from_wgpu). `WSPORE_COOPERATIVE` is `1` or `0`.
+    pub fn cooperative(self, cooperative: bool) -> Self {
+        Self { cooperative: Some(cooperative), ..self }
+    }
+
     /// Lowers the size of a binding, to 4,096 bytes at the least, so that small tensors test the code for huge ones.
     pub fn binding_bytes(self, bytes: u64) -> Self {
         Self { binding_bytes: Some(bytes), ..self }
@@ -88,6 +96,7 @@ impl DeviceOptions {
             kind: or_variable(self.kind, "WSPORE_DEVICE", &kinds)?,
             tiles: or_variable(self.tiles, "WSPORE_TILES", &tiles)?,
             baseline: or_variable(self.baseline, "WSPORE_BASELINE", SWITCH)?,
+            cooperative: or_variable(self.cooperative, "WSPORE_COOPERATIVE", SWITCH)?,
             verify: or_variable(self.verify, "WSPORE_VERIFY", SWITCH)?,
             ..self
         })

@@ -16,11 +16,13 @@ pub(crate) enum Access {
     WriteQuads,
     /// `load_x`, `store_x`, `atomic_add_x`, `atomic_min_x` and `atomic_max_x`, on `u32` elements.
     Atomic,
+    /// No accessors: `x` is an array of the dtype.
+    Array { writes: bool },
 }
 
 impl Access {
     pub fn writes(self) -> bool {
-        !matches!(self, Self::Read | Self::ReadQuads)
+        !matches!(self, Self::Read | Self::ReadQuads | Self::Array { writes: false })
     }
 
     pub fn by_quads(self) -> bool {
@@ -58,6 +60,9 @@ impl Binding {
     pub(super) fn declare(&self, name: &str, first: usize, offset: &str) -> String {
         let accessors = Accessors { binding: self, name, offset };
         let mode = if self.access.writes() { "read_write" } else { "read" };
+        if let Access::Array { .. } = self.access {
+            return format!("@group(0) @binding({first}) var<storage, {mode}> {name}: array<{}>;\n", self.dtype);
+        }
         let cell = accessors.cell_type();
         let mut text = String::new();
         for page in 0..self.pages {

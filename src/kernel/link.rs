@@ -85,6 +85,9 @@ pub(super) fn link(root: &str, texts: &[&str], defines: &[(&'static str, Define)
             name
         }));
     }
+    linked.extend(
+        texts.iter().flat_map(|text| text.lines()).filter(|line| line.starts_with("enable ")).map(String::from),
+    );
     linked.reverse();
     linked.join("\n\n") + "\n"
 }

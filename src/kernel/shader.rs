@@ -37,6 +37,8 @@ pub(crate) enum Entry {
     Threads(u32),
     /// `function(group, lane)`, with this many lanes.
     Groups(u32),
+    /// `function(group, subgroup)`, with this many lanes in all.
+    Subgroups(u32),
 }
 
 /// What a name in a kernel's file stands for.
@@ -116,6 +118,7 @@ pub(super) fn link_entry(
     let (root, lanes) = match entry {
         Entry::Threads(lanes) => ("main_by_threads", lanes),
         Entry::Groups(lanes) => ("main_by_groups", lanes),
+        Entry::Subgroups(lanes) => ("main_by_subgroups", lanes),
     };
     let mut defines = defines.to_vec();
     defines.extend([("LANES", Define::Constant(lanes)), ("KERNEL", Define::Function(Name::from_slice(&[function])))]);

@@ -37,6 +37,11 @@ impl Kernel {
         Self::new(source, function, Entry::Groups(lanes as u32), count)
     }
 
+    /// As [`Self::groups`], but calls `function(group, subgroup)`.
+    pub fn subgroups(source: Source, function: &'static str, count: usize, lanes: usize) -> Self {
+        Self::new(source, function, Entry::Subgroups(lanes as u32), count)
+    }
+
     fn new(source: Source, function: &'static str, entry: Entry, count: usize) -> Self {
         let (defines, fields, buffers) = Default::default();
         let shader =
@@ -85,6 +90,12 @@ impl Kernel {
     /// `atomic_add_NAME(i, value)`, `atomic_min_NAME` and `atomic_max_NAME`, on `u32` elements.
     pub fn atomics(self, name: &'static str, operand: &Operand) -> Self {
         self.operand(name, operand, Use::AsIs(Access::Atomic))
+    }
+
+    /// `NAME` is the buffer itself, as an array of the dtype, for built-ins that take a pointer. The operand must start
+    /// its buffer and fit one binding.
+    pub fn array(self, name: &'static str, operand: &Operand, writes: bool) -> Self {
+        self.operand(name, operand, Use::AsIs(Access::Array { writes }))
     }
 
     fn operand(mut self, name: &'static str, operand: &Operand, usage: Use) -> Self {

@@ -176,3 +176,22 @@ fn bad_arguments_are_errors_that_name_the_op() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn f16_products_use_cooperative_matrices_only_when_asked_and_sum_in_f32() -> wspore::Result<()> {
+    for is_asked in [false, true] {
+        let device =
+            wspore::Device::new(wspore::DeviceOptions::default().cooperative(is_asked).verify(true).poison(true))?;
+        let random = wspore::Generator::new(0, &device)?;
+        for (a, b) in [([2, 128, 64], [2, 64, 128]), ([3, 70, 50], [1, 50, 130]), ([1, 48, 5000], [1, 5000, 48])] {
+            // In f16 a sum of these would stall at 2,048. Verification compares with the host.
+            random.uniform(a, 0.9..1.1, DType::F16)?.matmul(&random.uniform(b, 0.9..1.1, DType::F16)?.flip(1)?)?;
+        }
+        let has_them = device
+            .wgpu()
+            .is_some_and(|(raw, _)| raw.features().contains(wspore::wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX));
+        assert_eq!(device.shaders().iter().any(|shader| shader.name == "product_cooperative"), is_asked && has_them);
+        println!("cooperative matrices on {device}: {has_them}");
+    }
+    Ok(())
+}

@@ -15,6 +15,7 @@ mod linalg;
 mod misuse;
 mod norm;
 mod random;
+mod structure;
 mod tensors;
 
 use wspore::{Device, DeviceKind, Tensor};

@@ -109,3 +109,36 @@ fn truncated_foreign_and_boastful_safetensors_files_are_refused() {
     assert_eq!(TensorFile::open(data("")).unwrap_err().kind(), ErrorKind::Io);
     assert_eq!(TensorFile::open(data("absent")).unwrap_err().kind(), ErrorKind::Io);
 }
+
+/// `.ci/run` installs the two packages and runs this.
+#[test]
+#[ignore = "needs Python with numpy and safetensors"]
+fn python_reads_what_we_write() -> Result<()> {
+    const CHECK: &str = r#"
+import numpy as np, safetensors, safetensors.numpy, sys
+folder = sys.argv[1]
+named = dict(safetensors.deserialize(open(f"{folder}/all.safetensors", "rb").read()))
+assert len(named) == 13
+for name, entry in named.items():
+    array = np.load(f"{folder}/{name}.npy")
+    assert (entry["dtype"], entry["shape"], entry["data"]) == (name.upper(), list(array.shape), array.tobytes())
+    if name == "bf16":
+        array = (array.view("<u2").astype("<u4") << 16).view("<f4")
+    assert (array == np.arange(6).reshape(2, 3).T.astype(array.dtype)).all(), name
+assert np.load(f"{folder}/scalar.npy").shape == () and np.load(f"{folder}/empty.npy").shape == (0,)
+assert safetensors.numpy.load_file(f"{folder}/net.safetensors")["weight"].shape == (2, 3)
+"#;
+    let (random, folder) = (random(), tempfile::tempdir().unwrap());
+    let (path, ramp) = (|name: &str| folder.path().join(name), Tensor::arange(0, 6, 1, random.device())?);
+    let tensors =
+        DType::ALL.iter().map(|&dtype| Ok((dtype.name(), ramp.cast(dtype)?.reshape([2, 3])?.transpose(0, 1)?)));
+    let tensors = tensors.collect::<Result<Vec<_>>>()?;
+    save_tensors(path("all.safetensors"), tensors.clone())?;
+    for (name, tensor) in tensors.into_iter().chain([("scalar", ramp.sum(..)?), ("empty", ramp.narrow(0, 0, 0)?)]) {
+        save_npy(path(&format!("{name}.npy")), &tensor)?;
+    }
+    save_weights(path("net.safetensors"), &Linear::new(3, 2, &random)?)?;
+    let output = std::process::Command::new("python3").args(["-c", CHECK]).arg(folder.path()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}

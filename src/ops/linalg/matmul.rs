@@ -3,6 +3,7 @@
 use std::num::Wrapping;
 use std::ops::{AddAssign, Mul};
 
+use super::cooperative;
 use super::matrices::multiply;
 use crate::dtype::{Domain, Number};
 use crate::error::{Result, ensure, error, named};
@@ -48,7 +49,8 @@ impl Op for Matmul {
         if inputs.iter().any(|input| input.count() == 0) {
             return Ok(vec![Operand::constant(0, ty.dtype).broadcast_to(&ty.shape)]);
         }
-        Ok(vec![multiply(program, &inputs[0], &inputs[1], ty)?])
+        let (a, b) = (&inputs[0], &inputs[1]);
+        Ok(vec![cooperative::multiply(program, a, b, ty)?.map_or_else(|| multiply(program, a, b, ty), Ok)?])
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {

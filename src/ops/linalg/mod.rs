@@ -1,5 +1,6 @@
 //! Matrix products.
 
+mod cooperative;
 mod matmul;
 mod matrices;
 mod product;

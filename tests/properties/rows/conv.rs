@@ -24,6 +24,11 @@ pub fn rows() -> Vec<Row> {
             let [m, k, n] = [17..70, 1..30, 30..80].map(|sizes| draw.rng.usize(sizes));
             matmul(draw, &[2, m, k], &[2, k, n])
         }),
+        row("matmul_cooperative", &[F16], |draw| {
+            let [m, k, n] = [(); 3].map(|()| if draw.rng.bool() { 64 } else { draw.rng.usize(48..80) });
+            let batch = if draw.size == Size::Small { vec![] } else { vec![2] };
+            matmul(draw, &[batch, vec![m, k]].concat(), &[k, n]).order(0)
+        }),
         row("matmul_few_rows", &[F32], |draw| {
             let (m, long) = ([1, 1, 3, 7][draw.rng.usize(..4)], draw.rng.usize(128..200));
             let (k, n) = if draw.rng.bool() { (long, 17) } else { (17, long) };
