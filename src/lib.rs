@@ -1,4 +1,28 @@
 //! Tensors and automatic differentiation on any GPU, through wgpu.
+//!
+//! ```
+//! use wspore::{Device, Tensor, grad};
+//!
+//! let device = Device::auto()?;
+//! let x = Tensor::new([3], [1f32, 2.0, 3.0], &device)?;
+//! let slope = grad(|x: Tensor| x.square()?.sum(..))(x)?;
+//! assert_eq!(slope.to_vec::<f32>()?, [2.0, 4.0, 6.0]);
+//! # Ok::<(), wspore::Error>(())
+//! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Choose where to run | [`Device`], [`DeviceOptions`] |
+//! | Compute | [`Tensor`], whose methods are the ops; [`Generator`] for random draws |
+//! | Differentiate | [`grad`], [`value_and_grad`], [`vjp`] |
+//! | Compile | [`jit`] |
+//! | Build and train a model | [`nn`], [`optim`] |
+//! | Load and save | [`io`] |
+//! | Add an op | [`ElementwiseOp`], [`ShaderOp`] |
+//!
+//! Everything that can fail returns a [`Result`], operators too: see [`IntoOperand`] for how they chain.
+//!
+//! The one Cargo feature, `mpi`, adds the `distributed` module. It is off by default.
 
 mod error;
 mod sync;
@@ -39,3 +63,12 @@ pub use program::Tiles;
 pub use tensor::{Parameter, Switch, Tensor};
 pub use tree::{Leaves, Tree};
 pub use wgpu;
+
+/// The code of the README and the manual compiles and runs as documentation tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/extending.md")]
+#[doc = include_str!("../docs/files.md")]
+#[doc = include_str!("../docs/graph-mode.md")]
+#[doc = include_str!("../docs/training.md")]
+struct Manual;

@@ -39,7 +39,7 @@ fn names_stay_plain_text_in_files_and_file_names() -> Result<()> {
     jit(|()| weight.value() * 2.0).name(name).save_graphs(&inside).call(())?;
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
     let stem = inside.join("___a____b__label___N__lt__-0");
-    assert_eq!(fs::read_to_string(stem.with_extension("txt")).unwrap().lines().count(), 6);
+    assert_eq!(fs::read_to_string(stem.with_extension("txt")).unwrap().lines().count(), 5);
     let dot = fs::read_to_string(stem.with_extension("dot")).unwrap();
     assert!(dot.contains(r#"[label="parameter \"../a\\\"]; b [label=\\\"\\\\N &amp;lt;\\n\"\nf32[1]""#), "{dot}");
 

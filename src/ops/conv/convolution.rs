@@ -49,7 +49,7 @@ impl Geometry {
         let weight: [usize; 4] = weight.try_into().map_err(|_| error!(Shape, "weight {weight:?} needs rank 4"))?;
         ensure!(groups > 0, Argument, "needs at least one group");
         ensure!(
-            weight[0] % groups == 0,
+            weight[0].is_multiple_of(groups),
             Shape,
             "the first axis of weight {weight:?} does not split into {groups} groups"
         );
