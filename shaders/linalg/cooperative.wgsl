@@ -5,7 +5,8 @@
 enable f16;
 enable wgpu_cooperative_matrix;
 
-fn product_cooperative(group: u32, subgroup: u32) {
+fn product_cooperative(group: u32, lane: u32) {
+    let subgroup = lane / SUBGROUP;
     let down = divide(group, params.row_tiles);
     let across = divide(down.x, params.column_tiles);
     let depth = params.depth;
@@ -35,14 +36,5 @@ fn product_cooperative(group: u32, subgroup: u32) {
             let at = (row + r * SIDE) * columns + column + c * SIDE;
             coopStoreT(sums[r][c], &out[at], columns);
         }
-    }
-}
-
-// As main_by_groups, with the subgroup's number in place of the lane's.
-@compute @workgroup_size(LANES)
-fn main_by_subgroups(@builtin(workgroup_id) id: vec3<u32>, @builtin(subgroup_id) subgroup: u32) {
-    let group = params.first_group + id.y * params.grid_width + id.x;
-    if group < params.end_group {
-        KERNEL(group, subgroup);
     }
 }

@@ -114,7 +114,7 @@ fn fold_elements(share: Share, lane: u32) -> S4 {
     for (var turn = share.first_turn; turn < share.end_turn; turn += params.turn_step) {
         state = FOLD_absorb(state, quad_of_turn(share, turn));
     }
-    return pool_team(share, lane, state);
+    return POOL(share, lane, state);
 }
 
 fn conclude_by_storing(share: Share, state: S4) {
@@ -151,5 +151,5 @@ fn sweep_partials(group: u32, lane: u32) {
     for (var part = share.member; part < params.parts; part += params.team) {
         state = FOLD_merge(state, load4_partials((share.line * params.parts + part) * 4u));
     }
-    CONCLUDE(share, pool_team(share, lane, state));
+    CONCLUDE(share, POOL(share, lane, state));
 }

@@ -3,13 +3,13 @@
 use super::scope::Raw;
 use super::{DeviceKind, DeviceOptions};
 use crate::error::{Result, ensure, error};
-use crate::program::Cooperative;
 
 pub(super) struct Opened {
     pub raw: Raw,
     pub name: String,
     pub kind: DeviceKind,
-    pub cooperative: Option<Cooperative>,
+    /// The side of the cooperative matrices that were switched on.
+    pub cooperative: Option<usize>,
 }
 
 impl Opened {
@@ -25,6 +25,14 @@ impl Opened {
             kind: kind_of(&info),
             cooperative: None,
         })
+    }
+
+    /// The size of a subgroup, if kernels can count on it. A browser wants other WGSL for subgroups than naga does.
+    pub fn subgroup(&self) -> Option<usize> {
+        let (info, has_them) =
+            (self.raw.device.adapter_info(), self.raw.device.features().contains(wgpu::Features::SUBGROUP));
+        let is_usable = has_them && info.subgroup_min_size == info.subgroup_max_size && !cfg!(target_family = "wasm");
+        is_usable.then_some(info.subgroup_min_size as usize)
     }
 }
 
@@ -98,18 +106,16 @@ fn preference(info: &wgpu::AdapterInfo) -> (bool, bool, bool) {
 const COOPERATIVE: wgpu::Features =
     wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(wgpu::Features::SHADER_F16).union(wgpu::Features::SUBGROUP);
 
-/// The largest square shape that WGSL can name. The kernel counts subgroups, so their size must be fixed.
-fn cooperative(adapter: &wgpu::Adapter) -> Option<Cooperative> {
+/// The largest square shape that WGSL can name.
+fn cooperative(adapter: &wgpu::Adapter) -> Option<usize> {
     use wgpu::CooperativeScalarType::{F16, F32};
-    let (info, shapes) = (adapter.get_info(), adapter.cooperative_matrix_properties());
+    let shapes = adapter.cooperative_matrix_properties();
     let is_listed = |&side: &u32| {
         shapes.iter().any(|shape| {
             [shape.m_size, shape.n_size, shape.k_size] == [side; 3] && (shape.ab_type, shape.cr_type) == (F16, F32)
         })
     };
-    let is_usable = adapter.features().contains(COOPERATIVE) && info.subgroup_min_size == info.subgroup_max_size;
-    let side = [16, 8].into_iter().find(is_listed).filter(|_| is_usable)?;
-    Some(Cooperative { side: side as usize, subgroup: info.subgroup_min_size as usize })
+    [16, 8].into_iter().find(is_listed).filter(|_| adapter.features().contains(COOPERATIVE)).map(|side| side as usize)
 }
 
 async fn request(adapter: &wgpu::Adapter, options: &DeviceOptions) -> Result<Opened> {
@@ -117,7 +123,7 @@ async fn request(adapter: &wgpu::Adapter, options: &DeviceOptions) -> Result<Ope
     let name = name_of(&info);
     let (required_features, required_limits) = match options.baseline {
         Some(true) => (wgpu::Features::empty(), wgpu::Limits::defaults().or_worse_values_from(&adapter.limits())),
-        _ => (adapter.features() & wgpu::Features::TIMESTAMP_QUERY, adapter.limits()),
+        _ => (adapter.features() & (wgpu::Features::TIMESTAMP_QUERY | wgpu::Features::SUBGROUP), adapter.limits()),
     };
     let mut descriptor =
         wgpu::DeviceDescriptor { label: Some("wspore"), required_features, required_limits, ..Default::default() };

@@ -54,6 +54,7 @@ pub(super) fn target(limits: &wgpu::Limits, kind: DeviceKind, options: &DeviceOp
         binding_alignment: limits.min_storage_buffer_offset_alignment.into(),
         buffer_bytes: whole(limits.max_buffer_size),
         submit_work: if is_software { 1 << 31 } else { 1 << 36 },
+        subgroup: None,
         cooperative: None,
     }
 }
@@ -61,7 +62,11 @@ pub(super) fn target(limits: &wgpu::Limits, kind: DeviceKind, options: &DeviceOp
 impl Gpu {
     pub(super) fn new(opened: &Opened, options: &DeviceOptions, tally: Arc<Tally>) -> Result<Self> {
         let raw = opened.raw.clone();
-        let target = Target { cooperative: opened.cooperative, ..target(&raw.device.limits(), opened.kind, options) };
+        let target = Target {
+            subgroup: opened.subgroup(),
+            cooperative: opened.cooperative,
+            ..target(&raw.device.limits(), opened.kind, options)
+        };
         let state = State {
             pool: Pool::new(target.buffer_bytes, tally.clone()),
             pipelines: Pipelines::default(),

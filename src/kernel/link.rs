@@ -53,6 +53,7 @@ const LIBRARY: &[Source] = &[
     source!("lib/float.wgsl"),
     source!("lib/index.wgsl"),
     source!("lib/storage.wgsl"),
+    source!("lib/subgroups.wgsl"),
     source!("lib/wide.wgsl"),
     source!("elementwise/activation.wgsl"),
     source!("elementwise/arithmetic.wgsl"),

@@ -37,7 +37,7 @@ pub(crate) enum Entry {
     Threads(u32),
     /// `function(group, lane)`, with this many lanes.
     Groups(u32),
-    /// `function(group, subgroup)`, with this many lanes in all.
+    /// As `Groups`, with the lanes of each subgroup numbered in a row.
     Subgroups(u32),
 }
 

@@ -37,9 +37,12 @@ impl Kernel {
         Self::new(source, function, Entry::Groups(lanes as u32), count)
     }
 
-    /// As [`Self::groups`], but calls `function(group, subgroup)`.
-    pub fn subgroups(source: Source, function: &'static str, count: usize, lanes: usize) -> Self {
-        Self::new(source, function, Entry::Subgroups(lanes as u32), count)
+    /// Numbers the lanes of a [`Self::groups`] kernel subgroup by subgroup, whose `size` it knows as `SUBGROUP`.
+    pub fn in_subgroups(mut self, size: usize) -> Self {
+        if let Entry::Groups(lanes) = self.shader.entry {
+            self.shader.entry = Entry::Subgroups(lanes);
+        }
+        self.constant("SUBGROUP", size)
     }
 
     fn new(source: Source, function: &'static str, entry: Entry, count: usize) -> Self {

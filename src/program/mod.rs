@@ -17,7 +17,7 @@ pub(crate) use memory::Schedule;
 pub(crate) use operand::{Operand, Place};
 use smallvec::SmallVec;
 pub use target::Tiles;
-pub(crate) use target::{Cooperative, LOOP_BUDGET, Target};
+pub(crate) use target::{LOOP_BUDGET, Target};
 
 use crate::dtype::DType;
 use crate::error::{Result, ensure};

@@ -28,15 +28,10 @@ pub(crate) struct Target {
     pub buffer_bytes: u64,
     /// About how many operations one submit may hold, which keeps it well under a driver's watchdog.
     pub submit_work: u64,
-    pub cooperative: Option<Cooperative>,
-}
-
-/// The adapter's cooperative matrices, of f16 summed in f32.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Cooperative {
-    pub side: usize,
-    /// The lanes in a subgroup, which work on one matrix together.
-    pub subgroup: usize,
+    /// The size of a subgroup, where there are subgroups and they have only one size.
+    pub subgroup: Option<usize>,
+    /// The side of the adapter's cooperative matrices, of f16 summed in f32.
+    pub cooperative: Option<usize>,
 }
 
 impl Target {

@@ -4,10 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A module may use those before it.
-const MODULES: &str = "error sync dtype layout host kernel program device tensor tree ops autodiff graph nn optim io distributed";
+const MODULES: &str =
+    "error sync dtype layout host kernel program device tensor tree ops autodiff graph nn optim io distributed";
 
 fn files(path: &Path) -> Vec<PathBuf> {
-    fs::read_dir(path).map_or_else(|_| vec![path.into()], |entries| entries.flat_map(|entry| files(&entry.unwrap().path())).collect())
+    fs::read_dir(path)
+        .map_or_else(|_| vec![path.into()], |entries| entries.flat_map(|entry| files(&entry.unwrap().path())).collect())
 }
 
 /// Each file under `src/` with its top-level module, and its code without comments or unit tests.
@@ -16,7 +18,8 @@ fn sources() -> Vec<(PathBuf, String, String)> {
     let source = |path: PathBuf| {
         let module = path.strip_prefix(&root).unwrap().iter().next().unwrap().to_str().unwrap().replace(".rs", "");
         let text = fs::read_to_string(&path).unwrap();
-        let lines = text.lines().take_while(|line| *line != "#[cfg(test)]").filter(|line| !line.trim().starts_with("//"));
+        let lines =
+            text.lines().take_while(|line| *line != "#[cfg(test)]").filter(|line| !line.trim().starts_with("//"));
         (path, module, lines.collect::<Vec<_>>().join("\n"))
     };
     files(&root).into_iter().map(source).filter(|(_, module, _)| module != "lib").collect()

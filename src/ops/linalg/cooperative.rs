@@ -4,7 +4,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::kernel::{Divisor, Snippet, source};
 use crate::layout::{Layout, Span, TensorType};
-use crate::program::{Cooperative, Kernel, Operand, Program};
+use crate::program::{Kernel, Operand, Program};
 
 /// The blocks along a side of one subgroup's sums. Sixteen blocks of f32 take half of a GPU's registers.
 const BLOCKS: usize = 4;
@@ -13,7 +13,8 @@ const SMALLEST: usize = 48;
 
 /// `a` times `b`, or `None` if the ordinary kernels should do it.
 pub(super) fn multiply(program: &mut Program, a: &Operand, b: &Operand, ty: &TensorType) -> Result<Option<Operand>> {
-    let Some(Cooperative { side, subgroup }) = program.target.cooperative.filter(|_| ty.dtype == DType::F16) else {
+    let (Some(side), Some(subgroup), DType::F16) = (program.target.cooperative, program.target.subgroup, ty.dtype)
+    else {
         return Ok(None);
     };
     let batch = &ty.shape[..ty.rank() - 2];
@@ -29,12 +30,13 @@ pub(super) fn multiply(program: &mut Program, a: &Operand, b: &Operand, ty: &Ten
 
     let (left, right) = (padded(program, a, &types[0])?, padded(program, b, &types[1])?);
     let sums = program.allocate(&types[2])?;
-    let kernel = Kernel::subgroups(
+    let kernel = Kernel::groups(
         source!("linalg/cooperative.wgsl"),
         "product_cooperative",
         sums.count() / (tile * tile),
         4 * subgroup,
     )
+    .in_subgroups(subgroup)
     .function("BLOCK", &[if side == 16 { "coop_mat16x16" } else { "coop_mat8x8" }])
     .constant("SIDE", side)
     .unrolled("BLOCKS", BLOCKS)

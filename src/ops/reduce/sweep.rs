@@ -56,6 +56,8 @@ impl Sweep {
             return Ok(());
         }
         let plan = Plan::new(lines, program.target.tiles);
+        let subgroup =
+            program.target.subgroup.filter(|_| program.target.tiles == Tiles::Hardware && self.state.size() == 4);
         let kernel = |function, parts: usize| {
             let kernel = Kernel::groups(source!("reduce/sweep.wgsl"), function, plan.blocks() * parts, plan.lanes)
                 .include(STATISTICS)
@@ -67,6 +69,13 @@ impl Sweep {
                 .class("S", self.state)
                 .param("phase", x.layout.offset % 4)
                 .view_quads("x", &x);
+            let kernel = match subgroup {
+                Some(size) => kernel
+                    .include(source!("reduce/subgroups.wgsl"))
+                    .function("POOL", &["pool_team_in_subgroups"])
+                    .in_subgroups(size),
+                None => kernel.function("POOL", &["pool_team"]),
+            };
             bind(plan.describe(kernel))
         };
         if plan.parts == 1 {

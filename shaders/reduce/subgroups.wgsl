@@ -1,0 +1,20 @@
+// pool_team of sweep.wgsl for adapters with subgroups: shuffles within each, and then one barrier in place of nine.
+
+fn pool_team_in_subgroups(share: Share, lane: u32, own: S4) -> S4 {
+    // Shuffles reach only neighbouring lanes.
+    if params.team == 1u || params.member_shift != 0u {
+        return pool_team(share, lane, own);
+    }
+    // Only the first member in each subgroup ends with a state that counts.
+    var state = own;
+    for (var reach = min(params.team, SUBGROUP) >> 1u; reach > 0u; reach >>= 1u) {
+        state = FOLD_merge(state, subgroupShuffleDown(state, reach));
+    }
+    team_states[lane] = state;
+    workgroupBarrier();
+    state = team_states[lane - share.member];
+    for (var other = SUBGROUP; other < params.team; other += SUBGROUP) {
+        state = FOLD_merge(state, team_states[lane - share.member + other]);
+    }
+    return state;
+}
