@@ -1,0 +1,198 @@
+//! Sentence embeddings from BERT, pooled as sentence-transformers does.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Error, bail, ensure};
+use serde::Deserialize;
+use serde_json::Value;
+use tokenizers::{Tokenizer, TruncationParams};
+use wspore::io::LoadOptions;
+use wspore::nn::{Cell, Embedding, LayerNorm, Linear};
+use wspore::{AttentionOptions, Device, Generator, Result, Tensor};
+
+use crate::source::Source;
+use crate::{merge_heads, split_heads};
+
+/// The model that runs unless another is named.
+pub const DEFAULT: &str = "sentence-transformers/all-MiniLM-L6-v2";
+
+#[derive(Deserialize)]
+struct Config {
+    vocab_size: usize,
+    type_vocab_size: usize,
+    max_position_embeddings: usize,
+    hidden_size: usize,
+    intermediate_size: usize,
+    num_attention_heads: usize,
+    num_hidden_layers: usize,
+    layer_norm_eps: f32,
+    hidden_act: String,
+    position_embedding_type: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct SentenceConfig {
+    max_seq_length: Option<usize>,
+}
+
+/// How the states of the tokens become one vector.
+enum Pooling {
+    Mean,
+    First,
+}
+
+impl Pooling {
+    fn of(source: &Source) -> anyhow::Result<Self> {
+        let config: BTreeMap<String, Value> = source.json("1_Pooling/config.json")?.unwrap_or_default();
+        let modes = config.iter().filter_map(|(key, value)| match value {
+            Value::Bool(true) => key.strip_prefix("pooling_mode_"),
+            Value::String(mode) if key == "pooling_mode" => Some(mode.as_str()),
+            _ => None,
+        });
+        match modes.collect::<Vec<_>>()[..] {
+            [] | ["mean" | "mean_tokens"] => Ok(Self::Mean),
+            ["cls" | "cls_token"] => Ok(Self::First),
+            ref modes => bail!("only mean and CLS pooling are supported, not {}", modes.join(" with ")),
+        }
+    }
+}
+
+struct Embeddings {
+    word_embeddings: Embedding,
+    position_embeddings: Embedding,
+    token_type_embeddings: Embedding,
+    norm: LayerNorm,
+}
+
+wspore::module!(Embeddings { word_embeddings, position_embeddings, token_type_embeddings, norm: "LayerNorm" });
+
+impl Cell for Embeddings {
+    type Output = Tensor;
+
+    fn construct(&self, ids: &Tensor) -> Result<Tensor> {
+        let first = |table: &Embedding, rows| table.weight.value().narrow(0, 0, rows);
+        let places = (first(&self.position_embeddings, ids.len())? + first(&self.token_type_embeddings, 1))?;
+        self.norm.construct(&(self.word_embeddings.construct(ids)? + places)?)
+    }
+}
+
+/// The end of each half of a layer: a projection, added to the half's input and normalised.
+struct Output {
+    dense: Linear,
+    norm: LayerNorm,
+}
+
+wspore::module!(Output { dense, norm: "LayerNorm" });
+
+impl Output {
+    fn add(&self, x: &Tensor, residual: &Tensor) -> Result<Tensor> {
+        self.norm.construct(&(self.dense.construct(x)? + residual)?)
+    }
+}
+
+struct Layer {
+    query: Linear,
+    key: Linear,
+    value: Linear,
+    attended: Output,
+    up: Linear,
+    output: Output,
+    heads: usize,
+}
+
+wspore::module!(Layer {
+    query: "attention.self.query",
+    key: "attention.self.key",
+    value: "attention.self.value",
+    attended: "attention.output",
+    up: "intermediate.dense",
+    output,
+    heads: _,
+});
+
+impl Cell for Layer {
+    type Output = Tensor;
+
+    fn construct(&self, x: &Tensor) -> Result<Tensor> {
+        let heads = |projection: &Linear| split_heads(&projection.construct(x)?, self.heads);
+        let (queries, keys, values) = (heads(&self.query)?, heads(&self.key)?, heads(&self.value)?);
+        let x =
+            self.attended.add(&merge_heads(&queries.attention(&keys, &values, AttentionOptions::default())?)?, x)?;
+        self.output.add(&self.up.construct(&x)?.gelu()?, &x)
+    }
+}
+
+/// A BERT encoder with its tokenizer.
+pub struct Bert {
+    embeddings: Embeddings,
+    layers: Vec<Layer>,
+    pooling: Pooling,
+    tokenizer: Tokenizer,
+}
+
+wspore::module!(Bert { embeddings, layers: "encoder.layer", pooling: _, tokenizer: _ });
+
+/// A text as a vector.
+pub struct Embedded {
+    /// `[width]`, of length 1.
+    pub vector: Tensor,
+    /// How many tokens were read, if the text had more than the model takes.
+    pub cut_to: Option<usize>,
+}
+
+impl Bert {
+    /// The model at `source`, on `device`.
+    pub fn load(source: &Source, device: &Device) -> anyhow::Result<Self> {
+        let config: Config = source.config("model_type", &["bert"])?;
+        let Config { hidden_size: width, intermediate_size: inner, num_attention_heads: heads, .. } = config;
+        ensure!(heads > 0 && width.is_multiple_of(heads), "{heads} heads do not divide a width of {width}");
+        ensure!(config.hidden_act == "gelu", "only the activation gelu is supported, not {}", config.hidden_act);
+        let positions = config.position_embedding_type.as_deref().unwrap_or("absolute");
+        ensure!(positions == "absolute", "only absolute positions are supported, not {positions}");
+
+        let trained_on = source.json::<SentenceConfig>("sentence_bert_config.json")?.and_then(|c| c.max_seq_length);
+        let max_length = trained_on.unwrap_or(usize::MAX).min(config.max_position_embeddings);
+        ensure!(max_length > 2, "a limit of {max_length} tokens leaves no room for a text");
+        let mut tokenizer = source.tokenizer()?;
+        tokenizer.with_truncation(Some(TruncationParams { max_length, ..Default::default() })).map_err(Error::msg)?;
+
+        let random = Generator::new(0, device)?;
+        let norm = || LayerNorm::new([width], device).map(|norm| norm.eps(config.layer_norm_eps));
+        let output = |inputs| Result::<_>::Ok(Output { dense: Linear::new(inputs, width, &random)?, norm: norm()? });
+        let layer = |_| {
+            Ok(Layer {
+                query: Linear::new(width, width, &random)?,
+                key: Linear::new(width, width, &random)?,
+                value: Linear::new(width, width, &random)?,
+                attended: output(width)?,
+                up: Linear::new(width, inner, &random)?,
+                output: output(inner)?,
+                heads,
+            })
+        };
+        let embeddings = Embeddings {
+            word_embeddings: Embedding::new(config.vocab_size, width, &random)?,
+            position_embeddings: Embedding::new(config.max_position_embeddings, width, &random)?,
+            token_type_embeddings: Embedding::new(config.type_vocab_size, width, &random)?,
+            norm: norm()?,
+        };
+        let layers = (0..config.num_hidden_layers).map(layer).collect::<Result<_>>()?;
+        let model = Self { embeddings, layers, pooling: Pooling::of(source)?, tokenizer };
+        // The files also hold heads that embedding does not use.
+        source.load(&model, LoadOptions::default().strip_prefix("bert.").allow_unexpected(true))?;
+        Ok(model)
+    }
+
+    /// The embedding of a text.
+    pub fn embed(&self, text: &str) -> anyhow::Result<Embedded> {
+        let encoding = self.tokenizer.encode(text, true).map_err(Error::msg)?;
+        let ids = Tensor::new([1, encoding.len()], encoding.get_ids(), self.embeddings.norm.weight.device())?;
+        let states = self.layers.iter().try_fold(self.embeddings.construct(&ids)?, |x, layer| layer.construct(&x))?;
+        let pooled = match self.pooling {
+            Pooling::Mean => states.mean([0, 1])?,
+            Pooling::First => states.narrow(1, 0, 1)?.flatten(0)?,
+        };
+        let cut_to = (!encoding.get_overflowing().is_empty()).then_some(encoding.len());
+        Ok(Embedded { vector: (&pooled / pooled.norm(..))?, cut_to })
+    }
+}

@@ -1,0 +1,129 @@
+//! The command line.
+
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{Error, Result};
+use clap::Parser;
+use pretrained::bert::{self, Bert};
+use pretrained::gpt2::{self, Gpt2};
+use pretrained::photo;
+use pretrained::resnet::{self, ResNet};
+use pretrained::source::Source;
+use wspore::{Device, Tensor};
+
+/// Runs pretrained models on wspore. A model is a Hugging Face name or a folder with the same files.
+#[derive(Parser)]
+enum Command {
+    /// Continues a prompt with the likeliest tokens
+    Gpt2 {
+        /// The start of the text, which may be empty
+        prompt: String,
+        /// The most tokens to add
+        #[arg(long, default_value_t = 20)]
+        tokens: usize,
+        /// A GPT-2 model
+        #[arg(long, value_name = "NAME_OR_FOLDER", default_value = gpt2::DEFAULT)]
+        model: String,
+    },
+    /// Names the five likeliest classes of a photo
+    Resnet {
+        /// A PNG or JPEG file
+        image: PathBuf,
+        /// A timm ResNet of depth 18, 34, 50, 101 or 152
+        #[arg(long, value_name = "NAME_OR_FOLDER", default_value = resnet::DEFAULT)]
+        model: String,
+    },
+    /// Prints the cosine similarity of each text with each other
+    Embed {
+        /// The texts to compare
+        #[arg(required = true, value_name = "TEXT")]
+        texts: Vec<String>,
+        /// A BERT model
+        #[arg(long, value_name = "NAME_OR_FOLDER", default_value = bert::DEFAULT)]
+        model: String,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Gpt2 { prompt, tokens, model } => generate(&prompt, tokens, &model),
+        Command::Resnet { image, model } => classify(&image, &model),
+        Command::Embed { texts, model } => compare(&texts, &model),
+    };
+    match outcome {
+        // A reader such as `head` that has seen enough is no failure.
+        Err(error) if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) => {
+            eprintln!("error: {}", one_line(&format!("{error:#}"), 600));
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn generate(prompt: &str, count: usize, model: &str) -> Result<()> {
+    let (source, device) = (Source::new(model)?, Device::auto()?);
+    let model = Gpt2::load(&source, &device)?;
+    let steps = model.greedy(&model.encode(prompt)?, count)?;
+    let print = |text: &str| write!(io::stdout(), "{text}").and_then(|()| io::stdout().flush());
+    print(prompt)?;
+    // A token may end inside a character. The stream holds such bytes back until the rest has come.
+    let mut text = model.tokenizer.decode_stream(true);
+    let (start, mut times) = (Instant::now(), Vec::new());
+    for step in steps {
+        print(&text.step(step?.token).map_err(Error::msg)?.unwrap_or_default())?;
+        times.push(start.elapsed().as_secs_f64());
+    }
+    print("\n")?;
+    match times[..] {
+        [first, .., last] => {
+            let rate = (times.len() - 1) as f64 / (last - first);
+            eprintln!("{} tokens on {device}: the first in {first:.2} s, then {rate:.1} tokens/s", times.len());
+        }
+        [only] => eprintln!("1 token on {device}: {:.1} tokens/s", only.recip()),
+        [] => eprintln!("0 tokens"),
+    }
+    Ok(())
+}
+
+fn classify(image: &Path, model: &str) -> Result<()> {
+    let photo = photo::open(image)?;
+    let model = ResNet::load(&Source::new(model)?, &Device::auto()?)?;
+    let logits = model.classify(&photo)?;
+    let (probabilities, classes) = logits.softmax(0)?.top_k(logits.len().min(5), 0, true)?;
+    let names = model.class_names().unwrap_or_else(|error| {
+        eprintln!("note: showing classes by number: {error:#}");
+        (0..logits.len()).map(|class| format!("class {class}")).collect()
+    });
+    for (probability, class) in probabilities.to_vec::<f32>()?.into_iter().zip(classes.to_vec::<i32>()?) {
+        writeln!(io::stdout(), "{:5.1}%  {}", 100.0 * probability, names[class as usize])?;
+    }
+    Ok(())
+}
+
+fn compare(texts: &[String], model: &str) -> Result<()> {
+    let model = Bert::load(&Source::new(model)?, &Device::auto()?)?;
+    let mut vectors = Vec::new();
+    for (number, text) in (1..).zip(texts) {
+        let embedded = model.embed(text)?;
+        if let Some(tokens) = embedded.cut_to {
+            eprintln!("note: the model reads only the first {tokens} tokens of text {number}");
+        }
+        vectors.push(embedded.vector);
+    }
+    let vectors = Tensor::stack(&vectors, 0)?;
+    let similarities = vectors.matmul(&vectors.transpose(0, 1)?)?.to_vec::<f32>()?;
+    for (row, text) in similarities.chunks(texts.len()).zip(texts) {
+        let cells: String = row.iter().map(|similarity| format!("{similarity:6.3} ")).collect();
+        writeln!(io::stdout(), "{cells} {}", one_line(text, 60))?;
+    }
+    Ok(())
+}
+
+/// `text` without its line breaks, and cut after `limit` characters.
+fn one_line(text: &str, limit: usize) -> String {
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    line.char_indices().nth(limit).map_or_else(|| line.clone(), |(end, _)| format!("{}...", &line[..end]))
+}
