@@ -20,9 +20,12 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     let seed = std::env::var("WSPORE_SEED").map_or(Ok(1), |seed| seed.parse())?;
     let poisoned = DeviceOptions::default().poison(true);
     let devices = [
-        ("default", Device::new(poisoned.clone())?),
+        ("default limits", Device::new(poisoned.clone().cooperative(true))?),
         ("hardware tiles and baseline limits", Device::new(poisoned.clone().tiles(Tiles::Hardware).baseline(true))?),
-        ("small bindings", Device::new(poisoned.binding_bytes(draw::SMALL_BINDING))?),
+        (
+            "hardware tiles and small bindings",
+            Device::new(poisoned.tiles(Tiles::Hardware).binding_bytes(draw::SMALL_BINDING))?,
+        ),
     ];
     let trials = rows::all().into_iter().map(|row| {
         let devices = devices.clone();
@@ -44,7 +47,7 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     sources.iter().try_for_each(shaders::translate)?;
     println!("{} shaders validated, and translated to SPIR-V, MSL and HLSL\n", sources.len());
     if conclusion.num_filtered_out == 0 {
-        shaders::check_all_were_dispatched(&sources)?;
+        shaders::check_all_were_dispatched(&sources, &devices[0].1)?;
     }
     Ok(ExitCode::SUCCESS)
 }

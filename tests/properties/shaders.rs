@@ -6,7 +6,8 @@ use std::path::Path;
 
 use naga::back::{hlsl, msl, spv};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
-use wspore::ShaderSource;
+use wspore::wgpu::Features;
+use wspore::{Device, ShaderSource};
 
 /// Validates a shader, and translates it for Vulkan, Metal and Direct3D.
 pub fn translate(source: &ShaderSource) -> Result<(), String> {
@@ -14,6 +15,10 @@ pub fn translate(source: &ShaderSource) -> Result<(), String> {
         let module = naga::front::wgsl::parse_str(&source.wgsl)?;
         let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module)?;
         spv::write_vec(&module, &info, &spv::Options { lang_version: (1, 3), ..Default::default() }, None)?;
+        // Direct3D has no cooperative matrices, and Metal's would need another shape.
+        if source.wgsl.contains("enable wgpu_cooperative_matrix") {
+            return Ok(());
+        }
         msl::write_string(
             &module,
             &info,
@@ -28,12 +33,22 @@ pub fn translate(source: &ShaderSource) -> Result<(), String> {
 }
 
 /// An assembled shader holds only the functions that its entry point reaches, so one that is in none was never run.
-pub fn check_all_were_dispatched(sources: &[ShaderSource]) -> Result<(), Box<dyn Error>> {
+pub fn check_all_were_dispatched(sources: &[ShaderSource], device: &Device) -> Result<(), Box<dyn Error>> {
     let reached: HashSet<_> = sources.iter().flat_map(|source| functions(&source.wgsl)).collect();
     let mut missed = Vec::new();
+    let (raw, _) = device.wgpu().ok_or("the host runs no shaders")?;
+    let has_one_size = raw.adapter_info().subgroup_min_size == raw.adapter_info().subgroup_max_size;
+    let has = |feature| has_one_size && raw.features().contains(feature);
+    let optional =
+        [("subgroups.wgsl", Features::SUBGROUP), ("cooperative.wgsl", Features::EXPERIMENTAL_COOPERATIVE_MATRIX)];
     for folder in Path::new(env!("CARGO_MANIFEST_DIR")).join("shaders").read_dir()? {
         for file in folder?.path().read_dir()? {
-            let text = std::fs::read_to_string(file?.path())?;
+            let path = file?.path();
+            if optional.iter().any(|&(name, feature)| path.ends_with(name) && !has(feature)) {
+                println!("not run, because this adapter lacks the feature: {}", path.display());
+                continue;
+            }
+            let text = std::fs::read_to_string(path)?;
             missed.extend(functions(&text).filter(|function| !reached.contains(function)).map(str::to_owned));
         }
     }

@@ -158,7 +158,7 @@ impl Gpt2 {
     }
 
     /// The `count` likeliest tokens after `prompt`, one by one, or fewer if the model ends the document.
-    pub fn greedy(&self, prompt: &[u32], count: usize) -> anyhow::Result<impl Iterator<Item = Result<Step>>> {
+    pub fn greedy(&self, prompt: &[u32], count: usize) -> anyhow::Result<impl Iterator<Item = Result<Step>> + use<'_>> {
         let Config { n_positions, n_head, n_embd, eos_token_id, .. } = self.config;
         let (length, device) = (prompt.len(), self.words.weight.device());
         ensure!(length < n_positions, "the prompt has {length} tokens, and the model takes fewer than {n_positions}");
