@@ -52,15 +52,15 @@ impl Staging {
     }
 
     /// Delivers the first `bytes` of `buffer` once the work submitted so far has filled them.
-    pub fn map(&self, buffer: wgpu::Buffer, bytes: u64, download: Arc<Download>) {
-        let spares = self.0.clone();
+    pub fn map(&self, raw: &Raw, buffer: wgpu::Buffer, bytes: u64, download: Arc<Download>) {
+        let (spares, raw) = (self.0.clone(), raw.clone());
         buffer.clone().map_async(wgpu::MapMode::Read, ..bytes, move |mapped| {
             let data = mapped.ok().and_then(|()| Some(buffer.get_mapped_range(..bytes).ok()?.to_vec()));
             if data.is_some() && buffer.size() == Self::SMALL {
                 buffer.unmap();
                 lock(&spares).push(buffer);
             }
-            download.set(data.ok_or_else(|| error!(DeviceLost, "the device is lost; open a new one")));
+            raw.deliver(download, data.ok_or_else(|| error!(DeviceLost, "the device is lost; open a new one")));
         });
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::readback::Download;
 use crate::error::{Error, Result, error};
 
 /// A wgpu device with its queue, and whether it can still be trusted.
@@ -10,11 +11,19 @@ pub(super) struct Raw {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     lost: Arc<OnceLock<String>>,
+    #[cfg(target_family = "wasm")]
+    latest_task: Arc<std::sync::Mutex<Option<Arc<super::signal::Signal<()>>>>>,
 }
 
 impl Raw {
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
-        Self { device, queue, lost: Arc::default() }
+        Self {
+            device,
+            queue,
+            lost: Arc::default(),
+            #[cfg(target_family = "wasm")]
+            latest_task: Arc::default(),
+        }
     }
 
     /// Takes the device's one lost callback. Without it, a loss shows at the next submit.
@@ -56,18 +65,45 @@ impl Raw {
             Some(other) => Err(error!(Device, "{other}")),
         }
     }
+}
 
-    #[cfg(not(target_family = "wasm"))]
+/// A native scope has its answer at once.
+#[cfg(not(target_family = "wasm"))]
+impl Raw {
     fn caught(&self, popped: impl Future<Output = Option<wgpu::Error>>) -> Option<wgpu::Error> {
-        // A native scope has its answer at once.
         super::readback::now(popped).flatten()
     }
 
-    /// A browser answers after the work has gone on with an invalid object, so any error loses the device.
-    #[cfg(target_family = "wasm")]
+    pub fn deliver(&self, download: Arc<Download>, bytes: Result<Vec<u8>>) {
+        download.set(bytes);
+    }
+}
+
+/// A browser answers after the work has gone on with an invalid object, so any error loses the device.
+#[cfg(target_family = "wasm")]
+impl Raw {
     fn caught(&self, popped: impl Future<Output = Option<wgpu::Error>> + 'static) -> Option<wgpu::Error> {
         let raw = self.clone();
-        wasm_bindgen_futures::spawn_local(async move { _ = popped.await.map(|error| raw.lose(error)) });
+        self.in_turn(async move { _ = popped.await.map(|error| raw.lose(error)) });
         None
+    }
+
+    /// The staging buffer of a refused batch still maps, so its bytes count only once the scopes have answered.
+    pub fn deliver(&self, download: Arc<Download>, bytes: Result<Vec<u8>>) {
+        let raw = self.clone();
+        self.in_turn(async move { download.set(raw.check().and(bytes)) });
+    }
+
+    /// Runs `task` after those given before it.
+    fn in_turn(&self, task: impl Future<Output = ()> + 'static) {
+        let done = Arc::new(super::signal::Signal::new());
+        let earlier = crate::sync::lock(&self.latest_task).replace(done.clone());
+        wasm_bindgen_futures::spawn_local(async move {
+            if let Some(earlier) = earlier {
+                earlier.wait().await;
+            }
+            task.await;
+            done.set(());
+        });
     }
 }

@@ -233,7 +233,7 @@ impl Stream {
             self.raw.queue.write_buffer(&self.params, 0, bytemuck::cast_slice(&batch.params));
             let index = self.raw.queue.submit([self.encode(&batch)]);
             for (buffer, bytes, download) in &batch.downloads {
-                self.staging.map(buffer.clone(), *bytes, download.clone());
+                self.staging.map(&self.raw, buffer.clone(), *bytes, download.clone());
             }
             index
         });

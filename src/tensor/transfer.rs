@@ -122,6 +122,22 @@ impl Tensor {
         Ok(block_on(self.read("to_bytes", Wait::Here))?.into_bytes())
     }
 
+    /// [`Tensor::to_bytes`] without blocking, for browsers and async programs.
+    ///
+    /// # Errors
+    /// As [`Tensor::to_bytes`].
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// # pollster::block_on(async {
+    /// assert_eq!(Tensor::full([], 258u16, &Device::auto()?)?.to_bytes_async().await?, [2, 1]);
+    /// # Ok::<(), wspore::Error>(())
+    /// # }).unwrap();
+    /// ```
+    pub async fn to_bytes_async(&self) -> Result<Vec<u8>> {
+        Ok(self.read("to_bytes", Wait::Elsewhere).await?.into_bytes())
+    }
+
     /// A copy on `device`, by way of the host, or this tensor if it is there already.
     ///
     /// # Errors
