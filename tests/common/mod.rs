@@ -13,11 +13,14 @@ pub enum Values {
 impl Values {
     /// Converts on the host, so that no shader is involved but those under test.
     pub fn read(tensor: &Tensor) -> Result<Self> {
-        let (dtype, bytes) = (tensor.dtype(), tensor.to_bytes()?);
+        Ok(Self::decode(tensor.dtype(), &tensor.to_bytes()?))
+    }
+
+    pub fn decode(dtype: DType, bytes: &[u8]) -> Self {
         let words =
             bytes.chunks(dtype.size()).map(|bytes| bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
         let unused = 64 - 8 * dtype.size();
-        Ok(match dtype {
+        match dtype {
             DType::F16 => Self::Floats(words.map(|word| f16::from_bits(word as u16).into()).collect()),
             DType::BF16 => Self::Floats(words.map(|word| bf16::from_bits(word as u16).into()).collect()),
             DType::F32 => Self::Floats(words.map(|word| f32::from_bits(word as u32).into()).collect()),
@@ -26,7 +29,7 @@ impl Values {
                 Self::Ints(words.map(|word| ((word << unused) as i64 >> unused).into()).collect())
             }
             _ => Self::Ints(words.map(i128::from).collect()),
-        })
+        }
     }
 
     pub fn to_tensor(&self, shape: &[usize], dtype: DType, device: &Device) -> Result<Tensor> {

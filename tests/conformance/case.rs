@@ -4,15 +4,18 @@ use serde_json::Value;
 use wspore::{DType, Device, ErrorKind, Tensor, jit, vjp};
 
 use crate::common::Values;
-use crate::ops;
+use crate::ops::{self, sized};
 
-/// The ops that must read the size of their result, so that a function with one cannot replay.
-const READ_THEIR_SIZE: &[&str] = &["dynamic_stitch", "dynamic_partition", "nonzero", "masked_select", "unique"];
+/// A browser runs this file too, and may not block.
+const CAN_BLOCK: bool = !cfg!(target_family = "wasm");
 
 pub struct Case(Value);
 
 /// The outputs, and the gradients.
 type Results = (Vec<Tensor>, Vec<Tensor>);
+
+/// For each step, the length of each result.
+type Sizes = Vec<Vec<usize>>;
 
 impl Case {
     pub fn parse(line: &str) -> serde_json::Result<Self> {
@@ -27,56 +30,88 @@ impl Case {
         self.0[key].as_array().map_or(&[], Vec::as_slice)
     }
 
-    pub fn check(&self, device: &Device) -> Result<(), String> {
+    pub async fn check(&self, device: &Device) -> Result<(), String> {
         let load = |key, is_zero| self.list(key).iter().map(|entry| tensor(entry, is_zero, device)).collect::<Vec<_>>();
         let arguments = |is_zero| (load("inputs", is_zero), load("seeds", is_zero));
-        let run = |(inputs, seeds): (Vec<Tensor>, Vec<Tensor>)| self.run(inputs, &seeds, device);
-        self.judge(run(arguments(false))).map_err(|why| format!("eager: {why}"))?;
+        let reads_size = self.list("steps").iter().any(|step| sized::READ_THEIR_SIZE.contains(&op(step)));
+        let sizes = match reads_size && !CAN_BLOCK {
+            true => Some(self.learn_sizes(load("inputs", false), device).await.map_err(|why| format!("async: {why}"))?),
+            false => None,
+        };
+        let run = |(inputs, seeds): (Vec<Tensor>, Vec<Tensor>)| self.run(inputs, &seeds, sizes.as_ref(), device);
+        self.judge(run(arguments(false)), true).await.map_err(|why| format!("eager: {why}"))?;
 
         let compiled = jit(run);
         let was_recorded = compiled.call(arguments(true)).is_ok();
         let replays = device.counters().replays;
-        self.judge(compiled.call(arguments(false))).map_err(|why| format!("compiled: {why}"))?;
-        let reads_size = self.list("steps").iter().any(|step| READ_THEIR_SIZE.iter().any(|op| step["op"] == *op));
-        if was_recorded && !reads_size && device.counters().replays != replays + 1 {
+        self.judge(compiled.call(arguments(false)), true).await.map_err(|why| format!("compiled: {why}"))?;
+        if was_recorded && !(reads_size && CAN_BLOCK) && device.counters().replays != replays + 1 {
             return Err("compiled: the second call was not a replay".into());
         }
         Ok(())
     }
 
-    fn run(&self, inputs: Vec<Tensor>, seeds: &[Tensor], device: &Device) -> wspore::Result<Results> {
-        let pick = |values: &[Tensor], key| {
-            self.list(key).iter().map(|entry| values[number(&entry["value"])].clone()).collect()
+    /// Checks the outputs of the async forms. Gradients and compiled functions are recorded by closures that cannot
+    /// await, so they take the sizes found here.
+    async fn learn_sizes(&self, mut values: Vec<Tensor>, device: &Device) -> Result<Sizes, String> {
+        let (count, mut sizes) = (values.len(), Sizes::new());
+        let outputs = async {
+            for step in self.list("steps") {
+                let results = sized::run_async(op(step), &operands(step, &values), &step["attrs"], device).await?;
+                sizes.push(results.iter().map(|result| result.shape().first().copied().unwrap_or(1)).collect());
+                values.extend(results);
+            }
+            Ok((self.outputs(values, count), Vec::new()))
         };
-        if self.0.get("error").is_some() {
+        self.judge(outputs.await, false).await?;
+        Ok(sizes)
+    }
+
+    fn pick(&self, values: &[Tensor], key: &str) -> Vec<Tensor> {
+        self.list(key).iter().map(|entry| values[number(&entry["value"])].clone()).collect()
+    }
+
+    /// The values to read. An error may show in any but the inputs.
+    fn outputs(&self, mut values: Vec<Tensor>, inputs: usize) -> Vec<Tensor> {
+        if self.0.get("error").is_some() { values.split_off(inputs) } else { self.pick(&values, "outputs") }
+    }
+
+    fn run(
+        &self,
+        inputs: Vec<Tensor>,
+        seeds: &[Tensor],
+        sizes: Option<&Sizes>,
+        device: &Device,
+    ) -> wspore::Result<Results> {
+        if seeds.is_empty() || self.0.get("error").is_some() {
             let count = inputs.len();
-            return Ok((self.steps(inputs, device)?.split_off(count), Vec::new()));
+            return Ok((self.outputs(self.steps(inputs, sizes, device)?, count), Vec::new()));
         }
-        if seeds.is_empty() {
-            return Ok((pick(&self.steps(inputs, device)?, "outputs"), Vec::new()));
-        }
-        let (mut outputs, varied): Results = (Vec::new(), pick(&inputs, "grads"));
+        let (mut outputs, varied): Results = (Vec::new(), self.pick(&inputs, "grads"));
         let forward = |varied: Vec<Tensor>| -> wspore::Result<Vec<Tensor>> {
             let mut inputs = inputs;
             self.list("grads").iter().zip(varied).for_each(|(entry, input)| inputs[number(&entry["value"])] = input);
-            let values = self.steps(inputs, device)?;
-            outputs = pick(&values, "outputs");
-            Ok(pick(&values, "seeds"))
+            let values = self.steps(inputs, sizes, device)?;
+            outputs = self.pick(&values, "outputs");
+            Ok(self.pick(&values, "seeds"))
         };
         let grads = vjp(forward, varied)?.1.call(&seeds.to_vec())?;
         Ok((outputs, grads))
     }
 
     /// Every numbered value.
-    fn steps(&self, mut values: Vec<Tensor>, device: &Device) -> wspore::Result<Vec<Tensor>> {
-        for step in self.list("steps") {
-            let inputs: Vec<_> = numbers(&step["in"]).into_iter().map(|value| values[value].clone()).collect();
-            values.extend(ops::run(step["op"].as_str().expect("a step has an op"), &inputs, &step["attrs"], device)?);
+    fn steps(&self, mut values: Vec<Tensor>, sizes: Option<&Sizes>, device: &Device) -> wspore::Result<Vec<Tensor>> {
+        for (position, step) in self.list("steps").iter().enumerate() {
+            let (inputs, attrs) = (operands(step, &values), &step["attrs"]);
+            values.extend(match sizes {
+                Some(sizes) => sized::run(op(step), &inputs, attrs, sizes.get(position), device)?,
+                None => ops::run(op(step), &inputs, attrs, device)?,
+            });
         }
         Ok(values)
     }
 
-    fn judge(&self, results: wspore::Result<Results>) -> Result<(), String> {
+    async fn judge(&self, results: wspore::Result<Results>, with_grads: bool) -> Result<(), String> {
         if let Some(kind) = self.0.get("error") {
             let kinds = [
                 ("shape", ErrorKind::Shape),
@@ -84,32 +119,49 @@ impl Case {
                 ("index", ErrorKind::Index),
                 ("argument", ErrorKind::Argument),
             ];
-            return match results
-                .and_then(|(outputs, _)| outputs.iter().try_for_each(|output| output.to_bytes().map(drop)))
-            {
+            let outcome: wspore::Result<()> = async {
+                for output in results?.0 {
+                    read(&output).await?;
+                }
+                Ok(())
+            }
+            .await;
+            return match outcome {
                 Err(error) if kinds.iter().any(|&(name, wanted)| kind == name && error.kind() == wanted) => Ok(()),
                 other => Err(format!("should be an error of kind {kind}, and is {other:?}")),
             };
         }
         let (outputs, grads) = results.map_err(|error| error.to_string())?;
         assert!(!outputs.is_empty(), "a case has outputs or an error");
-        for (key, tensors) in [("outputs", outputs), ("grads", grads)] {
+        for (key, tensors) in std::iter::once(("outputs", outputs)).chain(with_grads.then_some(("grads", grads))) {
             assert_eq!(tensors.len(), self.list(key).len(), "the number of {key}");
             for (got, want) in tensors.iter().zip(self.list(key)) {
-                compare(got, want).map_err(|why| format!("{key}, value {}: {why}", want["value"]))?;
+                compare(got, want).await.map_err(|why| format!("{key}, value {}: {why}", want["value"]))?;
             }
         }
         Ok(())
     }
 }
 
-fn compare(got: &Tensor, want: &Value) -> Result<(), String> {
+fn op(step: &Value) -> &str {
+    step["op"].as_str().expect("a step has an op")
+}
+
+fn operands(step: &Value, values: &[Tensor]) -> Vec<Tensor> {
+    numbers(&step["in"]).into_iter().map(|value| values[value].clone()).collect()
+}
+
+async fn read(tensor: &Tensor) -> wspore::Result<Values> {
+    if CAN_BLOCK { Values::read(tensor) } else { Ok(Values::decode(tensor.dtype(), &tensor.to_bytes_async().await?)) }
+}
+
+async fn compare(got: &Tensor, want: &Value) -> Result<(), String> {
     let (dtype, shape) = (dtype(&want["dtype"]), numbers(&want["shape"]));
     if (got.dtype(), got.shape()) != (dtype, &shape) {
         return Err(format!("is {got:?}, and should be {dtype}{shape:?}"));
     }
     let [rtol, atol] = ["rtol", "atol"].map(|key| want[key].as_f64().expect("a tolerance"));
-    Values::read(got).map_err(|error| error.to_string())?.difference(&values(want), rtol, atol).map_or(Ok(()), Err)
+    read(got).await.map_err(|error| error.to_string())?.difference(&values(want), rtol, atol).map_or(Ok(()), Err)
 }
 
 fn tensor(entry: &Value, is_zero: bool, device: &Device) -> Tensor {

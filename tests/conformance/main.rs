@@ -36,7 +36,7 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
             trials.push(Trial::test(name, move || {
                 let idle = IDLE.lock()?.pop();
                 let device = idle.map_or_else(Device::auto, Ok)?;
-                let outcome = case.check(&device);
+                let outcome = pollster::block_on(case.check(&device));
                 IDLE.lock()?.push(device);
                 Ok(outcome?)
             }));

@@ -7,6 +7,7 @@ mod layout;
 mod norm;
 mod order;
 mod reduce;
+pub mod sized;
 
 use std::cell::RefCell;
 
@@ -22,11 +23,10 @@ const FAMILIES: &[Family] = &[conv::run, elementwise::run, index::run, layout::r
 
 /// Panics, and so fails the case, on an unknown op or attribute.
 pub fn run(op: &str, inputs: &[Tensor], attrs: &Value, device: &Device) -> Result<Vec<Tensor>> {
-    let attrs = Attrs { unread: RefCell::new(attrs.as_object().cloned().unwrap_or_default()), device };
-    let results =
-        FAMILIES.iter().find_map(|family| family(op, inputs, &attrs)).unwrap_or_else(|| panic!("unknown op {op}"));
-    assert!(attrs.unread.borrow().is_empty(), "unknown attributes of {op}: {:?}", attrs.unread.borrow());
-    results
+    let attrs = Attrs::new(attrs, device);
+    attrs.finish(
+        FAMILIES.iter().find_map(|family| family(op, inputs, &attrs)).unwrap_or_else(|| panic!("unknown op {op}")),
+    )
 }
 
 /// A step's attributes, each of which must be taken once.
@@ -35,7 +35,16 @@ pub struct Attrs<'a> {
     pub device: &'a Device,
 }
 
-impl Attrs<'_> {
+impl<'a> Attrs<'a> {
+    fn new(attrs: &Value, device: &'a Device) -> Self {
+        Self { unread: RefCell::new(attrs.as_object().cloned().unwrap_or_default()), device }
+    }
+
+    fn finish<T>(&self, results: T) -> T {
+        assert!(self.unread.borrow().is_empty(), "unknown attributes: {:?}", self.unread.borrow());
+        results
+    }
+
     pub fn optional(&self, key: &str) -> Option<Value> {
         self.unread.borrow_mut().remove(key)
     }
