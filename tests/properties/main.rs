@@ -2,7 +2,7 @@
 //! odd-sized inputs, with buffers poisoned, and its gradients with finite differences. Then every shader that was
 //! assembled is validated and translated, and every function in `shaders/` must have been part of one.
 //!
-//! `WSPORE_SEED` picks another seed.
+//! `WSPORE_SEED` picks another seed, and `WSPORE_SHADERS=FOLDER` writes the shaders there for other compilers to try.
 
 mod check;
 #[path = "../common/mod.rs"]
@@ -44,6 +44,9 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     let mut sources: Vec<_> = devices.iter().flat_map(|(_, device)| device.shaders()).collect();
     sources.sort_by(|a, b| a.wgsl.cmp(&b.wgsl));
     sources.dedup();
+    if let Some(folder) = std::env::var_os("WSPORE_SHADERS").filter(|folder| !folder.is_empty()) {
+        shaders::write(&sources, folder.as_ref()).map_err(|error| format!("{}: {error}", folder.display()))?;
+    }
     sources.iter().try_for_each(shaders::translate)?;
     println!("{} shaders validated, and translated to SPIR-V, MSL and HLSL\n", sources.len());
     if conclusion.num_filtered_out == 0 {
