@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>', re.DOTALL)
-HEADER = re.compile(r'<section id="([^"]*)" class="([^"]*)"[^>]*>.*?<h[34] class="code-header">(.*?)</h[34]>', re.DOTALL)
+HEADER = re.compile(
+    r'<section id="([^"]*)" class="([^"]*)"[^>]*>.*?<h[34] class="code-header">(.*?)</h[34]>', re.DOTALL
+)
 # What follows these comes from other crates, or from the page of another item.
 FOREIGN = re.compile(r'<h2 id="(?:blanket-implementations|implementors)"')
 

@@ -85,7 +85,7 @@ impl World {
                 state.iter().map(|(name, part)| (name, part.dtype(), part.shape())).collect::<Vec<_>>(),
             )?;
             state.iter().try_for_each(|(_, part)| {
-                let mut bytes = part.value().to_bytes()?;
+                let mut bytes = self.together(part.value().to_bytes())?;
                 bytes.chunks_mut(4 * BUCKET).for_each(|bucket| self.0.process_at_rank(0).broadcast_into(bucket));
                 part.assign(&Tensor::from_bytes(part.shape(), part.dtype(), &bytes, part.device())?)
             })
@@ -96,7 +96,7 @@ impl World {
     /// compiled function for the gradients and one for the optimizer's step.
     ///
     /// # Errors
-    /// As [`World::broadcast`].
+    /// As [`World::broadcast`]. If one rank had a bad batch, every rank gets an error, and all may go on.
     pub fn average(&self, gradients: &Gradients) -> Result<Gradients> {
         named("average", || {
             let mut rest: &[&Tensor] = &gradients.iter().map(|(_, gradient)| gradient).collect::<Vec<_>>();
@@ -120,7 +120,7 @@ impl World {
             .iter()
             .map(|gradient| gradient.cast(DType::F32)?.reshape([gradient.len()]))
             .collect::<Result<Vec<_>>>()?;
-        let own = Tensor::concat(&flat, 0)?.to_vec::<f32>()?;
+        let own = self.together(Tensor::concat(&flat, 0).and_then(|all| all.to_vec::<f32>()))?;
         let mut sums = vec![0f32; own.len()];
         self.0.all_reduce_into(&own[..], &mut sums[..], SystemOperation::sum());
         let means = (Tensor::new([sums.len()], sums, bucket[0].device())? / self.size() as u32)?;
@@ -130,6 +130,14 @@ impl World {
             .zip(bucket)
             .map(|(mean, gradient)| mean.reshape(gradient.shape())?.cast(gradient.dtype()))
             .collect()
+    }
+
+    /// Fails on every rank if a read failed on one, as it does after a bad batch, so that all can go on together.
+    fn together<T>(&self, read: Result<T>) -> Result<T> {
+        let agreed = self.agree("a message", read.is_ok());
+        read.and_then(|value| {
+            agreed.map(|()| value).map_err(|_| error!(Device, "another rank could not read its tensors"))
+        })
     }
 
     /// Every call opens with this same exchange, so ranks that are at different calls find out, and do not hang.

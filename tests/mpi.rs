@@ -76,6 +76,10 @@ fn compare(world: &World) -> Result<()> {
         assert!(distance <= 1e-5, "{together:?} is off by {distance}");
     }
 
+    let weight = Parameter::new(Tensor::full([1], 1f32, &device)?)?;
+    let bad_on_one = weight.value().gather(&Tensor::full([1], world.rank() as i32, &device)?, 0)?;
+    assert!(world.average(&[(weight, bad_on_one)].into_iter().collect()).is_err());
+
     // These take two buckets.
     let large = [3 << 20, 5, 2 << 20]
         .map(|size| Parameter::new(Tensor::full([size], world.rank() as f32, &device).unwrap()).unwrap());

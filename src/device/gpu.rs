@@ -23,7 +23,7 @@ pub(crate) struct Gpu {
     pub target: Target,
     pub verifies: bool,
     poison: bool,
-    /// Every call of wgpu is made under this lock. On GL a thread that finds the driver busy for long panics.
+    /// On GL even waiting is done under this lock, because a thread that finds the driver busy for long panics.
     state: Arc<Mutex<State>>,
 }
 
@@ -147,10 +147,14 @@ impl Gpu {
     }
 
     fn download(&self, block: Option<&Block>, start: u64, bytes: u64, wait: Wait) -> Result<Arc<Download>> {
-        let download = lock(&self.state).stream.download(block, start, bytes)?;
+        let (download, raw) = {
+            let mut state = lock(&self.state);
+            (state.stream.download(block, start, bytes)?, state.raw.clone())
+        };
         let (state, awaited) = (self.state.clone(), download.clone());
         let drive = move || {
-            if let Err(error) = lock(&state).stream.wait() {
+            let _alone = raw.is_gl.then(|| lock(&state));
+            if let Err(error) = raw.poll(None) {
                 awaited.set(Err(error));
             }
         };
@@ -228,7 +232,7 @@ impl State {
                 // The driver frees a buffer only once the work that uses it has run.
                 self.shrink_pool(0);
                 self.stream.submit()?;
-                self.stream.wait()?;
+                self.raw.poll(None)?;
                 let failed =
                     |_| error!(OutOfMemory, "the device has no room for {size} bytes beside the {live} in use");
                 self.pool.create(&self.raw, bytes).map_err(failed)

@@ -1,5 +1,6 @@
 //! Turns wgpu's errors, which panic by default, into results.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
 use super::readback::Download;
@@ -10,6 +11,7 @@ use crate::error::{Error, Result, error};
 pub(super) struct Raw {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
+    pub is_gl: bool,
     lost: Arc<OnceLock<String>>,
     #[cfg(target_family = "wasm")]
     latest_task: Arc<std::sync::Mutex<Option<Arc<super::signal::Signal<()>>>>>,
@@ -18,6 +20,7 @@ pub(super) struct Raw {
 impl Raw {
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
         Self {
+            is_gl: device.adapter_info().backend == wgpu::Backend::Gl,
             device,
             queue,
             lost: Arc::default(),
@@ -38,6 +41,16 @@ impl Raw {
         self.scoped(|| {
             self.device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
         })
+    }
+
+    /// Blocks until a submit has run, or all of them. A browser cannot, and runs its callbacks by itself.
+    pub fn poll(&self, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
+        if !cfg!(target_family = "wasm") {
+            // wgpu panics here when the driver reports a fault of the device.
+            let poll = AssertUnwindSafe(|| self.device.poll(wgpu::PollType::Wait { submission_index, timeout: None }));
+            catch_unwind(poll).map_err(|_| self.lose("the driver failed"))?.map_err(|error| self.lose(error))?;
+        }
+        self.check()
     }
 
     pub fn check(&self) -> Result<()> {

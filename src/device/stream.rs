@@ -4,7 +4,6 @@
 //! quiet and stops bind groups, staging memory and fault records from piling up.
 
 use std::collections::VecDeque;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -248,7 +247,7 @@ impl Stream {
         }
         self.in_flight.extend(submitted?);
         match self.in_flight.len() > MAX_IN_FLIGHT {
-            true => self.in_flight.pop_front().map_or(Ok(()), |oldest| self.poll(Some(oldest))),
+            true => self.in_flight.pop_front().map_or(Ok(()), |oldest| self.raw.poll(Some(oldest))),
             false => Ok(()),
         }
     }
@@ -303,21 +302,5 @@ impl Stream {
         let submitted = self.submit();
         let profiler = self.profiler.take();
         submitted.map(|()| profiler)
-    }
-
-    /// Blocks until everything submitted has run.
-    pub fn wait(&mut self) -> Result<()> {
-        self.in_flight.clear();
-        self.poll(None)
-    }
-
-    fn poll(&self, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
-        if cfg!(target_family = "wasm") {
-            return self.raw.check();
-        }
-        // wgpu panics here when the driver reports a fault of the device.
-        let poll = AssertUnwindSafe(|| self.raw.device.poll(wgpu::PollType::Wait { submission_index, timeout: None }));
-        catch_unwind(poll).map_err(|_| self.raw.lose("the driver failed"))?.map_err(|error| self.raw.lose(error))?;
-        self.raw.check()
     }
 }

@@ -45,7 +45,7 @@ pub enum Mode {
 pub fn jit<A: Tree, R: Tree, F: Fn(A) -> Result<R>>(f: F) -> Jit<F> {
     let options =
         Options { name: "graph".into(), mode: Mode::Graph, strict: false, fuse: true, capacity: 32, folder: None };
-    Jit { f, options, cache: Mutex::default() }
+    Jit { f, options, cache: Mutex::default(), turn: Mutex::default() }
 }
 
 /// A function compiled by [`jit`]. Threads may share it.
@@ -55,6 +55,8 @@ pub struct Jit<F> {
     options: Options,
     /// The most recently used comes last.
     cache: Mutex<Vec<Arc<Cached>>>,
+    /// Held through a recording or a replay, so that threads do not lose each other's assignments.
+    turn: Mutex<()>,
 }
 
 #[derive(Debug)]
@@ -135,12 +137,15 @@ impl<F> Jit<F> {
         }
         let Leaves { tensors, structure, .. } = Leaves::of(&arguments);
         let signature = Signature(structure, tensors.iter().map(|x| (x.ty().clone(), x.device().id())).collect());
+        let turn = lock(&self.turn);
         if let Some(cached) = self.find(&signature) {
             match &cached.action {
                 Action::Replay(recording) => return recording.replay(&self.options.name, &tensors),
                 Action::FallBack(device) => device.tally().fallbacks.add(1),
                 Action::Run => {}
             }
+            // Outside a recording the function may call this again.
+            drop(turn);
             return (self.f)(arguments);
         }
 
@@ -188,7 +193,10 @@ impl Options {
         let dump = self.folder.as_ref().map(|folder| Dump::before(folder, &self.name, &graph)).transpose()?;
         graph.simplify();
         if let Some(dump) = dump {
-            dump.after(&graph, &lower(&graph, &device.target(), self.fuse)?.0.launches)?;
+            // The function has run, so a graph that cannot be lowered must not fail the call.
+            let lowered = lower(&graph, &device.target(), self.fuse)
+                .inspect_err(|error| log::warn!("no kernels to show: {error}"));
+            dump.after(&graph, &lowered.map(|(schedule, ..)| schedule.launches).unwrap_or_default())?;
         }
         if self.mode == Mode::Eager {
             return cached(Action::Run);
@@ -206,7 +214,11 @@ impl Options {
             Err(error) => {
                 log::warn!("{} runs eagerly, because it cannot be replayed: {error}", self.name);
                 device.tally().fallbacks.add(1);
-                if error.kind() == ErrorKind::Graph { cached(Action::FallBack(device)) } else { Ok(None) }
+                if matches!(error.kind(), ErrorKind::Graph | ErrorKind::Limit) {
+                    cached(Action::FallBack(device))
+                } else {
+                    Ok(None)
+                }
             }
         }
     }

@@ -16,7 +16,9 @@ pub(super) struct Plan {
     /// The inputs whose buffers the executable takes.
     bound: Vec<usize>,
     outputs: Vec<(Operand, Sources)>,
-    /// For each op that checks indices, its number as a source of faults. Those of the inputs come first.
+    /// The inputs that may carry faults, which are the first sources of faults.
+    carriers: Vec<usize>,
+    /// For each op that checks indices, its number as a source.
     checks: FxHashMap<usize, usize>,
 }
 
@@ -36,7 +38,11 @@ pub(super) fn lower(graph: &Graph, target: &Target, fuse: bool) -> Result<(Sched
             Origin::Captured(tensor) if !matches!(tensor.storage(), Storage::Host(_)) => {
                 tensor.operand(|buffer| *captured.entry(Arc::as_ptr(buffer)).or_insert_with(|| bind(buffer.bytes)))?
             }
-            _ => Operand { place: bind(ty.bytes()), dtype: ty.dtype, layout: Layout::dense(&ty.shape) },
+            _ => {
+                // A replay makes its arguments dense, which a broadcast one may be too large for.
+                target.check_buffer(ty)?;
+                Operand { place: bind(ty.bytes()), dtype: ty.dtype, layout: Layout::dense(&ty.shape) }
+            }
         };
         values.insert(*value, operand);
     }
@@ -57,15 +63,17 @@ impl Plan {
     pub fn new(graph: &Graph, gpu: &Gpu, fuse: bool) -> Result<Self> {
         let Graph { trace, outputs, .. } = graph;
         let (schedule, bound, results) = lower(graph, &gpu.target, fuse)?;
+        let is_constant = |origin: &Origin| matches!(origin, Origin::Captured(tensor) if matches!(tensor.storage(), Storage::Constant(_)));
+        let carriers: Vec<_> = (0..trace.inputs.len()).filter(|&input| !is_constant(&trace.inputs[input].1)).collect();
         let mut checks = FxHashMap::default();
         for launch in schedule.launches.iter().filter(|launch| launch.shader.checks_indices()) {
-            let source = trace.inputs.len() + checks.len();
+            let source = carriers.len() + checks.len();
             checks.entry(launch.origins[0]).or_insert(source);
         }
-        let sources = sources(trace, &checks);
+        let sources = sources(trace, &carriers, &checks);
         let outputs = results.into_iter().zip(outputs.iter().map(|&output| sources[output].clone())).collect();
         let executable = gpu.prepare(schedule, |origin| trace.nodes[origin].op.name())?;
-        Ok(Self { executable, bound, outputs, checks })
+        Ok(Self { executable, bound, outputs, carriers, checks })
     }
 
     pub fn run(&self, inputs: &[Tensor], gpu: &Gpu, device: &Device) -> Result<Vec<Tensor>> {
@@ -77,10 +85,11 @@ impl Plan {
         gpu.submit()?;
 
         // An output carries only the faults that running eagerly would have given it.
-        let inherited = inputs
+        let inherited = self
+            .carriers
             .iter()
             .enumerate()
-            .flat_map(|(source, input)| input.faults().iter().map(move |fault| (source, fault)));
+            .flat_map(|(source, &input)| inputs[input].faults().iter().map(move |fault| (source, fault)));
         let mut faults = FxHashMap::<u64, (&Arc<Fault>, Sources)>::default();
         for (source, fault) in inherited.chain(run.faults.iter().map(|(origin, fault)| (self.checks[origin], fault))) {
             faults.entry(fault.id).or_insert((fault, Sources::default())).1.insert(source);
@@ -94,9 +103,9 @@ impl Plan {
 }
 
 /// For each value, the sources of faults that it depends on.
-fn sources(trace: &Trace, checks: &FxHashMap<usize, usize>) -> Vec<Sources> {
+fn sources(trace: &Trace, carriers: &[usize], checks: &FxHashMap<usize, usize>) -> Vec<Sources> {
     let mut sources = vec![Sources::default(); trace.types.len()];
-    trace.inputs.iter().enumerate().for_each(|(source, (value, _))| sources[*value].insert(source));
+    carriers.iter().enumerate().for_each(|(source, &input)| sources[trace.inputs[input].0].insert(source));
     for (origin, node) in trace.nodes.iter().enumerate() {
         let mut all = Sources::default();
         checks.get(&origin).into_iter().for_each(|&source| all.insert(source));

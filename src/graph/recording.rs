@@ -1,12 +1,10 @@
 //! A simplified trace that can run again: it gathers its inputs, runs, and assigns its parameters.
 
-use std::sync::Mutex;
-
 use super::passes::Graph;
 use super::plan::Plan;
 use crate::device::Device;
 use crate::error::{Result, Within, error};
-use crate::sync::lock;
+
 use crate::tensor::{Origin, Tensor, apply_shared, journal};
 use crate::tree::{Structure, Tree};
 
@@ -16,20 +14,18 @@ pub(super) struct Recording {
     device: Device,
     /// `None` on the host.
     plan: Option<Plan>,
-    /// Held from reading the parameters to assigning them, so that threads do not lose each other's steps.
-    turn: Mutex<()>,
 }
 
 impl Recording {
     pub fn new(graph: Graph, structure: Structure, device: &Device, fuse: bool) -> Result<Self> {
         let plan = device.gpu().map(|gpu| Plan::new(&graph, gpu, fuse)).transpose()?;
-        Ok(Self { graph, structure, device: device.clone(), plan, turn: Mutex::default() })
+        Ok(Self { graph, structure, device: device.clone(), plan })
     }
 
     pub fn replay<R: Tree>(&self, name: &str, arguments: &[Tensor]) -> Result<R> {
         let Graph { trace, outputs, assigned } = &self.graph;
         journal::check_thread(arguments).within(name)?;
-        let _turn = lock(&self.turn);
+
         let inputs = trace.inputs.iter().map(|(_, origin)| match origin {
             // The plan was made for dense arguments.
             Origin::Argument(position) if !arguments[*position].is_contiguous() => arguments[*position].contiguous(),

@@ -9,6 +9,8 @@ use crate::error::Result;
 
 /// The greatest weight of a group's calls. Drivers inline each four times, and compile slowly beyond this.
 const MAX_WEIGHT: usize = 64;
+/// Each step looks at every open group, so without a bound a long program would take quadratic time.
+const MAX_OPEN: usize = 128;
 
 pub(super) fn fuse(
     steps: Vec<Step>,
@@ -93,7 +95,8 @@ impl Fuser<'_> {
             self.close(&largest)?;
         }
         self.open.push(feeders.into_iter().flatten().chain([map]).collect());
-        Ok(())
+        let oldest = (self.open.len() > MAX_OPEN).then(|| self.open.remove(0));
+        oldest.map_or(Ok(()), |oldest| self.close(&oldest))
     }
 
     fn fits<'m>(&'m self, maps: impl Iterator<Item = &'m Map> + Clone) -> bool {

@@ -71,10 +71,13 @@ struct Scratch {
 }
 
 impl Scratch {
-    /// The smallest free buffer that is large enough, else the largest one, grown, else a new one.
+    /// The smallest free buffer that is large enough, else the largest one, grown, else a new one. A far larger buffer
+    /// is passed over, or each small value that lives long would pin one.
     fn take(&mut self, bytes: u64) -> usize {
         let misfit = |&at: &usize| (self.sizes[self.free[at]] < bytes, self.sizes[self.free[at]].abs_diff(bytes));
-        let Some(best) = (0..self.free.len()).min_by_key(misfit) else {
+        let Some(best) =
+            (0..self.free.len()).filter(|&at| self.sizes[self.free[at]] <= 4 * bytes.max(256)).min_by_key(misfit)
+        else {
             self.sizes.push(bytes);
             return self.sizes.len() - 1;
         };

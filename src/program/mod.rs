@@ -24,6 +24,9 @@ use crate::error::{Result, ensure};
 use crate::kernel::Snippet;
 use crate::layout::{Layout, TensorType};
 
+/// How many dense copies are remembered. Each step looks through them.
+const MAX_COPIES: usize = 256;
+
 /// Steps in the order that they must appear to run.
 pub(crate) struct Program<'a> {
     pub target: &'a Target,
@@ -125,6 +128,9 @@ impl<'a> Program<'a> {
             return Ok(copy.clone());
         }
         let copy = self.copy(source)?;
+        if self.copies.len() == MAX_COPIES {
+            self.copies.remove(0);
+        }
         self.copies.push((source.clone(), copy.clone()));
         Ok(copy)
     }

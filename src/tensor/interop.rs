@@ -35,8 +35,8 @@ impl Tensor {
     /// first. One that wspore made has the `STORAGE`, `VERTEX`, `COPY_SRC` and `COPY_DST` usages.
     ///
     /// The ops that fill it are submitted, so whatever the application submits afterwards sees their result. The
-    /// buffer never returns to the pool; write it only once its tensors are dropped. Nothing waits for the device, so
-    /// a bad index is not reported here.
+    /// buffer never returns to the pool; before you write or destroy it, drop its tensors and call
+    /// [`Device::flush`]. Nothing waits for the device, so a bad index is not reported here.
     ///
     /// # Errors
     /// [`Device`](crate::ErrorKind::Device) on the host.

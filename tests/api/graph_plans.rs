@@ -187,3 +187,25 @@ fn random_programs_agree_fused_unfused_and_on_the_host() -> Result<()> {
     assert_eq!(devices[0].counters().replays, 16);
     Ok(())
 }
+
+#[test]
+fn small_values_that_live_long_pin_no_large_buffers() -> Result<()> {
+    let device = device();
+    let f = jit(|x: Tensor| Tensor::stack(&(0..32).map(|k| (&x + k)?.sum(..)).collect::<Result<Vec<_>>>()?, 0));
+    let x = Tensor::full([1 << 16], 0f32, &device)?;
+    f.call(x.clone())?;
+    assert_eq!(floats(&f.call(x)?)[31], (31 << 16) as f32);
+    assert!(device.counters().peak_bytes <= 4 * (4 << 16), "{:?}", device.counters());
+    Ok(())
+}
+
+#[test]
+fn an_argument_too_large_to_make_dense_works_on_every_call() -> Result<()> {
+    let device = Device::new(DeviceOptions::default().baseline(true))?;
+    let (f, folder) = (|x: Tensor| x.narrow(0, 0, 1)? + 1.0, tempfile::tempdir().unwrap());
+    let f = jit(f).save_graphs(folder.path());
+    for value in [1.0, 2.0] {
+        assert_eq!(floats(&f.call(vector([value], &device).broadcast_to([(1 << 26) + 1])?)?), [value + 1.0]);
+    }
+    Ok(())
+}

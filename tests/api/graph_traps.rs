@@ -298,7 +298,6 @@ fn threads_share_a_compiled_function_and_lose_no_step() -> Result<()> {
     let device = device();
     let count = Parameter::new(vector([0.0], &device))?;
     let f = jit(|x: Tensor| count.assign(&(count.value() + 1.0)?).and_then(|()| &x * &x));
-    f.call(vector([0.0], &device))?;
     std::thread::scope(|scope| {
         for thread in 0..4u8 {
             let (f, device) = (&f, &device);
@@ -309,8 +308,8 @@ fn threads_share_a_compiled_function_and_lose_no_step() -> Result<()> {
             });
         }
     });
-    assert_eq!(floats(&count.value()), [101.0]);
-    assert_calls(&device, 1, 100, 0);
+    assert_eq!(floats(&count.value()), [100.0]);
+    assert_calls(&device, 1, 99, 0);
     Ok(())
 }
 

@@ -83,7 +83,9 @@ def layers() -> None:
     own, cross, turned = (nn.MultiheadAttention(8, 2, batch_first=True) for _ in range(3))
     case("attention", own, [draw(2, 3, 8)], lambda x: own(x, x, x)[0])
     kept = torch.tensor([[True, False, True, True]] * 3)
-    case("cross_attention", cross, [draw(2, 3, 8), draw(2, 4, 8), kept], lambda x, m, k: cross(x, m, m, attn_mask=~k)[0])
+    case(
+        "cross_attention", cross, [draw(2, 3, 8), draw(2, 4, 8), kept], lambda x, m, k: cross(x, m, m, attn_mask=~k)[0]
+    )
     case("rotary_attention", turned, [draw(2, 5, 8)], lambda x: rotary_attention(turned, x))
 
     case("lstm", nn.LSTM(3, 2, 2, batch_first=True, bidirectional=True), [draw(2, 3, 3)])

@@ -29,7 +29,7 @@ pub fn rows() -> Vec<Row> {
         // A broadcast makes lines that take two passes, from an input that fits the small bindings.
         row("mean_of_long_lines", &[F32], |draw| {
             let lines = draw.rng.usize(1..=2);
-            Case::new([draw.tensor(&[lines, 1, 7])], move |x| x[0].broadcast_to([lines, 9000, 7])?.mean([1, 2]))
+            Case::new([draw.tensor(&[lines, 1, 7])], move |x| x[0].broadcast_to([lines, 40_000, 7])?.mean([1, 2]))
                 .order(0)
         }),
     ]
