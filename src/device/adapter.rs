@@ -123,7 +123,11 @@ async fn request(adapter: &wgpu::Adapter, options: &DeviceOptions) -> Result<Ope
     let name = name_of(&info);
     let (required_features, required_limits) = match options.baseline {
         Some(true) => (wgpu::Features::empty(), wgpu::Limits::defaults().or_worse_values_from(&adapter.limits())),
-        _ => (adapter.features() & (wgpu::Features::TIMESTAMP_QUERY | wgpu::Features::SUBGROUP), adapter.limits()),
+        _ => (
+            adapter.features()
+                & (wgpu::Features::TIMESTAMP_QUERY | wgpu::Features::SUBGROUP | wgpu::Features::SHADER_INT64),
+            adapter.limits(),
+        ),
     };
     let mut descriptor =
         wgpu::DeviceDescriptor { label: Some("wspore"), required_features, required_limits, ..Default::default() };

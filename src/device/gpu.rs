@@ -54,6 +54,7 @@ pub(super) fn target(limits: &wgpu::Limits, kind: DeviceKind, options: &DeviceOp
         binding_alignment: limits.min_storage_buffer_offset_alignment.into(),
         buffer_bytes: whole(limits.max_buffer_size),
         submit_work: if is_software { 1 << 31 } else { 1 << 36 },
+        long_words: false,
         subgroup: None,
         cooperative: None,
     }
@@ -62,10 +63,13 @@ pub(super) fn target(limits: &wgpu::Limits, kind: DeviceKind, options: &DeviceOp
 impl Gpu {
     pub(super) fn new(opened: &Opened, options: &DeviceOptions, tally: Arc<Tally>) -> Result<Self> {
         let raw = opened.raw.clone();
+        let has_long_words = raw.device.features().contains(wgpu::Features::SHADER_INT64);
+        let target = target(&raw.device.limits(), opened.kind, options);
         let target = Target {
+            long_words: has_long_words && target.tiles == Tiles::Software,
             subgroup: opened.subgroup(),
             cooperative: opened.cooperative,
-            ..target(&raw.device.limits(), opened.kind, options)
+            ..target
         };
         let state = State {
             pool: Pool::new(target.buffer_bytes, tally.clone()),

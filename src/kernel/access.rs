@@ -38,6 +38,8 @@ pub(crate) struct Binding {
     /// A buffer past the binding size is bound as several pages, and each access picks its page.
     pub pages: usize,
     pub page_bytes: u64,
+    /// Whether quads move as 64-bit words.
+    pub long_words: bool,
 }
 
 /// The WGSL type that values of `dtype` are computed in.
@@ -91,11 +93,16 @@ impl Accessors<'_> {
         self.binding.access == Access::Atomic || (self.binding.access == Access::Write && self.binding.dtype.size() < 4)
     }
 
+    fn by_long_words(&self) -> bool {
+        self.binding.long_words && self.binding.access.by_quads() && self.binding.dtype.size() == 4
+    }
+
     fn cell_type(&self) -> &'static str {
         match self.cell_bytes() {
             4 if self.is_atomic() => "atomic<u32>",
             4 => "u32",
             8 => "vec2<u32>",
+            16 if self.by_long_words() => "vec2<u64>",
             16 => "vec4<u32>",
             _ => "array<vec2<u32>, 4>",
         }
@@ -166,6 +173,7 @@ impl Accessors<'_> {
         let load = self.load(|cell| match size {
             1 => cell.into(),
             2 => format!("{cell}[(at >> 1u) & 1u]"),
+            _ if self.by_long_words() => format!("split_words({cell}[(at >> 1u) & 1u])[at & 1u]"),
             _ => format!("{cell}[at & 3u]"),
         });
         let decoded = four(|lane| match size {
@@ -173,16 +181,19 @@ impl Accessors<'_> {
             2 => format!("decode_{dtype}(cell[{}] >> {}u)", lane / 2, 16 * (lane % 2)),
             _ => format!("decode_{dtype}(cell[{lane}])"),
         });
-        let load4 = self
-            .function("load4", &format!(") -> {quad}"), |cell| format!("let cell = {cell}; return {quad}({decoded});"));
+        let load4 = self.function("load4", &format!(") -> {quad}"), |cell| {
+            let words = if self.by_long_words() { format!("split_quad({cell})") } else { cell.into() };
+            format!("let cell = {words}; return {quad}({decoded});")
+        });
         let lane = |lane: usize| format!("encode_{dtype}(quad[{lane}])");
         let encoded = match size {
             1 => format!("{} | ({} << 8u) | ({} << 16u) | ({} << 24u)", lane(0), lane(1), lane(2), lane(3)),
             2 => format!("{} | ({} << 16u), {} | ({} << 16u)", lane(0), lane(1), lane(2), lane(3)),
             _ => four(lane),
         };
+        let pack = if self.by_long_words() { "join_quad" } else { cell_type };
         let store4 =
-            self.function("store4", &format!(", quad: {quad})"), |cell| format!("{cell} = {cell_type}({encoded});"));
+            self.function("store4", &format!(", quad: {quad})"), |cell| format!("{cell} = {pack}({encoded});"));
         load + &load4 + &store4
     }
 }

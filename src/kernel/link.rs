@@ -52,6 +52,7 @@ const LIBRARY: &[Source] = &[
     source!("lib/entry.wgsl"),
     source!("lib/float.wgsl"),
     source!("lib/index.wgsl"),
+    source!("lib/long_words.wgsl"),
     source!("lib/storage.wgsl"),
     source!("lib/subgroups.wgsl"),
     source!("lib/wide.wgsl"),

@@ -97,7 +97,7 @@ impl Reach {
     /// Appends the windows that show the elements. Returns the binding, and the first element that it shows.
     pub fn bind(&self, access: Access, target: &Target, windows: &mut SmallVec<[Window; 4]>) -> (Binding, usize) {
         let (pages, page_bytes) = (self.pages(target), target.page_bytes());
-        let binding = Binding { dtype: self.dtype, access, pages, page_bytes };
+        let binding = Binding { dtype: self.dtype, access, pages, page_bytes, long_words: target.long_words };
         let whole = Window { slot: self.slot, start: 0, bytes: None, writes: access.writes() };
         if self.is_whole(target) {
             windows.push(whole);

@@ -28,6 +28,8 @@ pub(crate) struct Target {
     pub buffer_bytes: u64,
     /// About how many operations one submit may hold, which keeps it well under a driver's watchdog.
     pub submit_work: u64,
+    /// Whether the adapter moves a quad faster as two 64-bit words.
+    pub long_words: bool,
     /// The size of a subgroup, where there are subgroups and they have only one size.
     pub subgroup: Option<usize>,
     /// The side of the adapter's cooperative matrices, of f16 summed in f32.

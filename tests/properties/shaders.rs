@@ -7,7 +7,7 @@ use std::path::Path;
 use naga::back::{hlsl, msl, spv};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use wspore::wgpu::Features;
-use wspore::{Device, ShaderSource};
+use wspore::{Device, DeviceKind, ShaderSource};
 
 /// Validates a shader, and translates it for Vulkan, Metal and Direct3D.
 pub fn translate(source: &ShaderSource) -> Result<(), String> {
@@ -47,14 +47,20 @@ pub fn check_all_were_dispatched(sources: &[ShaderSource], device: &Device) -> R
     let mut missed = Vec::new();
     let (raw, _) = device.wgpu().ok_or("the host runs no shaders")?;
     let has_one_size = raw.adapter_info().subgroup_min_size == raw.adapter_info().subgroup_max_size;
-    let has = |feature| has_one_size && raw.features().contains(feature);
-    let optional =
-        [("subgroups.wgsl", Features::SUBGROUP), ("cooperative.wgsl", Features::EXPERIMENTAL_COOPERATIVE_MATRIX)];
+    let is_software = device.kind() == DeviceKind::Software && std::env::var_os("WSPORE_TILES").is_none();
+    let has = |feature| {
+        raw.features().contains(feature) && if feature == Features::SHADER_INT64 { is_software } else { has_one_size }
+    };
+    let optional = [
+        ("long_words.wgsl", Features::SHADER_INT64),
+        ("subgroups.wgsl", Features::SUBGROUP),
+        ("cooperative.wgsl", Features::EXPERIMENTAL_COOPERATIVE_MATRIX),
+    ];
     for folder in Path::new(env!("CARGO_MANIFEST_DIR")).join("shaders").read_dir()? {
         for file in folder?.path().read_dir()? {
             let path = file?.path();
             if optional.iter().any(|&(name, feature)| path.ends_with(name) && !has(feature)) {
-                println!("not run, because this adapter lacks the feature: {}", path.display());
+                println!("not run, because this adapter has no use for it: {}", path.display());
                 continue;
             }
             let text = std::fs::read_to_string(path)?;
