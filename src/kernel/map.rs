@@ -35,7 +35,7 @@ impl Snippet {
         *lock(&KNOWN).entry(self.function.clone()).or_insert_with(|| {
             let text = link(&self.function.join("_"), self.source.map(|source| source.text).as_slice(), &[]);
             let loops: usize = ["for (", "while ", "loop {"].iter().map(|opening| text.matches(opening).count()).sum();
-            1 + text.matches(';').count() / 12 + 20 * loops
+            1 + text.matches(';').count() / 12 + 12 * loops
         })
     }
 }
