@@ -1,5 +1,5 @@
 //! Generates the shader of a group of elementwise calls: loads, calls of hand-written functions, and stores.
-//! Each invocation owns four adjacent elements, and so whole words of every output.
+//! Each invocation owns quads of four adjacent elements, and so whole words of every output.
 
 use std::sync::{LazyLock, Mutex};
 
@@ -10,9 +10,17 @@ use super::access::{four, quad_type, value_type};
 use super::link::link;
 use super::params::{self, Field};
 use super::shader::link_entry;
-use super::{Binding, Entry, Name, Source};
+use super::{Binding, Define, Entry, Name, Source};
 use crate::dtype::DType;
 use crate::sync::lock;
+
+/// Past the end, an invocation does its last quad again, which is cheaper than a branch.
+const MAP_QUADS: &str = "fn map_quads(thread: u32) {
+    for (var k = 0u; k < QUADS; k++) {
+        map_quad(min(thread * QUADS + k, (params.last - params.start) / 4u));
+    }
+}
+";
 
 /// A scalar WGSL function.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -68,6 +76,8 @@ pub(crate) struct MapCall {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct MapShader {
     pub lanes: u32,
+    /// How many quads an invocation takes in a row.
+    pub quads: u32,
     pub buffers: SmallVec<[Binding; 4]>,
     pub loads: SmallVec<[Load; 4]>,
     pub calls: SmallVec<[MapCall; 1]>,
@@ -98,9 +108,9 @@ impl MapShader {
                 text += &strided_load(value, buffer, rank, self.buffers[buffer].dtype);
             }
         }
-        text += &(self.element() + &self.quad());
+        text += &(self.element() + &self.quad() + MAP_QUADS);
         let sources: Vec<_> = self.calls.iter().filter_map(|call| call.snippet.source).collect();
-        link_entry(Entry::Threads(self.lanes), "map_quad", text, &sources, &[])
+        link_entry(Entry::Threads(self.lanes), "map_quads", text, &sources, &[("QUADS", Define::Unrolled(self.quads))])
     }
 
     fn fields(&self) -> Vec<(String, Field)> {

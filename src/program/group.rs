@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::launch::Reach;
-use super::{Grid, Launch, Map, Operand, Place, Slot, Target};
+use super::{Grid, Launch, Map, Operand, Place, Slot, Target, Tiles};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::kernel::{Access, Divisor, Load, MapCall, MapShader, Params, Shader};
@@ -73,7 +73,7 @@ impl<'a> Group<'a> {
     fn bind(&self, window: Range<usize>) -> Launch {
         let mut binder = Binder {
             group: self,
-            shader: Box::new(MapShader { lanes: self.target.lanes(), ..Default::default() }),
+            shader: Box::new(MapShader { lanes: self.target.lanes(), quads: 1, ..Default::default() }),
             shared: SmallVec::new(),
             windows: SmallVec::new(),
             params: Params::new(),
@@ -91,7 +91,14 @@ impl<'a> Group<'a> {
             let buffer = binder.buffer(output, dtype, window.clone(), window.start, Access::WriteQuads);
             binder.shader.stores.push((self.inputs.len() + made, buffer));
         }
-        let threads = window.len().div_ceil(4) as u32;
+        // On a software adapter, starting an invocation is a good part of what one light quad costs. More than two
+        // would slow compiling.
+        let is_light = binder.shader.loads.iter().all(|load| !matches!(load, Load::Strided { .. }))
+            && self.maps.iter().map(|map| map.snippet.weight()).sum::<usize>() <= 2;
+        if is_light && self.target.tiles == Tiles::Software {
+            binder.shader.quads = 2;
+        }
+        let threads = window.len().div_ceil(4 * binder.shader.quads as usize) as u32;
         Launch {
             grid: Grid::Line { groups: threads.div_ceil(binder.shader.lanes), threads },
             shader: Shader::Map(binder.shader),
