@@ -170,7 +170,7 @@ fn declarations(mut text: &str) -> Vec<(&str, &str)> {
 }
 
 /// Writes out each `for (var i = 0u; i < N; i++) { .. }` whose `N` is an unrolled constant. Software adapters keep
-/// arrays in registers only then, and wgpu's guard against endless loops doubles the cost of a short one.
+/// arrays in registers only then.
 fn unroll(text: &str, defines: &[(&'static str, Define)]) -> String {
     let Some((before, after)) = text.split_once("for (var ") else { return text.to_owned() };
     let counter = &after[..after.find(' ').unwrap_or(0)];

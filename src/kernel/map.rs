@@ -75,7 +75,7 @@ pub(crate) struct MapCall {
 /// offset for each store.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct MapShader {
-    pub lanes: u32,
+    pub entry: Entry,
     /// How many quads an invocation takes in a row.
     pub quads: u32,
     pub buffers: SmallVec<[Binding; 4]>,
@@ -110,7 +110,7 @@ impl MapShader {
         }
         text += &(self.element() + &self.quad() + MAP_QUADS);
         let sources: Vec<_> = self.calls.iter().filter_map(|call| call.snippet.source).collect();
-        link_entry(Entry::Threads(self.lanes), "map_quads", text, &sources, &[("QUADS", Define::Unrolled(self.quads))])
+        link_entry(self.entry, "map_quads", text, &sources, &[("QUADS", Define::Unrolled(self.quads))])
     }
 
     fn fields(&self) -> Vec<(String, Field)> {

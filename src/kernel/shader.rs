@@ -31,14 +31,14 @@ pub(crate) struct FileShader {
 }
 
 /// How the generated `main` calls a kernel's function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Entry {
-    /// `function(thread)`, in workgroups of this size.
-    Threads(u32),
-    /// `function(group, lane)`, with this many lanes.
-    Groups(u32),
-    /// As `Groups`, with the lanes of each subgroup numbered in a row.
-    Subgroups(u32),
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Entry {
+    /// Whether that is `function(group, lane)`, or else `function(thread)`.
+    pub by_groups: bool,
+    /// The size of a workgroup.
+    pub lanes: u32,
+    /// The size of a subgroup, if lanes are numbered subgroup by subgroup.
+    pub subgroup: Option<u32>,
 }
 
 /// What a name in a kernel's file stands for.
@@ -115,13 +115,13 @@ pub(super) fn link_entry(
     sources: &[Source],
     defines: &[(&'static str, Define)],
 ) -> String {
-    let (root, lanes) = match entry {
-        Entry::Threads(lanes) => ("main_by_threads", lanes),
-        Entry::Groups(lanes) => ("main_by_groups", lanes),
-        Entry::Subgroups(lanes) => ("main_by_subgroups", lanes),
-    };
+    let Entry { by_groups, lanes, subgroup } = entry;
+    let root = if subgroup.is_some() { "main_by_subgroups" } else { "main_by_position" };
+    let functions = [("START", if by_groups { "start_group" } else { "start_thread" }), ("KERNEL", function)];
     let mut defines = defines.to_vec();
-    defines.extend([("LANES", Define::Constant(lanes)), ("KERNEL", Define::Function(Name::from_slice(&[function])))]);
+    defines.extend(functions.map(|(name, function)| (name, Define::Function(Name::from_slice(&[function])))));
+    defines.push(("LANES", Define::Constant(lanes)));
+    defines.extend(subgroup.map(|size| ("SUBGROUP", Define::Constant(size))));
     for (name, define) in &defines {
         header += &match define {
             Define::Class(dtype) => {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::launch::Reach;
+use super::launch::{Reach, THREAD_ENTRY};
 use super::{Grid, Launch, Map, Operand, Place, Slot, Target, Tiles};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
@@ -73,7 +73,7 @@ impl<'a> Group<'a> {
     fn bind(&self, window: Range<usize>) -> Launch {
         let mut binder = Binder {
             group: self,
-            shader: Box::new(MapShader { lanes: self.target.lanes(), quads: 1, ..Default::default() }),
+            shader: Box::new(MapShader { entry: self.target.entry(THREAD_ENTRY), quads: 1, ..Default::default() }),
             shared: SmallVec::new(),
             windows: SmallVec::new(),
             params: Params::new(),
@@ -100,7 +100,7 @@ impl<'a> Group<'a> {
         }
         let threads = window.len().div_ceil(4 * binder.shader.quads as usize) as u32;
         Launch {
-            grid: Grid::Line { groups: threads.div_ceil(binder.shader.lanes), threads },
+            grid: Grid::Line { groups: threads.div_ceil(THREAD_ENTRY.lanes), threads },
             shader: Shader::Map(binder.shader),
             windows: binder.windows,
             params: binder.params.finish(),

@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::launch::Reach;
+use super::launch::{Reach, THREAD_ENTRY};
 use super::{Grid, Launch, Operand, Program};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
@@ -29,20 +29,18 @@ enum Use {
 impl Kernel {
     /// Calls `function(thread)` for each thread below `count`.
     pub fn threads(source: Source, function: &'static str, count: usize) -> Self {
-        Self::new(source, function, Entry::Threads(0), count)
+        Self::new(source, function, THREAD_ENTRY, count)
     }
 
     /// Calls `function(group, lane)` for `count` workgroups of `lanes`, which the shader knows as `LANES`.
     pub fn groups(source: Source, function: &'static str, count: usize, lanes: usize) -> Self {
-        Self::new(source, function, Entry::Groups(lanes as u32), count)
+        Self::new(source, function, Entry { by_groups: true, lanes: lanes as u32, subgroup: None }, count)
     }
 
     /// Numbers the lanes of a [`Self::groups`] kernel subgroup by subgroup, whose `size` it knows as `SUBGROUP`.
     pub fn in_subgroups(mut self, size: usize) -> Self {
-        if let Entry::Groups(lanes) = self.shader.entry {
-            self.shader.entry = Entry::Subgroups(lanes);
-        }
-        self.constant("SUBGROUP", size)
+        self.shader.entry.subgroup = Some(size as u32);
+        self
     }
 
     fn new(source: Source, function: &'static str, entry: Entry, count: usize) -> Self {
@@ -179,11 +177,9 @@ impl Kernel {
             return Err(error!(Limit, "{value} is past the limit of 32 bits for a size, step or offset"));
         }
         ensure!(self.count <= 1 << 31, Limit, "{} invocations are past the limit of 2^31", self.count);
-        let mut groups = self.count as u32;
-        if let Entry::Threads(lanes) = &mut self.shader.entry {
-            *lanes = program.target.lanes();
-            groups = groups.div_ceil(*lanes);
-        }
+        let entry = program.target.entry(self.shader.entry);
+        let groups = (self.count as u32).div_ceil(if entry.by_groups { 1 } else { entry.lanes });
+        self.shader.entry = entry;
         Ok(Some(Launch {
             shader: Shader::File(self.shader),
             windows,

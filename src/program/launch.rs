@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::Target;
 use crate::dtype::DType;
-use crate::kernel::{Access, Binding, Shader};
+use crate::kernel::{Access, Binding, Entry, Shader};
 
 pub(crate) struct Launch {
     pub shader: Shader,
@@ -21,6 +21,9 @@ pub(crate) struct Launch {
     /// The ops that it came from.
     pub origins: SmallVec<[usize; 2]>,
 }
+
+/// For kernels whose invocations do not cooperate.
+pub(super) const THREAD_ENTRY: Entry = Entry { by_groups: false, lanes: 256, subgroup: None };
 
 /// WebGPU's limit on each dimension of a grid.
 pub(crate) const MAX_GRID: u32 = 65_535;

@@ -1,6 +1,7 @@
 //! What lowering may know of an adapter.
 
 use crate::error::{Result, ensure};
+use crate::kernel::Entry;
 use crate::layout::TensorType;
 
 /// The most loop turns that a kernel plans for one invocation. Mesa 22 silently ends an invocation's loops after
@@ -37,9 +38,10 @@ pub(crate) struct Target {
 }
 
 impl Target {
-    /// The workgroup size of kernels whose invocations do not cooperate.
-    pub fn lanes(&self) -> u32 {
-        256
+    /// `entry`, with its lanes numbered the way that costs this adapter least.
+    pub fn entry(&self, entry: Entry) -> Entry {
+        let is_cheaper = |&size: &u32| self.tiles == Tiles::Software && entry.lanes.is_multiple_of(size);
+        Entry { subgroup: entry.subgroup.or(self.subgroup.map(|size| size as u32).filter(is_cheaper)), ..entry }
     }
 
     /// The size of each binding of a buffer that needs several.
