@@ -48,18 +48,8 @@ impl Pipelines {
         }
         let source = ShaderSource { name: shader.name(), wgsl: shader.assemble() };
         let layout = self.layout(shader, raw)?;
-        let label = Some(source.name.as_str());
-        let compiled = raw.scoped(|| {
-            let text = wgpu::ShaderSource::Wgsl(source.wgsl.as_str().into());
-            raw.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-                label,
-                layout: Some(&layout.pipeline),
-                module: &raw.device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source: text }),
-                entry_point: None,
-                compilation_options: Default::default(),
-                cache: None,
-            })
-        });
+
+        let compiled = raw.scoped(|| compile(&raw.device, &source, &layout, matches!(shader, Shader::File(_))));
         // wgpu's error for a bad shader has no detail, so naga is asked for it.
         let compiled = compiled.map_err(|error| validate(&source.wgsl).err().unwrap_or(error))?;
         tally.pipelines.add(1);
@@ -100,4 +90,28 @@ impl Pipelines {
         self.layouts.insert(writes, layout.clone());
         Ok(layout)
     }
+}
+
+/// `is_own` is for the kernels of `shaders/`, which hold no text from users. They do without two of wgpu's guards: a
+/// counter in every loop, which takes a third of a reduction's time on lavapipe, and zeroed workgroup memory, which
+/// they always write before they read, and which Mesa's GL takes twenty seconds to compile.
+fn compile(device: &wgpu::Device, source: &ShaderSource, layout: &BindLayout, is_own: bool) -> wgpu::ComputePipeline {
+    let label = Some(source.name.as_str());
+    let descriptor = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl((&source.wgsl).into()) };
+    let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: !is_own, ..wgpu::ShaderRuntimeChecks::checked() };
+    // SAFETY: bounds checks stay on, so all that this asks is that every loop ends. Each loop in `shaders/` moves a
+    // counter towards a constant or a size from the host, whatever the tensors hold.
+    #[expect(unsafe_code)]
+    let module = unsafe { device.create_shader_module_trusted(descriptor, checks) };
+    device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label,
+        layout: Some(&layout.pipeline),
+        module: &module,
+        entry_point: None,
+        compilation_options: wgpu::PipelineCompilationOptions {
+            zero_initialize_workgroup_memory: !is_own,
+            ..Default::default()
+        },
+        cache: None,
+    })
 }

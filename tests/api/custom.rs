@@ -120,3 +120,20 @@ fn a_whole_shader_differentiates_replays_and_refuses_what_it_cannot_bind() -> Re
     assert_eq!(floats(&(one + 1.0)?), [2.0]);
     Ok(())
 }
+
+#[test]
+fn a_whole_shader_finds_its_workgroup_memory_zeroed() -> Result<()> {
+    let wgsl = "@group(0) @binding(0) var<storage, read> x: array<u32>;
+        @group(0) @binding(1) var<storage, read_write> y: array<u32>;
+        var<workgroup> total: atomic<u32>;
+        @compute @workgroup_size(4)
+        fn main(@builtin(workgroup_id) id: vec3<u32>) {
+            atomicAdd(&total, x[id.x]);
+            workgroupBarrier();
+            y[id.x] = atomicLoad(&total);
+        }";
+    let op = ShaderOp::new("times_four", wgsl)?.reference(|x| Ok(vec![(&x[0] * 4)?]));
+    let y = op.call(&[Tensor::full([64], 1u32, &device())?], &[(DType::U32, &[64])], [64, 1, 1])?;
+    assert_eq!(y[0].to_vec::<u32>()?, [4; 64]);
+    Ok(())
+}
