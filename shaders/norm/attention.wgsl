@@ -167,14 +167,20 @@ fn result_column(unit: Unit, lane: u32, r: u32, o: u32) -> u32 {
     return select(0x80000000u, (unit.first_quad + o * ACROSS + lane % ACROSS) * 4u, is_row);
 }
 
-// Stores `sums` times each row's factor. A round after the first adds to what is there, times `kept`.
+// Stores `sums` times each row's factor. A round after the first adds to what is there, times `kept`. A store is slow
+// to compile, so these loops are real, and pick by `select` because a variable index would move the sums to memory.
 fn store_sums(unit: Unit, lane: u32, sums: ptr<function, Sums>, factors: PerRow, kept: PerRow, is_pair: bool) {
     let width = select(params.y_width, params.pair_width, is_pair);
-    for (var r = 0u; r < ROWS; r++) {
-        let start = result_row(unit, lane, r) * width;
-        for (var o = 0u; o < OUTS; o++) {
-            let first = result_column(unit, lane, r, o);
-            var values = (*sums)[r][o] * factors[r];
+    let outs = min(OUTS, (width + 3u) / 4u);
+    for (var out = 0u; out < outs; out++) {
+        for (var r = 0u; r < ROWS; r++) {
+            var values = vec4(0.0);
+            for (var o = 0u; o < OUTS; o++) {
+                values = select(values, (*sums)[r][o], out == o);
+            }
+            values *= factors[r];
+            let start = result_row(unit, lane, r) * width;
+            let first = result_column(unit, lane, r, out);
             for (var column = first; column < min(first + 4u, width); column++) {
                 STORE(start + column, values.x, kept[r], is_pair);
                 values = values.yzwx;
