@@ -4,6 +4,8 @@
 // A fold keeps its state in an `S4`, and gives `FOLD_start()`, `FOLD_absorb(state, quad)` and `FOLD_merge(a, b)`.
 // An op then gives either `OP_store(share, state)`, which one lane calls for each line, or `OP_summary(share, state)`
 // and `OP_apply(quad, summary)`, which visits every element again.
+//
+// With WHOLE, each line is one run of aligned vectors, so a turn needs no division and no branch.
 
 // What one lane does.
 struct Share {
@@ -47,6 +49,10 @@ fn take_share(group: u32, lane: u32) -> Share {
 
 // A line is made of runs along its innermost axis, and no quad spans two.
 fn quad_of_turn(share: Share, turn: u32) -> Quad {
+    if WHOLE {
+        let place = turn * 4u + vec4(0u, 1u, 2u, 3u);
+        return Quad(share.line, share.start + place, place, vec4(true), true);
+    }
     var run = vec2(0u, turn);
     var start = share.start;
     if params.outer_rank > 0u {
@@ -80,6 +86,14 @@ fn read_grad(quad: Quad) -> vec4<f32> {
 }
 
 fn write_y(quad: Quad, values: vec4<f32>) {
+    WRITE(quad, values);
+}
+
+fn write_vector(quad: Quad, values: vec4<f32>) {
+    store4_y(quad.at.x, values);
+}
+
+fn write_elements(quad: Quad, values: vec4<f32>) {
     store_y(quad.at.x, values.x);
     if quad.live.w {
         store_y(quad.at.y, values.y);

@@ -60,6 +60,7 @@ fn thirty_million_tenths_sum_accurately() -> Result<()> {
 #[test]
 fn lines_that_take_two_passes_agree_with_the_host() -> Result<()> {
     assert_agrees_with_host(&[&[2, 140_001]], |x| x[0].log_softmax(1))?;
+    assert_agrees_with_host(&[&[2, 140_000]], |x| x[0].log_softmax(1))?;
     assert_agrees_with_host(&[&[17_001, 9], &[9], &[9]], |x| Ok(x[0].batch_norm(&x[1], &x[2], 1e-5)?.0))
 }
 

@@ -190,12 +190,12 @@ impl Op for CrossEntropyBackward {
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
         let (logits, y) = (&inputs[0], program.allocate(&outputs[0])?);
-        Sweep::spreading(SHADER, "exponentials", "loss_backward").launch(
+        Sweep::spreading(SHADER, "exponentials", "loss_backward", &y).launch(
             program,
             logits,
             &[self.0.axis],
             |kernel| {
-                let kernel = kernel.param("is_reduced", u32::from(self.0.reduction != Reduction::None)).output("y", &y);
+                let kernel = kernel.param("is_reduced", u32::from(self.0.reduction != Reduction::None));
                 self.0.bind_labels(kernel, logits, &inputs[1]).input("grad", &inputs[2]).input("divisor", &inputs[3])
             },
         )?;

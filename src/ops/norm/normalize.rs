@@ -148,10 +148,11 @@ impl Op for Normalize {
         let grid = self.grid(inputs[0].shape(), scale.shape());
         let x = as_grid(program, &inputs[0], grid)?;
         let results = outputs.iter().map(|ty| program.allocate(ty)).collect::<Result<Vec<_>>>()?;
-        let sweep = Sweep::spreading(SHADER, if self.is_centered() { "moments" } else { "squares" }, "norm");
+        let fold = if self.is_centered() { "moments" } else { "squares" };
+        let sweep = Sweep::spreading(SHADER, fold, "norm", &results[0]);
         sweep.launch(program, &x, self.statistic_axes(), |kernel| {
             let kernel = self.describe(kernel, grid, true).input("scale", scale).input("bias", bias);
-            kernel.output("y", &results[0]).output("mean", &results[1]).output("variance", &results[2])
+            kernel.output("mean", &results[1]).output("variance", &results[2])
         })?;
         Ok(results)
     }
@@ -235,9 +236,10 @@ impl Op for NormalizeBackward {
             norm.map(program, "normalize_backward", grad, &[scale, variance])?
         } else {
             let y = program.allocate(&outputs[0])?;
-            let sweep = Sweep::spreading(SHADER, "totals", if is_batch { "batch_backward" } else { "norm_backward" });
+            let sweep =
+                Sweep::spreading(SHADER, "totals", if is_batch { "batch_backward" } else { "norm_backward" }, &y);
             sweep.launch(program, &x, norm.statistic_axes(), |kernel| {
-                let kernel = common(kernel, true).input("scale", scale).output("y", &y);
+                let kernel = common(kernel, true).input("scale", scale);
                 if is_batch { kernel.output("affine", &affine) } else { kernel }
             })?;
             y

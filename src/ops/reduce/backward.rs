@@ -63,16 +63,19 @@ impl Op for ReduceBackward {
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
         let (x, grad, fold) = (&inputs[0], &inputs[1], self.0.fold);
-        let spreading = |fold, op| Sweep::spreading(source!("reduce/fold.wgsl"), fold, op);
+        let y = program.allocate(&outputs[0])?;
+        let spreading = |fold, op| Sweep::spreading(source!("reduce/fold.wgsl"), fold, op, &y);
         let sweep = match fold {
-            Fold::Max | Fold::Min => Sweep::spreading(source!("reduce/extreme.wgsl"), "ties", "ties").state(DType::U32),
+            Fold::Max | Fold::Min => {
+                Sweep::spreading(source!("reduce/extreme.wgsl"), "ties", "ties", &y).state(DType::U32)
+            }
             Fold::Prod => spreading("factors", "prod_backward"),
             Fold::LogSumExp => spreading("exponentials", "logsumexp_backward"),
             _ => spreading(fold.moments(), "deviation_backward"),
         };
-        let y = program.allocate(&outputs[0])?;
+
         sweep.launch(program, x, &self.0.axes, |kernel| {
-            fold.describe(kernel, self.0.length(x.shape())).input("grad", grad).output("y", &y)
+            fold.describe(kernel, self.0.length(x.shape())).input("grad", grad)
         })?;
         Ok(vec![y])
     }

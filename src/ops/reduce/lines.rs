@@ -34,6 +34,12 @@ impl Lines {
         self.folded.iter().map(|axis| axis.0).product()
     }
 
+    /// Whether each line is one run of whole quads, and all start a whole number of quads apart.
+    pub(super) fn are_whole_quads(&self) -> bool {
+        matches!(self.folded[..], [(length, 1)] if length.is_multiple_of(4))
+            && self.kept.iter().all(|&(_, stride)| stride % 4 == 0)
+    }
+
     /// Where the elements of `line` are.
     pub fn positions(&self, line: usize) -> impl Iterator<Item = usize> + Clone {
         let start = distance(&self.kept, line);

@@ -13,26 +13,30 @@ pub(crate) const STATISTICS: Source = source!("reduce/statistics.wgsl");
 const MOST_TURNS: usize = 512;
 /// The most kept axes, and the most folded ones, once neighbours are joined. No dense tensor has more.
 const MOST_AXES: usize = 4;
+/// Smaller tensors all share one pipeline, whatever their sizes.
+const LEAST_WHOLE: usize = 1024;
 
 /// A fold of each line, and what is then done with its state: one dispatch, or two for long lines.
 #[derive(Clone, Copy)]
-pub(crate) struct Sweep {
+pub(crate) struct Sweep<'a> {
     source: Source,
     fold: &'static str,
     op: &'static str,
     state: DType,
-    spreads: bool,
+    /// What a spreading op writes, laid out as `x` is.
+    spread: Option<&'a Operand>,
 }
 
-impl Sweep {
+impl<'a> Sweep<'a> {
     /// Calls `op`'s `store` once for each line. `x` may be any view, and is read where it lies.
     pub fn storing(source: Source, fold: &'static str, op: &'static str) -> Self {
-        Self { source, fold, op, state: DType::F32, spreads: false }
+        Self { source, fold, op, state: DType::F32, spread: None }
     }
 
-    /// Calls `op`'s `apply` on each element. `x` is made dense, so its positions are those of other operands too.
-    pub fn spreading(source: Source, fold: &'static str, op: &'static str) -> Self {
-        Self { spreads: true, ..Self::storing(source, fold, op) }
+    /// Calls `op`'s `apply` on each element, to fill `y`. `x` is made dense, so its positions are those of other
+    /// operands too.
+    pub fn spreading(source: Source, fold: &'static str, op: &'static str, y: &'a Operand) -> Self {
+        Self { spread: Some(y), ..Self::storing(source, fold, op) }
     }
 
     /// For a fold whose state is not four `f32`.
@@ -49,13 +53,16 @@ impl Sweep {
         bind: impl Fn(Kernel) -> Kernel,
     ) -> Result<()> {
         let view = Lines::of_view(&x.layout, axes);
-        let needs_dense = self.spreads || view.kept.len().max(view.folded.len()) > MOST_AXES;
+        let spreads = self.spread.is_some();
+        let needs_dense = spreads || view.kept.len().max(view.folded.len()) > MOST_AXES;
         let x = if needs_dense { program.aligned(x)? } else { program.stored(x)? };
         let lines = Lines::of_view(&x.layout, axes);
         if lines.count() == 0 {
             return Ok(());
         }
         let plan = Plan::new(lines, program.target.tiles);
+        let is_whole = x.count() >= LEAST_WHOLE && x.layout.offset.is_multiple_of(4) && plan.lines.are_whole_quads();
+
         let subgroup =
             program.target.subgroup.filter(|_| program.target.tiles == Tiles::Hardware && self.state.size() == 4);
         let kernel = |function, parts: usize| {
@@ -64,11 +71,17 @@ impl Sweep {
                 .include(self.source)
                 .function("FOLD", &[self.fold])
                 .function("OP", &[self.op])
-                .function("CONCLUDE", &[if self.spreads { "conclude_by_spreading" } else { "conclude_by_storing" }])
+                .function("CONCLUDE", &[if spreads { "conclude_by_spreading" } else { "conclude_by_storing" }])
+                .flag("WHOLE", is_whole)
                 .class("T", x.dtype)
                 .class("S", self.state)
                 .param("phase", x.layout.offset % 4)
                 .view_quads("x", &x);
+            let kernel = match self.spread {
+                Some(y) if is_whole => kernel.function("WRITE", &["write_vector"]).output_quads("y", y),
+                Some(y) => kernel.function("WRITE", &["write_elements"]).output("y", y),
+                None => kernel,
+            };
             let kernel = match subgroup {
                 Some(size) => kernel
                     .include(source!("reduce/subgroups.wgsl"))
@@ -83,7 +96,7 @@ impl Sweep {
         }
         let partials = program.allocate(&TensorType::new(self.state, [plan.lines.count(), plan.parts, 4]))?;
         program.launch(kernel("sweep_parts", plan.parts).output_quads("partials", &partials))?;
-        let parts = if self.spreads { plan.parts } else { 1 };
+        let parts = if spreads { plan.parts } else { 1 };
         program.launch(kernel("sweep_partials", parts).input_quads("partials", &partials))
     }
 }

@@ -14,6 +14,13 @@ pub fn rows() -> Vec<Row> {
         row("log_softmax", TWO_FLOATS, |draw| along_axis(draw, Tensor::log_softmax)),
         row("layer_norm", TWO_FLOATS, |draw| Case::new(by_rows(draw, 2), |x| x[0].layer_norm(&x[1], &x[2], EPS))),
         row("rms_norm", &[F32, BF16], |draw| Case::new(by_rows(draw, 1), |x| x[0].rms_norm(&x[1], EPS))),
+        row("norms_of_whole_quads", TWO_FLOATS, |draw| {
+            let width = 4 * draw.rng.usize(1..70);
+            let inputs = [draw.tensor(&[1100 / width + 1, width]), draw.tensor(&[width])];
+            Case::many(inputs, |x, _| {
+                Ok(vec![x[0].softmax(-1)?, x[0].layer_norm(&x[1], &x[1], EPS)?, x[0].var(-1, 0)?])
+            })
+        }),
         row("group_norm", &[F32], |draw| {
             let inputs = by_channels(draw, 2);
             let channels = inputs[1].len();
