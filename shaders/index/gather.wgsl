@@ -1,5 +1,4 @@
-// y[outer, entry, column] = x[outer, places[entry], column], or zero where there is no place. Each invocation owns
-// four adjacent elements of y, which are one vector of x too when rows are whole quads.
+// y[outer, entry, column] = x[outer, places[entry], column], or zero where there is no place.
 
 fn gather_source(i: u32) -> u32 {
     let column = divide(i, params.inner);
@@ -19,16 +18,18 @@ fn gather_one(i: u32) -> T {
     return load_x(source);
 }
 
-fn gather_rows(thread: u32) {
+// Each invocation owns four adjacent elements of y, which may come from several rows.
+fn gather_elements(thread: u32) {
     let first = thread * 4u;
-    var quad = T4();
-    if (params.inner.x & 3u) == 0u {
-        let source = gather_source(first);
-        if source != NO_INDEX {
-            quad = load4_x(source);
-        }
-    } else {
-        quad = T4(gather_one(first), gather_one(first + 1u), gather_one(first + 2u), gather_one(first + 3u));
+    store4_y(first, T4(gather_one(first), gather_one(first + 1u), gather_one(first + 2u), gather_one(first + 3u)));
+}
+
+// Each invocation owns one piece of quads.wgsl, which knows x as `updates`.
+fn gather_pieces(thread: u32) {
+    let source = gather_source(thread * PIECE_WIDTH);
+    var piece: Piece;
+    if source != NO_INDEX {
+        piece = load_update(source);
     }
-    store4_y(first, quad);
+    store_result(thread * PIECE_WIDTH, piece);
 }

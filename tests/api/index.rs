@@ -178,6 +178,18 @@ fn scatter_add_is_complete_when_a_few_rows_take_most_updates() -> Result<()> {
 }
 
 #[test]
+fn rows_of_whole_cache_lines_are_summed_in_blocks() -> Result<()> {
+    let (ids, values) = (random(3000, 3), random(3000 * 48, 1000));
+    let mut sums = vec![0; 4 * 48];
+    values.iter().enumerate().for_each(|(at, value)| sums[ids[at / 48] as usize * 48 + at % 48] += value);
+    for device in both_tilings() {
+        let x = Tensor::new([3000, 48], &values, &device)?;
+        assert_eq!(x.segment_sum(&vector(&ids, &device)?, 4)?.to_vec::<i32>()?, sums);
+    }
+    Ok(())
+}
+
+#[test]
 fn the_gradient_of_a_gather_along_an_inner_axis_counts_every_repeat() -> Result<()> {
     let device = device();
     let (ids, weights) = (Tensor::full([5000], 1, &device)?, Tensor::new([2, 1], [1f32, 2.0], &device)?);

@@ -53,7 +53,7 @@ impl Op for Fold {
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], _: &[TensorType]) -> Result<Vec<Operand>> {
         let (base, updates, entries) = (&inputs[1], &inputs[2], inputs[0].count());
-        let (Table { outer, rows, inner, .. }, pieces) = (self.table, self.table.pieces());
+        let (Table { outer, rows, inner, .. }, pieces) = (self.table, self.table.pieces(program.target.tiles));
         let Sorted { keys, order } = sort_keys(program, &inputs[0].bits(), None, Table::place_bits(rows))?;
         let y = program.copy(&base.broadcast_to(&self.shape))?;
 

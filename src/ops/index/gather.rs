@@ -4,10 +4,12 @@ use super::Combine;
 use super::table::{Picks, Repeats, Table, read_places};
 use crate::error::{Result, named};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Divisor, source};
+use crate::kernel::{Divisor, Source, source};
 use crate::layout::{Shape, TensorType, resolve_axis};
 use crate::program::{Kernel, Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+
+const SOURCE: Source = source!("index/gather.wgsl");
 
 /// Takes places and a table.
 #[derive(Debug)]
@@ -27,14 +29,20 @@ impl Op for Gather {
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
         let (places, x, y) = (inputs[0].bits(), inputs[1].bits(), program.allocate(&outputs[0])?);
-        let kernel = Kernel::threads(source!("index/gather.wgsl"), "gather_rows", y.count().div_ceil(4))
-            .class("T", x.dtype)
+        let pieces = self.table.pieces(program.target.tiles);
+        let kernel = if pieces.width > 1 {
+            pieces.kernel((SOURCE, "gather_pieces"), y.count() / pieces.width, &[("updates", &x)], ("y", &y.bits()))
+        } else {
+            let kernel = Kernel::threads(SOURCE, "gather_elements", y.count().div_ceil(4)).class("T", x.dtype);
+            kernel.input("x", &x).output_quads("y", &y.bits())
+        };
+        let kernel = kernel
             .param("inner", Divisor(self.table.inner))
             .param("entries", Divisor(places.count()))
             .param("outer", self.table.outer)
             .param("rows", self.table.rows)
             .param("last", y.count().saturating_sub(1));
-        program.launch(kernel.input("places", &places).input_quads("x", &x).output_quads("y", &y.bits()))?;
+        program.launch(kernel.input("places", &places))?;
         Ok(vec![y])
     }
 

@@ -86,7 +86,7 @@ impl Op for Put {
     }
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
-        let (places, ground, pieces) = (inputs[0].bits(), &inputs[1], self.table.pieces());
+        let (places, ground, pieces) = (inputs[0].bits(), &inputs[1], self.table.pieces(program.target.tiles));
         let y = match self.ground {
             Ground::Base => program.copy(&ground.broadcast_to(&self.shape))?,
             Ground::Owners => program.allocate(&outputs[0])?,

@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::host::HostArray;
 use crate::kernel::{Source, source};
 use crate::layout::TensorType;
-use crate::program::{Kernel, Operand, Program};
+use crate::program::{Kernel, Operand, Program, Tiles};
 use crate::tensor::Tensor;
 
 /// A dense tensor as `[outer, rows, inner]`. The rows that a list of places picks from it are `[outer, entries, inner]`.
@@ -51,17 +51,20 @@ impl Table {
         usize::BITS - rows.leading_zeros()
     }
 
-    /// The pieces of a row, of which an invocation that writes rows owns one.
-    pub fn pieces(self) -> Pieces {
-        let are_quads = self.inner.is_multiple_of(4);
-        Pieces { are_quads, per_row: if are_quads { self.inner / 4 } else { self.inner } }
+    /// The pieces of a row, of which an invocation that moves rows owns one.
+    pub fn pieces(self, tiles: Tiles) -> Pieces {
+        // With a cache line each, a software adapter's lanes wait for their random rows at the same time. A GPU's
+        // neighbouring lanes should touch neighbouring quads instead.
+        let widths = if tiles == Tiles::Software { &[16, 4][..] } else { &[4] };
+        let width = widths.iter().copied().find(|&width| self.inner.is_multiple_of(width)).unwrap_or(1);
+        Pieces { width, per_row: self.inner / width }
     }
 }
 
-/// Quads where rows are whole quads, and otherwise elements.
+/// Runs of quads where rows are whole quads, and otherwise elements.
 #[derive(Clone, Copy)]
 pub(super) struct Pieces {
-    are_quads: bool,
+    pub width: usize,
     pub per_row: usize,
 }
 
@@ -75,8 +78,11 @@ impl Pieces {
         (name, output): (&'static str, &Operand),
     ) -> Kernel {
         let kernel = Kernel::threads(source, function, count).class("T", output.dtype);
-        if self.are_quads {
-            let kernel = kernel.include(source!("index/quads.wgsl")).output_quads(name, output);
+        if self.width > 1 {
+            let kernel = kernel
+                .include(source!("index/quads.wgsl"))
+                .unrolled("QUADS", self.width / 4)
+                .output_quads(name, output);
             inputs.iter().fold(kernel, |kernel, (name, input)| kernel.input_quads(name, input))
         } else {
             let kernel = kernel.include(source!("index/singles.wgsl")).output(name, output);

@@ -122,15 +122,17 @@ fn scatter_nd(name: &'static str, dtypes: &'static [DType], combine: Combine) ->
     })
 }
 
-/// A shape whose rows are whole quads half the time. It takes few bindings even when they are small.
+/// A shape whose rows are whole quads half the time, and some of those whole cache lines.
+/// It takes few bindings even when they are small.
 fn table(draw: &mut Draw) -> Vec<usize> {
     let mut shape = draw.shape(1..=3);
     if draw.rng.bool() {
+        let width = if draw.rng.bool() { 4 } else { 16 };
         if draw.size == Size::Large {
             let longest = shape.iter_mut().max().expect("there is an axis");
-            *longest = longest.div_ceil(4);
+            *longest = longest.div_ceil(width);
         }
-        shape.push(4);
+        shape.push(width);
     }
     shape
 }
