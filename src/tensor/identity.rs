@@ -79,6 +79,11 @@ impl Tensor {
         apply(Identity::StopGradient, &[self])
     }
 
+    /// Whether this is a view of matrices whose columns are adjacent in memory, and whose rows are not.
+    pub(crate) fn is_column_major(&self) -> bool {
+        matches!(self.storage(), Storage::Buffer(_, layout) if matches!(layout.strides[..], [.., 1, (2..)]))
+    }
+
     /// Whether the elements are in order from the start of their memory.
     pub(crate) fn is_contiguous(&self) -> bool {
         !matches!(self.storage(), Storage::Buffer(_, layout) if layout.offset != 0 || !layout.is_dense())

@@ -42,6 +42,32 @@ fn matmul_is_right_past_the_loop_cap() -> Result<()> {
 }
 
 #[test]
+fn factors_of_whole_quads_are_right_in_every_orientation() -> Result<()> {
+    matches_host(&[[&[37, 2052], &[2052, 36]]], Tensor::matmul)?;
+    matches_host(&[[&[3, 41, 24], &[44, 24]]], |x, weight| x.matmul(&weight.transpose(0, 1)?))?;
+    matches_host(&[[&[70_001, 12], &[70_001, 12]]], |x, y| x.transpose(0, 1)?.matmul(y))?;
+    matches_host(&[[&[24, 40], &[33, 24]]], |x, y| x.transpose(0, 1)?.matmul(&y.transpose(0, 1)?))
+}
+
+#[test]
+fn an_infinity_is_not_multiplied_by_the_padding_of_a_block() -> Result<()> {
+    let x = Tensor::full([5, 12], f32::INFINITY, &device())?;
+    assert_eq!(x.transpose(0, 1)?.matmul(&x)?.to_vec::<f32>()?, [f32::INFINITY; 144]);
+    Ok(())
+}
+
+#[test]
+fn the_gradient_of_a_transposed_weight_needs_no_copy_to_lie_as_the_weight_does() -> Result<()> {
+    let device = device();
+    let x = whole(&[20, 30], &device)?;
+    let slope = grad(|weight: Tensor| x.matmul(&weight.transpose(0, 1)?))(whole(&[40, 30], &device)?)?;
+    let before = device.counters().dispatches;
+    slope.contiguous()?;
+    assert_eq!(device.counters().dispatches, before);
+    Ok(())
+}
+
+#[test]
 fn one_row_meets_a_matrix_in_either_orientation() -> Result<()> {
     matches_host(&[[&[1, 700], &[700, 301]]], Tensor::matmul)?;
     matches_host(&[[&[1, 700], &[301, 700]]], |x, table| x.matmul(&table.permute([1, 0])?))

@@ -183,6 +183,7 @@ pub(super) fn convolve(
         out_row: out.row.unsigned_abs(),
         left_along_depth: true,
         right_along_depth: role == Role::Weight,
+        has_quads: false,
     };
     let plan = Plan::new(program, &product, &ty.shape);
     let sums = if has_gaps { program.copy(&zeros(&plan.sums()))? } else { program.allocate(&plan.sums())? };

@@ -65,9 +65,14 @@ impl Op for Matmul {
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         let (a, b, grad) = (&call.inputs[0], &call.inputs[1], call.grad()?);
-        call.each(|input| match input {
-            0 => summed_product(grad, &transposed(b)?, a.shape()),
-            _ => summed_product(&transposed(a)?, grad, b.shape()),
+        call.each(|input| {
+            let (left, right) = if input == 0 { (grad, &transposed(b)?) } else { (&transposed(a)?, grad) };
+            let x = &call.inputs[input];
+            if !x.is_column_major() {
+                return summed_product(left, right, x.shape());
+            }
+            // The gradient of a transposed weight lies as the weight does, so that an optimizer reads both in order.
+            transposed(&summed_product(&transposed(right)?, &transposed(left)?, transposed(x)?.shape())?)
         })
     }
 }

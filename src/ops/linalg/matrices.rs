@@ -3,10 +3,11 @@
 use smallvec::SmallVec;
 
 use super::{Plan, Product};
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::kernel::{Divisor, source};
 use crate::layout::{Layout, TensorType};
-use crate::program::{Operand, Program, Tiles};
+use crate::program::{Kernel, Operand, Program, Tiles};
 
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
@@ -59,11 +60,14 @@ pub(super) fn multiply(program: &mut Program, a: &Operand, b: &Operand, ty: &Ten
     let mut stored = |x: &Operand| program.stored(&if x.dtype.is_float() { x.clone() } else { x.bits() });
     let mut matrices = Matrices::new(stored(a)?, stored(b)?, &ty.shape);
     // The kernels want the short side as their rows.
-    let narrow = if program.target.tiles == Tiles::Software { 63 } else { 16 };
+    let narrow = if program.target.tiles == Tiles::Software { 31 } else { 16 };
     if matrices.axes[COLUMNS].size <= narrow && matrices.axes[COLUMNS].size < matrices.axes[ROWS].size {
         matrices.transpose();
     }
-    let plan = Plan::new(program, &matrices.product(), &ty.shape);
+    let mut product = matrices.product();
+    // A window may start within a quad.
+    product.has_quads &= matrices.axis_to_cut(ty.dtype.wide(), program.target.binding_bytes).is_none();
+    let plan = Plan::new(program, &product, &ty.shape);
     let sums = program.allocate(&plan.sums())?;
     matrices.launch(program, &plan, &sums)?;
     Ok(Operand { dtype: ty.dtype, ..plan.finish(program, sums)? })
@@ -109,6 +113,14 @@ impl Matrices {
         let along_depth = |lines: Axis, factor: usize| {
             lines.size == 1 || depth.strides[factor].unsigned_abs() < lines.strides[factor].unsigned_abs()
         };
+        let has_quads = |lines: usize, factor: usize| {
+            let along = if along_depth(self.axes[lines], factor) { DEPTH } else { lines };
+            let fits = |(at, axis): (usize, &Axis)| match at == along {
+                true => axis.strides[factor] == 1 && axis.size.is_multiple_of(4),
+                false => axis.strides[factor] % 4 == 0,
+            };
+            self.offsets[factor].is_multiple_of(4) && self.axes.iter().enumerate().all(fits)
+        };
         Product {
             dtype: self.factors[LEFT].dtype,
             batches: self.axes[BATCH..].iter().map(|axis| axis.size).product(),
@@ -119,6 +131,7 @@ impl Matrices {
             out_row: rows.strides[OUT].unsigned_abs(),
             left_along_depth: along_depth(rows, LEFT),
             right_along_depth: along_depth(columns, RIGHT),
+            has_quads: has_quads(ROWS, LEFT) && has_quads(COLUMNS, RIGHT),
         }
     }
 
@@ -132,11 +145,11 @@ impl Matrices {
     }
 
     fn launch(&self, program: &mut Program, plan: &Plan, sums: &Operand) -> Result<()> {
-        let [left, right] = [LEFT, RIGHT].map(|factor| self.factors[factor].with_layout(self.layout(factor)));
-        let mut out = sums.with_layout(self.layout(OUT));
-        if let Some(axis) = self.axis_to_cut([&left, &right, &out], program.target.binding_bytes) {
+        if let Some(axis) = self.axis_to_cut(sums.dtype, program.target.binding_bytes) {
             return self.halves(axis).iter().try_for_each(|half| half.launch(program, plan, sums));
         }
+        let [left, right] = [LEFT, RIGHT].map(|factor| self.factors[factor].with_layout(self.layout(factor)));
+        let mut out = sums.with_layout(self.layout(OUT));
         out.layout.shape.push(sums.shape()[0]);
         out.layout.strides.push(sums.layout.strides[0]);
 
@@ -151,14 +164,15 @@ impl Matrices {
             .param("column_strides", self.axes[COLUMNS].words())
             .param("batch_axes", &batch_axes[..])
             .param("batch_rank", self.axes.len() - BATCH);
-        program.launch(kernel.view("left", &left).view("right", &right).output("out", &out))
+        let view = if plan.reads_quads() { Kernel::view_quads } else { Kernel::view };
+        program.launch(view(view(kernel, "left", &left), "right", &right).output("out", &out))
     }
 
     /// The outermost axis of an operand that is past the binding size. Pages would serve too, but they cost a branch
     /// in every load and there are only so many. They remain for an operand whose outermost axis is k.
-    fn axis_to_cut(&self, operands: [&Operand; 3], binding_bytes: u64) -> Option<usize> {
-        operands.iter().enumerate().find_map(|(at, operand)| {
-            let bytes = operand.layout.extent().len() as u64 * operand.dtype.size() as u64;
+    fn axis_to_cut(&self, sums: DType, binding_bytes: u64) -> Option<usize> {
+        [self.factors[LEFT].dtype, self.factors[RIGHT].dtype, sums].iter().enumerate().find_map(|(at, dtype)| {
+            let bytes = self.layout(at).extent().len() as u64 * dtype.size() as u64;
             let outermost = (0..self.axes.len()).max_by_key(|&axis| self.axes[axis].reach(at))?;
             (bytes > binding_bytes && outermost != DEPTH).then_some(outermost)
         })

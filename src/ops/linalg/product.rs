@@ -25,6 +25,8 @@ pub(crate) struct Product {
     /// Whether a factor's neighbours in memory are along k.
     pub left_along_depth: bool,
     pub right_along_depth: bool,
+    /// Whether both factors are whole, aligned quads that way.
+    pub has_quads: bool,
 }
 
 impl Product {
@@ -59,6 +61,11 @@ impl Plan {
         Self { tiling, run, parts: product.depth.div_ceil(run), result: TensorType::new(product.dtype, shape) }
     }
 
+    /// Whether the kernel reads its factors as vectors.
+    pub fn reads_quads(&self) -> bool {
+        matches!(self.tiling, Tiling::Blocks { .. })
+    }
+
     /// The type of the memory that the kernel writes: `[parts, elements]`.
     pub fn sums(&self) -> TensorType {
         self.holding(self.parts)
@@ -75,7 +82,7 @@ impl Plan {
         let &Product { batches, rows, columns, depth, .. } = product;
         let tiles @ [_, row_tiles, column_tiles] = product.tiles(self.tiling);
         self.tiling
-            .kernel(count(tiles).saturating_mul(self.parts))
+            .kernel(count(tiles).saturating_mul(self.parts), product)
             .include(source!("linalg/tile.wgsl"))
             .class("T", product.dtype)
             .param("batches", Divisor(batches))

@@ -6,6 +6,8 @@ use crate::program::{Kernel, Tiles};
 
 /// The workgroup size of the kernels that use workgroup memory.
 const LANES: usize = 256;
+/// How many lanes a software adapter runs in step.
+const SIMD_LANES: usize = 8;
 /// About how many such workgroups keep a large GPU busy.
 const BUSY_GROUPS: usize = 256;
 
@@ -14,6 +16,7 @@ const BUSY_GROUPS: usize = 256;
 pub(super) enum Tiling {
     Direct,
     Registers { rows: usize, quads: usize, steps: usize, lanes: usize },
+    Blocks { bands: usize, lanes: usize },
     Staged { quads: usize },
     Skinny { rows: usize, quads: usize, steps: usize },
 }
@@ -28,14 +31,15 @@ impl Tiling {
     }
 
     fn for_software(product: &Product) -> Self {
-        let registers = |rows, quads, steps| Self::Registers { rows, quads, steps, lanes: 8 };
+        let registers = |rows, quads, steps| Self::Registers { rows, quads, steps, lanes: SIMD_LANES };
         match (product.rows, product.columns) {
             (_, ..8) | (..=4, ..16) => Self::Direct,
             // One row reads each element of `right` once, so it goes the way that uses whole cache lines.
             (1, 128..) if !product.right_along_depth => registers(1, 4, 1),
             (1, _) => registers(1, 1, 4),
             (..=8, _) => registers(4, 1, 2),
-            _ => registers(16, 2, 2),
+            _ if product.has_quads => Self::Blocks { bands: 4, lanes: SIMD_LANES },
+            _ => registers(16, 1, 2),
         }
     }
 
@@ -60,6 +64,7 @@ impl Tiling {
         match self {
             Self::Direct => [1, 1, 1],
             Self::Registers { rows, quads, steps, lanes } => [rows, 4 * quads * lanes, steps],
+            Self::Blocks { bands, lanes } => [4 * bands, 4 * lanes, 4],
             Self::Staged { quads } => [64 * quads, 64 * quads, LANES / (16 * quads)],
             Self::Skinny { rows, quads, steps } => [rows, 4 * quads, steps * LANES / quads],
         }
@@ -77,7 +82,7 @@ impl Tiling {
     }
 
     /// A launch of `count` tiles.
-    pub fn kernel(self, count: usize) -> Kernel {
+    pub fn kernel(self, count: usize, product: &Product) -> Kernel {
         match self {
             Self::Direct => Kernel::threads(source!("linalg/direct.wgsl"), "product_direct", count),
             Self::Registers { rows, quads, steps, lanes } => {
@@ -85,6 +90,13 @@ impl Tiling {
                     .unrolled("ROWS", rows)
                     .unrolled("QUADS", quads)
                     .unrolled("STEPS", steps)
+            }
+            Self::Blocks { bands, lanes } => {
+                Kernel::groups(source!("linalg/blocks.wgsl"), "product_by_blocks", count, lanes)
+                    .unrolled("BANDS", bands)
+                    .unrolled("FOUR", 4)
+                    .flag("LEFT_ALONG_DEPTH", product.left_along_depth)
+                    .flag("RIGHT_ALONG_DEPTH", product.right_along_depth)
             }
             Self::Staged { quads } => Kernel::groups(source!("linalg/staged.wgsl"), "product_staged", count, LANES)
                 .unrolled("QUADS", quads)

@@ -24,6 +24,17 @@ pub fn rows() -> Vec<Row> {
             let [m, k, n] = [17..70, 1..30, 30..80].map(|sizes| draw.rng.usize(sizes));
             matmul(draw, &[2, m, k], &[2, k, n])
         }),
+        // Each factor lies along k or across it, in whole quads that way and in any size the other.
+        row("matmul_of_quads", &[F32, F16, U8], |draw| {
+            let turned = [draw.rng.bool(), draw.rng.bool()];
+            let mut size = |is_whole| draw.rng.usize(17..40).next_multiple_of(if is_whole { 4 } else { 1 });
+            let [m, k, n] = [size(turned[0]), size(!turned[0] || turned[1]), size(!turned[1])];
+            let shapes = [if turned[0] { [2, k, m] } else { [2, m, k] }, if turned[1] { [1, n, k] } else { [1, k, n] }];
+            Case::new(shapes.map(|shape| draw.tensor(&shape)), move |x| {
+                let factor = |at: usize| x[at].transpose(1, if turned[at] { 2 } else { 1 });
+                factor(0)?.matmul(&factor(1)?)
+            })
+        }),
         row("matmul_cooperative", &[F16], |draw| {
             let [m, k, n] = [(); 3].map(|()| if draw.rng.bool() { 64 } else { draw.rng.usize(48..80) });
             let batch = if draw.size == Size::Small { vec![] } else { vec![2] };
