@@ -10,9 +10,10 @@ use std::process::ExitCode;
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
 use wspore::io::{Checkpoint, TensorFile};
-use wspore::nn::{Cell, Embedding, LayerNorm, Linear, Module, MultiheadAttention, Sequential, State, Training, loss};
+use wspore::nn::loss::{self, Reduction};
+use wspore::nn::{Cell, Embedding, LayerNorm, Linear, Module, MultiheadAttention, Sequential, State, Training};
 use wspore::optim::{AdamW, Optimizer, Schedule};
-use wspore::{DType, Device, Generator, INFER, Reduction, Result, Tensor, jit};
+use wspore::{DType, Device, Generator, INFER, Result, Tensor, jit};
 
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -134,8 +135,8 @@ impl Transformer {
 
     /// The cross-entropy of each next character in `[batch, WINDOW]`, and the experts' imbalance.
     fn losses(&self, windows: &Tensor) -> Result<(Tensor, Tensor)> {
-        let (logits, imbalance) = self.construct(&windows.narrow(1, 0, CONTEXT)?)?;
-        let next = windows.narrow(1, 1, CONTEXT)?.flatten(0)?;
+        let (logits, imbalance) = self.construct(&windows.narrow(..CONTEXT, 1)?)?;
+        let next = windows.narrow(1.., 1)?.flatten(0)?;
         Ok((loss::cross_entropy(&logits.reshape([next.len(), INFER])?, &next, Reduction::Mean)?, imbalance))
     }
 }
@@ -237,14 +238,14 @@ fn resume(checkpoint: &Checkpoint, path: &Path, alphabet: &[u32]) -> Result<(), 
 /// Goes on from the start of the held-out text, one character at a time.
 fn print_sample(model: &Transformer, corpus: &Corpus, length: usize, random: &Generator) -> Result<(), Box<dyn Error>> {
     let advance = jit(|context: Tensor| {
-        let logits = model.construct(&context)?.0.narrow(1, CONTEXT - 1, 1)?;
+        let logits = model.construct(&context)?.0.narrow(CONTEXT - 1.., 1)?;
         // The largest logit after Gumbel noise is a draw from the softmax.
         let noise = random.uniform(logits.shape(), f32::MIN_POSITIVE..1.0, DType::F32)?.log()?.neg()?.log()?;
         let next = (logits / TEMPERATURE - noise)?.argmax(-1)?;
-        Ok((Tensor::concat(&[&context.narrow(1, 1, CONTEXT - 1)?, &next], 1)?, next))
+        Ok((Tensor::concat(&[&context.narrow(1.., 1)?, &next], 1)?, next))
     })
     .strict(true);
-    let mut context = corpus.held_out.narrow(0, 0, CONTEXT)?.unsqueeze(0)?;
+    let mut context = corpus.held_out.narrow(..CONTEXT, 0)?.unsqueeze(0)?;
     let mut out = io::stdout();
     for _ in 0..length {
         let next;

@@ -1,8 +1,9 @@
 //! Fits a line with a compiled training step.
 
-use wspore::nn::{Cell, Linear, Module, loss};
+use wspore::nn::loss::{self, Reduction};
+use wspore::nn::{Cell, Linear, Module};
 use wspore::optim::{Adam, Optimizer};
-use wspore::{DType, Device, Generator, Reduction, Result, Tensor, jit};
+use wspore::{DType, Device, Generator, Result, Tensor, jit};
 
 fn main() -> Result<()> {
     let device = Device::auto()?;

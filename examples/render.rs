@@ -75,8 +75,8 @@ fn main() -> Result<()> {
 
 /// From rows of `[radius, angle]` to rows of `[x, y, red, green, blue]`. Outer stars turn faster.
 fn stars(orbits: &Tensor, time: f32) -> wspore::Result<Tensor> {
-    let radius = orbits.narrow(1, 0, 1)?;
-    let angle = (orbits.narrow(1, 1, 1)? + &radius * time)?;
+    let radius = orbits.narrow(..1, 1)?;
+    let angle = (orbits.narrow(1..2, 1)? + &radius * time)?;
     let (x, y) = ((&radius * angle.cos())?, (&radius * angle.sin())?);
     Tensor::concat(&[x, y, (1.0 - &radius)?, radius.full_like(0.6)?, radius], 1)
 }

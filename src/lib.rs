@@ -56,12 +56,17 @@ pub use device::{Counters, Device, DeviceKind, DeviceOptions, KernelTime, Profil
 pub use dtype::{DType, Element, Scalar};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{Jit, Mode, jit};
+#[doc(no_inline)]
 pub use half::{bf16, f16};
 pub use layout::{Axes, KeepDims, Sequence, Slice};
-pub use ops::*;
+pub use ops::{
+    Align, AttentionOptions, Block, CausalOffset, Combine, ConvOptions, ElementwiseOp, Generator, INFER, IntoOperand,
+    Margins, Order, PadMode, Pair, PoolOptions, ShaderOp,
+};
 pub use program::Tiles;
 pub use tensor::{Parameter, Switch, Tensor};
 pub use tree::{Leaves, Tree};
+#[doc(no_inline)]
 pub use wgpu;
 
 /// The code of the README and the manual compiles and runs as documentation tests.

@@ -4,9 +4,10 @@ use std::process::{Command, ExitCode, Output};
 
 use libtest_mimic::{Arguments, Trial};
 use wspore::distributed::{self, World};
-use wspore::nn::{Cell, Linear, Module, Sequential, loss};
+use wspore::nn::loss::{self, Reduction};
+use wspore::nn::{Cell, Linear, Module, Sequential};
 use wspore::optim::{Adam, Optimizer};
-use wspore::{DType, Device, Generator, Parameter, Reduction, Result, Tensor, jit};
+use wspore::{DType, Device, Generator, Parameter, Result, Tensor, jit};
 
 fn main() -> ExitCode {
     if let Ok(task) = std::env::var("WSPORE_RANK_TASK") {

@@ -54,7 +54,7 @@ struct Window {
 impl Window {
     fn of(self, x: &Tensor) -> Result<Tensor> {
         let size = x.shape()[self.axis];
-        x.narrow(self.axis as isize, size - size / self.parts, size / self.parts)
+        x.narrow(size - size / self.parts.., self.axis as isize)
     }
 
     /// Where an element of the window, which has this shape, lies in the whole.

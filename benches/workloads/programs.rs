@@ -1,6 +1,6 @@
 //! Each workload, written as a user would.
 
-use wspore::{AttentionOptions, Block, Combine, ConvOptions, DType, Device, Result, Tensor, value_and_grad};
+use wspore::{AttentionOptions, Block, Combine, ConvOptions, DType, Device, Order, Result, Tensor, value_and_grad};
 
 use crate::common::data::Elements;
 use crate::common::suite::{Op, TINY_ADDS, Workload};
@@ -46,7 +46,7 @@ pub fn prepare(op: Op, mut operands: Vec<Tensor>) -> Result<(Program, Vec<Tensor
         Op::TransformerStep => training::transformer_step(operands.split_off(2))?,
         Op::Replay => single(|x| (0..REPLAY_STEPS).try_fold(x[0].clone(), |sum, _| sum.flip(0)? + &x[1])),
         Op::ScatterAdd => single(|x| x[0].scatter_nd(&x[1], &x[2], Combine::Add)),
-        Op::Sort => single(|x| Ok(x[0].sort(0, false)?.0)),
+        Op::Sort => single(|x| Ok(x[0].sort(0, Order::Ascending)?.0)),
     };
     Ok((program, operands))
 }

@@ -1,8 +1,9 @@
 //! The two training steps. Their parameters are the workload's operands, so that every library starts from the same.
 
-use wspore::nn::{Cell, Linear, Module, loss};
+use wspore::nn::loss::{self, Reduction};
+use wspore::nn::{Cell, Linear, Module};
 use wspore::optim::{Adam, AdamW, Optimizer, Rule};
-use wspore::{AttentionOptions, Parameter, Reduction, Result, Tensor};
+use wspore::{AttentionOptions, Parameter, Result, Tensor};
 
 use crate::common::suite::{HEADS, LEARNING_RATE, NORM_EPS};
 use crate::programs::Program;

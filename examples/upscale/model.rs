@@ -1,9 +1,10 @@
 //! Two small experts that each turn a 5 × 5 patch into the 2 × 2 pixels at its centre. Images are
 //! `[3, height, width]`, from 0 to 1. What reads the device is async, so that this also runs in a browser.
 
-use wspore::nn::{Cell, Linear, Module, Sequential, loss};
+use wspore::nn::loss::{self, Reduction};
+use wspore::nn::{Cell, Linear, Module, Sequential};
 use wspore::optim::{Adam, Optimizer, Schedule};
-use wspore::{DType, Error, ErrorKind, Generator, INFER, Jit, PadMode, Reduction, Result, Slice, Tensor, jit};
+use wspore::{DType, Error, ErrorKind, Generator, INFER, Jit, Order, PadMode, Result, Slice, Tensor, jit};
 
 const SIDE: usize = 5;
 /// Patches of each kind in a batch. The number is fixed, so the training step replays.
@@ -30,7 +31,7 @@ impl Upscaler {
         if height < 4 || width < 4 {
             return Err(Error::new(ErrorKind::Shape, "upscale", "the photo must be at least 8 by 8 pixels"));
         }
-        let whole = photo.narrow(1, 0, 2 * height)?.narrow(2, 0, 2 * width)?;
+        let whole = photo.narrow(..2 * height, 1)?.narrow(..2 * width, 2)?;
         let half = whole.reshape([3, height, 2, width, 2])?.mean([2, 4])?;
         let random = Generator::new(0, photo.device())?;
         let expert = || -> Result<_> {
@@ -40,8 +41,9 @@ impl Upscaler {
 
         let (padded, rows) = (padded(&half)?, height * 3 / 4);
         let contrasts = bands(rows, width).map(|rows| contrast(&patches(&padded, &places(rows, width, photo)?)?.0));
-        let (contrasts, order) = Tensor::concat(&contrasts.collect::<Result<Vec<_>>>()?, 0)?.sort(0, false)?;
-        let threshold = contrasts.narrow(0, contrasts.len() / 2, 1)?;
+        let (contrasts, order) =
+            Tensor::concat(&contrasts.collect::<Result<Vec<_>>>()?, 0)?.sort(0, Order::Ascending)?;
+        let threshold = contrasts.at(contrasts.len() as isize / 2, 0)?;
         let places = places(0..rows, width, photo)?.gather(&order, 0)?;
         photo.device().synchronize_async().await?;
         Ok(Self { experts: [expert()?, expert()?], random, whole, half, places, threshold })
@@ -116,7 +118,8 @@ fn places(rows: std::ops::Range<usize>, width: usize, like: &Tensor) -> Result<T
 /// The patch around each place, less its centre, as `[places, 75]`; and those centres, as `[places, 3]`.
 fn patches(padded: &Tensor, places: &Tensor) -> Result<(Tensor, Tensor)> {
     let pixels = padded.gather_nd(&(places.unsqueeze(1)? + self::places(0..SIDE, SIDE, places))?)?;
-    let centres = pixels.narrow(1, SIDE * SIDE / 2, 1)?;
+    let middle = SIDE * SIDE / 2;
+    let centres = pixels.narrow(middle..=middle, 1)?;
     Ok(((pixels - &centres)?.flatten(1)?, centres.squeeze(1)?))
 }
 
@@ -135,7 +138,8 @@ pub fn bicubic(image: &Tensor) -> Result<Tensor> {
     let double = |image: &Tensor| {
         let (size, padded) = (image.shape()[2], image.pad([[0, 0], [0, 0], [2, 2]], PadMode::Edge)?);
         let phase = |first: usize, at: f32| {
-            let taps = (first..first + 4).map(|tap| padded.narrow(2, tap, size)? * weight((tap as f32 - at).abs()));
+            let taps =
+                (first..first + 4).map(|tap| padded.narrow(tap..tap + size, 2)? * weight((tap as f32 - at).abs()));
             Tensor::add_n(&taps.collect::<Result<Vec<_>>>()?)
         };
         Tensor::stack(&[phase(0, 1.75)?, phase(1, 2.25)?], 3)?.flatten(2)?.transpose(1, 2)

@@ -152,6 +152,7 @@ impl Device {
     }
 
     /// The WGSL of every pipeline built so far.
+    #[doc(hidden)]
     pub fn shaders(&self) -> Vec<ShaderSource> {
         self.gpu().map_or_else(Vec::new, Gpu::shaders)
     }

@@ -78,11 +78,13 @@ impl DeviceOptions {
     }
 
     /// Lowers the size of a binding, to 4,096 bytes at the least, so that small tensors test the code for huge ones.
+    #[doc(hidden)]
     pub fn binding_bytes(self, bytes: u64) -> Self {
         Self { binding_bytes: Some(bytes), ..self }
     }
 
     /// Fills every buffer with NaNs before a shader writes it, so that an element left unwritten shows.
+    #[doc(hidden)]
     pub fn poison(self, poison: bool) -> Self {
         Self { poison, ..self }
     }

@@ -12,6 +12,7 @@ use crate::sync::next_id;
 
 /// The WGSL of one pipeline, as the driver was given it.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 #[non_exhaustive]
 pub struct ShaderSource {
     /// The kernel's function, or the elementwise functions of a fused group.

@@ -8,6 +8,6 @@ mod strides;
 pub use axes::{Axes, KeepDims};
 pub(crate) use axes::{resolve_axes, resolve_axis};
 pub(crate) use shape::{Shape, TensorType, broadcast_shapes, coordinates, flat_index, same_dtype};
-pub(crate) use slice::Span;
 pub use slice::{Sequence, Slice};
+pub(crate) use slice::{Span, resolve_index};
 pub(crate) use strides::Layout;

@@ -97,6 +97,12 @@ impl From<RangeTo<isize>> for Slice {
     }
 }
 
+/// The position among `size` that `index` names, counting from the end if it is negative.
+pub(crate) fn resolve_index(index: isize, size: usize) -> Option<usize> {
+    let position = if index < 0 { size.checked_add_signed(index)? } else { index as usize };
+    (position < size).then_some(position)
+}
+
 /// Python's indexing on arrays, slices and `Vec`s, of tensors or anything else.
 pub trait Sequence<T> {
     /// `sequence[start:stop:step]`.
@@ -119,8 +125,7 @@ impl<T: Clone> Sequence<T> for [T] {
     }
 
     fn at(&self, index: isize) -> Result<&T> {
-        let position = if index < 0 { self.len().checked_add_signed(index) } else { Some(index as usize) };
-        position.and_then(|position| self.get(position)).ok_or_else(|| {
+        resolve_index(index, self.len()).map(|position| &self[position]).ok_or_else(|| {
             let message = format!("index {index} is out of range for a sequence of {}", self.len());
             Error::new(ErrorKind::Index, "at", message)
         })

@@ -13,7 +13,7 @@ use crate::tree::Tree;
 /// ```
 /// # use wspore::nn::{Context, Linear};
 /// # use wspore::{Device, Generator, Mode, Tensor};
-/// let context = Context::new(Device::auto()?).mode(Mode::Graph);
+/// let context = Context::new(&Device::auto()?).mode(Mode::Graph);
 /// let net = context.compile(Linear::new(3, 2, &Generator::new(0, context.device())?)?);
 /// assert_eq!(net.call(Tensor::full([3], 1f32, context.device())?)?.shape(), [2]);
 /// # Ok::<(), wspore::Error>(())
@@ -28,8 +28,8 @@ pub struct Context {
 
 impl Context {
     /// A context on `device` that runs eagerly and saves nothing.
-    pub fn new(device: Device) -> Self {
-        Self { device, mode: Mode::Eager, folder: None }
+    pub fn new(device: &Device) -> Self {
+        Self { device: device.clone(), mode: Mode::Eager, folder: None }
     }
 
     /// How cells and functions run.

@@ -1,6 +1,8 @@
 //! A parameter's first values.
 
-use crate::dtype::{DType, Domain};
+use std::ops::Range;
+
+use crate::dtype::{DType, Domain, Number};
 use crate::error::{Result, ensure, named};
 use crate::layout::TensorType;
 use crate::ops::Generator;
@@ -21,8 +23,8 @@ use crate::tensor::{Parameter, Tensor};
 pub enum Initializer {
     /// Every element is this.
     Constant(f32),
-    /// Uniform between two bounds.
-    Uniform(f32, f32),
+    /// Uniform over this range.
+    Uniform(Range<f32>),
     /// Normal about zero, with this standard deviation.
     Normal(f32),
     /// As `Normal`, but within two standard deviations.
@@ -62,10 +64,8 @@ impl Initializer {
         };
         let uniform = |deviation: f32| random.uniform(shape, -deviation * 3f32.sqrt()..deviation * 3f32.sqrt(), dtype);
         match self {
-            Self::Constant(value) => {
-                Tensor::filled(ty, crate::dtype::Number::from(f64::from(*value)).beside(dtype)?, device)
-            }
-            Self::Uniform(low, high) => random.uniform(shape, *low..*high, dtype),
+            Self::Constant(value) => Tensor::filled(ty, Number::from(f64::from(*value)).beside(dtype)?, device),
+            Self::Uniform(range) => random.uniform(shape, range.clone(), dtype),
             Self::Normal(deviation) => random.normal(shape, 0.0, *deviation, dtype),
             Self::TruncatedNormal(deviation) => random.truncated_normal(shape, 0.0, *deviation, dtype),
             Self::XavierUniform => uniform(deviation(true)?),
@@ -83,5 +83,5 @@ impl Initializer {
 /// PyTorch's default for weights and biases: uniform within `1 / sqrt(fan_in)`.
 pub(super) fn within_fan(shape: impl AsRef<[usize]>, fan_in: usize, random: &Generator) -> Result<Parameter> {
     let bound = 1.0 / (fan_in.max(1) as f32).sqrt();
-    Initializer::Uniform(-bound, bound).parameter(shape, DType::F32, random)
+    Initializer::Uniform(-bound..bound).parameter(shape, DType::F32, random)
 }

@@ -2,8 +2,8 @@
 //! which would turn `[n, 1]` against `[n]` into a wrong number.
 //!
 //! ```
-//! # use wspore::nn::loss;
-//! # use wspore::{Device, Reduction, Tensor};
+//! # use wspore::nn::loss::{self, Reduction};
+//! # use wspore::{Device, Tensor};
 //! # let device = Device::auto()?;
 //! let (prediction, target) = (Tensor::new([2], [1f32, 5.0], &device)?, Tensor::new([2], [1f32, 3.0], &device)?);
 //! assert_eq!(loss::mse(&prediction, &target, Reduction::Mean)?.item::<f32>()?, 2.0);
@@ -13,7 +13,7 @@
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, ensure, named};
 use crate::layout::same_dtype;
-use crate::ops::{CrossEntropyOptions, Reduction};
+pub use crate::ops::{CrossEntropyOptions, Reduction};
 use crate::tensor::Tensor;
 
 /// The squared error.
@@ -46,12 +46,27 @@ pub fn huber(prediction: &Tensor, target: &Tensor, delta: f32, reduction: Reduct
     })
 }
 
-/// Cross-entropy of logits `[batch, classes]` with integer labels `[batch]`. [`Tensor::cross_entropy`] has more options.
+/// `-log_softmax(logits)[label]` for each sample, combined as a [`Reduction`] or [`CrossEntropyOptions`] say.
+///
+/// The logits are `[classes]`, `[samples, classes]` or `[samples, classes, ..]`, and `labels` are integers in
+/// that shape without the classes. A mean over no samples is NaN.
 ///
 /// # Errors
-/// As [`Tensor::cross_entropy`].
-pub fn cross_entropy(logits: &Tensor, labels: &Tensor, reduction: Reduction) -> Result<Tensor> {
-    logits.cross_entropy(labels, CrossEntropyOptions::default().reduction(reduction))
+/// [`Shape`](crate::ErrorKind::Shape) or [`DType`](crate::ErrorKind::DType) if the two do not fit that, and
+/// [`Argument`](crate::ErrorKind::Argument) for an axis out of range. A label that is neither a class nor ignored
+/// gives [`Index`](crate::ErrorKind::Index) when a result is read.
+///
+/// ```
+/// # use wspore::nn::loss::{self, Reduction};
+/// # use wspore::{Device, Tensor};
+/// let device = Device::auto()?;
+/// let (logits, labels) = (Tensor::full([2, 4], 0f32, &device)?, Tensor::new([2], [3, 0], &device)?);
+/// let loss = loss::cross_entropy(&logits, &labels, Reduction::Mean)?;
+/// assert!((loss.item::<f32>()? - 4f32.ln()).abs() < 1e-5);
+/// # Ok::<(), wspore::Error>(())
+/// ```
+pub fn cross_entropy(logits: &Tensor, labels: &Tensor, options: impl Into<CrossEntropyOptions>) -> Result<Tensor> {
+    logits.cross_entropy(labels, options.into())
 }
 
 /// Binary cross-entropy of `sigmoid(logits)` with probabilities, without overflow at large logits.

@@ -17,6 +17,6 @@ pub use custom::*;
 pub use elementwise::*;
 pub use index::*;
 pub use layout::*;
-
 pub use norm::*;
+pub use order::*;
 pub use random::*;

@@ -2,9 +2,10 @@
 //! compiled step.
 //!
 //! ```
-//! use wspore::nn::{Cell, Linear, Module, loss};
+//! use wspore::nn::loss::{self, Reduction};
+//! use wspore::nn::{Cell, Linear, Module};
 //! use wspore::optim::{Adam, Optimizer};
-//! use wspore::{Device, Generator, Reduction, Tensor, jit};
+//! use wspore::{Device, Generator, Tensor, jit};
 //!
 //! let device = Device::auto()?;
 //! let net = Linear::new(1, 1, &Generator::new(0, &device)?)?;

@@ -110,10 +110,7 @@ impl Optimizer {
                     value: parameter.value().cast(DType::F32)?,
                     gradient: gradient.cast(DType::F32)?,
                     state: state.iter().map(|state| state.value()).collect(),
-                    factors: factors
-                        .iter()
-                        .map(|all| all.narrow(0, position, 1)?.reshape([]))
-                        .collect::<Result<_>>()?,
+                    factors: factors.iter().map(|all| all.at(position as isize, 0)).collect::<Result<_>>()?,
                 };
                 self.rule.apply(&mut update)?;
                 changes.push((parameter, update.value.cast(parameter.dtype())?));

@@ -224,20 +224,20 @@ fn gradients_at_kinks_and_poles_are_those_of_pytorch() -> Result<()> {
 fn second_derivatives_of_activations_vanish_far_from_zero() -> Result<()> {
     let x = vector(&[-1e30f32, -1e3, 1e3, 1e30], &device())?;
     for (name, op) in unary!(tanh erf sigmoid silu softplus gelu gelu_tanh) {
-        assert!(grad(grad(|x: Tensor| op(&x)))(x.clone())?.allclose(0.0, 0.0, 1e-30)?, "{name}");
+        assert!(grad(grad(|x: Tensor| op(&x)))(x.clone())?.all_close(0.0, 0.0, 1e-30)?, "{name}");
     }
     Ok(())
 }
 
 #[test]
-fn allclose_is_false_for_one_far_element_or_a_nan() -> Result<()> {
+fn all_close_is_false_for_one_far_element_or_a_nan() -> Result<()> {
     let device = device();
     let x = vector(&[1.0, f32::INFINITY], &device)?;
-    assert!(x.allclose(&x * 1.001, 1e-2, 0.0)?);
-    assert!(!x.allclose(&x * 1.1, 1e-2, 0.0)?);
-    assert!(!x.allclose(1.0, 1e30, 1e30)?);
-    assert!(!Tensor::full([1], f32::NAN, &device)?.allclose(f32::NAN, 1.0, 1.0)?);
-    assert!(Tensor::full([0], 1f32, &device)?.allclose(2.0, 0.0, 0.0)?);
+    assert!(x.all_close(&x * 1.001, 1e-2, 0.0)?);
+    assert!(!x.all_close(&x * 1.1, 1e-2, 0.0)?);
+    assert!(!x.all_close(1.0, 1e30, 1e30)?);
+    assert!(!Tensor::full([1], f32::NAN, &device)?.all_close(f32::NAN, 1.0, 1.0)?);
+    assert!(Tensor::full([0], 1f32, &device)?.all_close(2.0, 0.0, 0.0)?);
     Ok(())
 }
 
@@ -257,7 +257,7 @@ fn errors_name_the_op_that_was_called() -> Result<()> {
         (floats.pow(integers.cast(DType::F32)).err(), "pow", ErrorKind::Shape),
         (floats.select(1, 2).err(), "select", ErrorKind::DType),
         (floats.gt(1.0)?.select(&floats, &integers).err(), "select", ErrorKind::DType),
-        (floats.allclose(&floats, -1.0, 0.0).err(), "allclose", ErrorKind::Argument),
+        (floats.all_close(&floats, -1.0, 0.0).err(), "all_close", ErrorKind::Argument),
         (Tensor::add_n(&[] as &[Tensor]).err(), "add_n", ErrorKind::Argument),
     ];
     for (error, op, kind) in failures {

@@ -1,11 +1,10 @@
 //! What fusion, the memory plan and the plan cache achieve, by the counters.
 
 use fastrand::Rng;
-use wspore::nn::{Cell, Linear, Module, Sequential, loss};
+use wspore::nn::loss::{self, Reduction};
+use wspore::nn::{Cell, Linear, Module, Sequential};
 use wspore::optim::{Adam, Optimizer};
-use wspore::{
-    DType, Device, DeviceOptions, Generator, KeepDims, Reduction, Result, Slice, Tensor, jit, value_and_grad,
-};
+use wspore::{DType, Device, DeviceOptions, Generator, KeepDims, Result, Slice, Tensor, jit, value_and_grad};
 
 use crate::{device, floats, has_adapter, vector};
 
@@ -156,7 +155,7 @@ fn random_program(seed: u64, mut values: Vec<Tensor>) -> Result<Vec<Tensor>> {
             10 => x.mean(KeepDims(rng.isize(0..2))),
             11 => x.flatten(0)?.cos()?.reshape(x.shape()),
             12 => x.broadcast_to([side, side])?.softmax(-1)?.matmul(&y.broadcast_to([side, side])?),
-            _ => Tensor::concat(&[x, &(x * 2.0)?], 0)?.narrow(0, 1, x.shape()[0]),
+            _ => Tensor::concat(&[x, &(x * 2.0)?], 0)?.narrow(1..=x.shape()[0], 0),
         }?);
     }
     Ok(vec![values[rng.usize(..values.len())].clone(), values[values.len() - 1].clone()])
@@ -202,7 +201,7 @@ fn small_values_that_live_long_pin_no_large_buffers() -> Result<()> {
 #[test]
 fn an_argument_too_large_to_make_dense_works_on_every_call() -> Result<()> {
     let device = Device::new(DeviceOptions::default().baseline(true))?;
-    let (f, folder) = (|x: Tensor| x.narrow(0, 0, 1)? + 1.0, tempfile::tempdir().unwrap());
+    let (f, folder) = (|x: Tensor| x.narrow(..1, 0)? + 1.0, tempfile::tempdir().unwrap());
     let f = jit(f).save_graphs(folder.path());
     for value in [1.0, 2.0] {
         assert_eq!(floats(&f.call(vector([value], &device).broadcast_to([(1 << 26) + 1])?)?), [value + 1.0]);

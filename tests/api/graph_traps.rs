@@ -75,9 +75,9 @@ fn a_captured_tensor_stays_captured_though_it_was_also_the_argument() -> Result<
 fn a_view_may_replace_a_dense_argument() -> Result<()> {
     let (device, f) = (device(), jit(|x: Tensor| x + 1.0));
     let all = vector([1.0, 2.0, 3.0, 4.0, 5.0], &device);
-    assert_eq!(floats(&f.call(all.narrow(0, 0, 2)?)?), [2.0, 3.0]);
-    assert_eq!(floats(&f.call(all.narrow(0, 3, 2)?)?), [5.0, 6.0]);
-    assert_eq!(floats(&f.call(all.narrow(0, 2, 1)?.broadcast_to([2])?)?), [4.0, 4.0]);
+    assert_eq!(floats(&f.call(all.narrow(..2, 0)?)?), [2.0, 3.0]);
+    assert_eq!(floats(&f.call(all.narrow(3..5, 0)?)?), [5.0, 6.0]);
+    assert_eq!(floats(&f.call(all.narrow(2..3, 0)?.broadcast_to([2])?)?), [4.0, 4.0]);
     assert_calls(&device, 1, 2, 0);
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Gathers, scatters, scans and sorts: bad indices, stated sizes, determinism and sizes that take several passes.
 
-use wspore::{Combine, DType, Device, DeviceOptions, ErrorKind, Result, Tensor, Tiles, f16, grad, jit};
+use wspore::{Combine, DType, Device, DeviceOptions, ErrorKind, Order, Result, Tensor, Tiles, f16, grad, jit};
 
 use crate::{device, has_adapter};
 
@@ -83,8 +83,8 @@ fn bad_arguments_are_errors_that_name_the_op() -> Result<()> {
         ("nonzero", Limit, x.nonzero_sized(usize::MAX).err()),
         ("unique", Limit, x.unique_sized(usize::MAX).err()),
         ("unique", DType, vector(&[1f64], &device)?.unique().err()),
-        ("sort", Argument, scalar.sort(0, false).err()),
-        ("top_k", Argument, x.top_k(usize::MAX, 0, true).err()),
+        ("sort", Argument, scalar.sort(0, Order::Ascending).err()),
+        ("top_k", Argument, x.top_k(usize::MAX, 0).err()),
         ("cumsum", DType, mask.cumsum(0).err()),
     ];
     for (op, kind, error) in failures {
@@ -226,7 +226,7 @@ fn sorting_is_stable_for_one_long_row_and_for_many_short_ones() -> Result<()> {
         });
         let order: Vec<_> = order.collect();
         for device in both_tilings() {
-            let (_, positions) = Tensor::new([rows, length], &values, &device)?.sort(1, true)?;
+            let (_, positions) = Tensor::new([rows, length], &values, &device)?.sort(1, Order::Descending)?;
             assert!(positions.to_vec::<i32>()? == order, "{rows} rows of {length}");
         }
     }
@@ -237,7 +237,7 @@ fn sorting_is_stable_for_one_long_row_and_for_many_short_ones() -> Result<()> {
 fn sorting_ties_the_zeros_and_puts_any_nan_last() -> Result<()> {
     let x = vector(&[0.0, -f32::NAN, -0.0, f32::INFINITY, f32::NAN, -1.0], &device())?;
     for dtype in [DType::F32, DType::F16, DType::BF16] {
-        assert_eq!(x.cast(dtype)?.sort(0, false)?.1.to_vec::<i32>()?, [5, 0, 2, 3, 1, 4]);
+        assert_eq!(x.cast(dtype)?.sort(0, Order::Ascending)?.1.to_vec::<i32>()?, [5, 0, 2, 3, 1, 4]);
     }
     Ok(())
 }

@@ -31,7 +31,13 @@ fn bad_arguments_are_errors_that_name_the_op() -> Result<()> {
         ("unsqueeze", Limit, deep.unsqueeze(0)),
         ("flatten", Argument, x.flatten(isize::MIN)),
         ("transpose", Argument, x.transpose(0, 2)),
-        ("narrow", Argument, x.narrow(1, 1, MAX)),
+        ("narrow", Argument, x.narrow(1..=MAX, 1)),
+        ("narrow", Argument, x.narrow(4.., 1)),
+        ("narrow", Argument, x.narrow(..4, 1)),
+        ("at", Index, x.at(-3, 0)),
+        ("at", Index, x.at(isize::MIN, 1)),
+        ("at", Index, empty.at(0, 0)),
+        ("at", Argument, x.at(0, 2)),
         ("flip", Argument, x.flip([0, -2])),
         ("tile", Limit, x.tile([MAX, MAX])),
         ("tril", Shape, x.flatten(0)?.tril(0)),
@@ -71,8 +77,8 @@ fn extreme_arguments_that_mean_something_work() -> Result<()> {
     assert_eq!(x.tril(isize::MIN)?.to_vec::<i32>()?, [0; 6]);
     assert_eq!(x.chunk(usize::MAX, 1)?.len(), 3);
     assert_eq!(x.tile([0, 1 << 20])?.shape(), [0, 3 << 20]);
-    assert!(x.narrow(0, 2, 0)?.split([], 0)?.is_empty());
-    assert_eq!(x.narrow(1, 3, 0)?.pad([[0, 0], [1, 0]], 7)?.to_vec::<i32>()?, [7, 7]);
+    assert!(x.narrow(2..2, 0)?.split([], 0)?.is_empty());
+    assert_eq!(x.narrow(3..3, 1)?.pad([[0, 0], [1, 0]], 7)?.to_vec::<i32>()?, [7, 7]);
     assert_eq!(Tensor::arange(-128i8, 127, 127, &device)?.to_vec::<i8>()?, [-128, -1, 126]);
     assert_eq!(Tensor::arange(i64::MAX, i64::MIN, i64::MIN, &device)?.to_vec::<i64>()?, [i64::MAX, -1]);
     Ok(())
@@ -111,7 +117,7 @@ fn padding_wider_than_the_axis_matches_numpy() -> Result<()> {
     let x = counting(&[3], &device())?;
     assert_eq!(x.pad([[5, 6]], PadMode::Reflect)?.to_vec::<i32>()?, [1, 0, 1, 2, 1, 0, 1, 2, 1, 0, 1, 2, 1, 0]);
     assert_eq!(x.pad([[4, 4]], PadMode::Wrap)?.to_vec::<i32>()?, [2, 0, 1, 2, 0, 1, 2, 0, 1, 2, 0]);
-    assert_eq!(x.narrow(0, 1, 1)?.pad([[2, 1]], PadMode::Reflect)?.to_vec::<i32>()?, [1; 4]);
+    assert_eq!(x.narrow(1..2, 0)?.pad([[2, 1]], PadMode::Reflect)?.to_vec::<i32>()?, [1; 4]);
     Ok(())
 }
 
@@ -150,7 +156,7 @@ fn views_dispatch_nothing_and_depth_to_space_once() -> Result<()> {
     let device = device();
     let x = counting(&[2, 8, 3, 5], &device)?;
     let before = device.counters().dispatches;
-    let view = x.flip(0)?.transpose(2, 3)?.narrow(2, 1, 3)?.unsqueeze(0)?.squeeze(0)?.chunk(2, 1)?.remove(1);
+    let view = x.flip(0)?.transpose(2, 3)?.narrow(1..4, 2)?.unsqueeze(0)?.squeeze(0)?.chunk(2, 1)?.remove(1);
     assert_eq!(device.counters().dispatches, before);
     view.depth_to_space(2)?;
     assert_eq!(device.counters().dispatches - before, u64::from(has_adapter(&device)));

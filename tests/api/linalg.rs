@@ -1,6 +1,8 @@
 //! Matmul, convolution, pooling and resizing.
 
-use wspore::{ConvOptions, DType, Device, DeviceOptions, ErrorKind, PoolOptions, Result, Tensor, Tiles, grad, vjp};
+use wspore::{
+    Align, ConvOptions, DType, Device, DeviceOptions, ErrorKind, PoolOptions, Result, Tensor, Tiles, grad, vjp,
+};
 
 use crate::{device, has_adapter};
 
@@ -194,7 +196,7 @@ fn bad_arguments_are_errors_that_name_the_op() -> Result<()> {
         ("avg_pool2d", Argument, x.avg_pool2d(2, pool.dilation(2))),
         ("resize_nearest", Argument, x.resize_nearest([0, 1])),
         ("resize_nearest", Limit, x.resize_nearest(usize::MAX)),
-        ("resize_bilinear", ErrorKind::DType, integers.resize_bilinear(4, false)),
+        ("resize_bilinear", ErrorKind::DType, integers.resize_bilinear(4, Align::Edges)),
     ];
     for (op, kind, result) in cases {
         let error = result.unwrap_err();

@@ -2,7 +2,8 @@
 //! accept and refuse what the host does. `WSPORE_FUZZ_ROUNDS` makes it run longer.
 
 use fastrand::Rng;
-use wspore::nn::{self, Cell, loss};
+use wspore::nn::loss::{self, CrossEntropyOptions, Reduction};
+use wspore::nn::{self, Cell};
 use wspore::*;
 
 struct Fuzz {
@@ -128,14 +129,14 @@ const CALLS: &[(&str, Call)] = calls! { |f, x|
     Tensor::arange(f.float(), f.float(), f.float(), &f.device), Tensor::arange(f.axis() as i64, f.axis() as i64, f.axis() as i64, &f.device),
     Tensor::linspace(f.float(), f.float(), f.size(), f.any_dtype(), &f.device), Tensor::from_bytes(f.sizes(), f.any_dtype(), &[0; 4], &f.device),
     x.reshape(f.sizes()), x.permute(f.axes()), x.broadcast_to(f.sizes()), x.squeeze(f.axis()), x.unsqueeze(f.axis()), x.flatten(f.axis()),
-    x.transpose(f.axis(), f.axis()), x.narrow(f.axis(), f.size(), f.size()), x.slice(f.slices()), x.slice_assign(f.slices(), f.x()),
+    x.transpose(f.axis(), f.axis()), x.narrow(f.size()..f.size(), f.axis()), x.at(f.axis(), f.axis()), x.slice(f.slices()), x.slice_assign(f.slices(), f.x()),
     x.flip(f.axes()), x.roll(f.axis(), f.axis()), x.tile(f.sizes()), x.tril(f.axis()), x.triu(f.axis()),
     Tensor::concat(&[x, f.x()], f.axis()), Tensor::stack(&f.xs(), f.axis()), joined(x.split(f.sizes(), f.axis())?), joined(x.chunk(f.size(), f.axis())?),
     x.pad(f.margins(), f.float()), x.pad(f.margins(), f.pick(&[PadMode::Edge, PadMode::Reflect, PadMode::Wrap])),
     x.depth_to_space(f.size()), x.space_to_depth(Block::crd(f.size())), x.space_to_batch(f.size(), f.margins()), x.batch_to_space(f.size(), f.margins()),
     f.ids().one_hot(f.size(), f.any_dtype()),
     x.sum(f.axes()), x.mean(KeepDims(f.axes())), x.prod(f.axes()), x.max(f.axes()), x.logsumexp(f.axes()), f.mask().any(f.axes()),
-    x.var(f.axes(), f.size()), x.argmax(f.axis()), x.cumsum(f.axis()), Ok(x.sort(f.axis(), true)?.0), Ok(x.top_k(f.size(), f.axis(), true)?.0),
+    x.var(f.axes(), f.size()), x.argmax(f.axis()), x.cumsum(f.axis()), Ok(x.sort(f.axis(), Order::Descending)?.0), Ok(x.top_k(f.size(), f.axis())?.0), Ok(x.bottom_k(f.size(), f.axis())?.0),
     x.gather(&f.ids(), f.axis()), x.gather_nd_batched(&f.ids(), f.size()), x.gather_elements(&f.ids(), f.axis()),
     x.scatter_nd(&f.ids(), &f.x(), f.combine()), x.scatter_elements(&f.ids(), &f.x(), f.axis(), f.combine()), x.segment_sum(&f.ids(), f.size()),
     joined(x.dynamic_partition(&f.ids(), f.size())?), joined(x.dynamic_partition_sized(&f.ids(), f.sizes())?.0),
@@ -143,10 +144,10 @@ const CALLS: &[(&str, Call)] = calls! { |f, x|
     x.nonzero(), Ok(x.nonzero_sized(f.size())?.0), x.masked_select(&f.mask()), Ok(x.masked_select_sized(&f.mask(), f.size())?.0),
     Ok(x.unique()?.0), Ok(x.unique_sized(f.size())?.0),
     x.matmul(&f.x()), x.conv1d(&f.x(), f.conv()), x.conv2d(&f.x(), f.conv()), x.conv_transpose2d(&f.x(), f.conv()),
-    x.max_pool2d(f.size(), f.pool()), x.avg_pool2d(f.size(), f.pool()), x.resize_nearest([f.size(), f.size()]), x.resize_bilinear(f.size(), true),
+    x.max_pool2d(f.size(), f.pool()), x.avg_pool2d(f.size(), f.pool()), x.resize_nearest([f.size(), f.size()]), x.resize_bilinear(f.size(), Align::Corners),
     x.softmax(f.axis()), x.log_softmax(f.axis()), x.layer_norm(&f.x(), &f.x(), f.float()), x.rms_norm(&f.x(), f.float()),
     x.group_norm(&f.x(), &f.x(), f.size(), f.float()), Ok(x.batch_norm(&f.x(), &f.x(), f.float())?.0),
-    x.cross_entropy(&f.ids(), CrossEntropyOptions::default().axis(f.axis())),
+    loss::cross_entropy(&x, &f.ids(), CrossEntropyOptions::default().axis(f.axis())),
     x.attention(&f.x(), &f.x(), AttentionOptions::default().causal(true).offset(f.size())),
     x.attention(&x, &x, AttentionOptions::default().mask(&f.mask()).scale(f.float())),
     f.random().uniform(f.sizes(), f.float()..f.float(), f.any_dtype()), f.random().normal(f.sizes(), f.float(), f.float(), f.any_dtype()),

@@ -1,9 +1,7 @@
 //! Reductions, norms, the loss and attention: sizes past one pass, counters and errors.
 
-use wspore::{
-    AttentionOptions, CrossEntropyOptions, DType, Device, DeviceOptions, ErrorKind, Result, Tensor, Tiles, grad, jit,
-    vjp,
-};
+use wspore::nn::loss::{self, CrossEntropyOptions};
+use wspore::{AttentionOptions, DType, Device, DeviceOptions, ErrorKind, Result, Tensor, Tiles, grad, jit, vjp};
 
 use crate::{device, has_adapter};
 
@@ -84,7 +82,7 @@ fn forward_is_one_dispatch_and_backward_at_most_four() -> Result<()> {
         (&[&[512, 128], &[128], &[128]], &[&[8, 16, 16, 16], &[16], &[16]]);
     let device = device();
     let labels = Tensor::full([128], 3, &device)?;
-    let loss = |x: &[Tensor]| x[0].cross_entropy(&labels, CrossEntropyOptions::default());
+    let loss = |x: &[Tensor]| loss::cross_entropy(&x[0], &labels, CrossEntropyOptions::default());
     let check = |name: &str, shapes: &[&[usize]], op: &dyn Fn(&[Tensor]) -> Result<Tensor>| -> Result<()> {
         let x = inputs(shapes, &device)?;
         let start = device.counters().dispatches;
@@ -159,7 +157,7 @@ fn a_bad_label_is_reported_by_the_loss_and_by_its_gradient() -> Result<()> {
     let device = device();
     for (label, classes) in [(3, 3), (-1, 3), (1 << 32, 50)] {
         let labels = Tensor::new([2], [0i64, label], &device)?;
-        let loss = |logits: Tensor| logits.cross_entropy(&labels, CrossEntropyOptions::default());
+        let loss = |logits: Tensor| loss::cross_entropy(&logits, &labels, CrossEntropyOptions::default());
         let logits = Tensor::full([2, classes], 0f32, &device)?;
         assert_fails(loss(logits.clone())?.item::<f32>(), ErrorKind::Index, "cross_entropy");
         assert_fails(grad(loss)(logits)?.to_vec::<f32>(), ErrorKind::Index, "cross_entropy");
@@ -199,8 +197,8 @@ fn bad_arguments_are_errors_of_the_right_kind() -> Result<()> {
     assert_fails(x[0].group_norm(&x[1], &x[1], 0, 1e-5), Argument, "group_norm");
     assert_fails(x[0].group_norm(&x[1], &x[1], usize::MAX, 1e-5), Shape, "group_norm");
     assert_fails(x[1].batch_norm(&x[1], &x[1], 1e-5), Shape, "batch_norm");
-    assert_fails(x[0].cross_entropy(&ints, CrossEntropyOptions::default()), Shape, "cross_entropy");
-    assert_fails(x[0].cross_entropy(&x[1], CrossEntropyOptions::default()), ErrorKind::DType, "cross_entropy");
+    assert_fails(loss::cross_entropy(&x[0], &ints, CrossEntropyOptions::default()), Shape, "cross_entropy");
+    assert_fails(loss::cross_entropy(&x[0], &x[1], CrossEntropyOptions::default()), ErrorKind::DType, "cross_entropy");
     assert_fails(x[1].attention(&x[1], &x[1], plain()), Shape, "attention");
     assert_fails(x[3].attention(&x[4], &x[4], plain()), Shape, "attention");
     assert_fails(x[0].attention(&x[0], &x[0], plain().mask(&x[2])), Shape, "attention");

@@ -11,7 +11,7 @@ use wspore::{Device, Mode};
 /// Runs `test` in each mode. It must call each of its compiled cells more than once.
 fn in_both_modes(test: impl Fn(&Context)) {
     for mode in [Mode::Eager, Mode::Graph] {
-        let context = Context::new(Device::auto().unwrap()).mode(mode);
+        let context = Context::new(&Device::auto().unwrap()).mode(mode);
         test(&context);
         let counters = context.device().counters();
         match mode {

@@ -1,9 +1,10 @@
 use std::path::Path;
 
 use wspore::io::{Checkpoint, TensorFile, save_weights};
-use wspore::nn::{BatchNorm, Cell, Dropout, Linear, Module, Sequential, loss};
+use wspore::nn::loss::{self, Reduction};
+use wspore::nn::{BatchNorm, Cell, Dropout, Linear, Module, Sequential};
 use wspore::optim::{AdamW, Optimizer, Schedule};
-use wspore::{DType, Device, ErrorKind, Generator, Mode, Reduction, Result, jit};
+use wspore::{DType, Device, ErrorKind, Generator, Mode, Result, jit};
 
 use crate::{data, numbers};
 

@@ -134,7 +134,7 @@ assert safetensors.numpy.load_file(f"{folder}/net.safetensors")["weight"].shape 
         DType::ALL.iter().map(|&dtype| Ok((dtype.name(), ramp.cast(dtype)?.reshape([2, 3])?.transpose(0, 1)?)));
     let tensors = tensors.collect::<Result<Vec<_>>>()?;
     save_tensors(path("all.safetensors"), tensors.clone())?;
-    for (name, tensor) in tensors.into_iter().chain([("scalar", ramp.sum(..)?), ("empty", ramp.narrow(0, 0, 0)?)]) {
+    for (name, tensor) in tensors.into_iter().chain([("scalar", ramp.sum(..)?), ("empty", ramp.narrow(..0, 0)?)]) {
         save_npy(path(&format!("{name}.npy")), &tensor)?;
     }
     save_weights(path("net.safetensors"), &Linear::new(3, 2, &random)?)?;

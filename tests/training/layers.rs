@@ -1,5 +1,6 @@
+use wspore::nn::loss::{self, Reduction};
 use wspore::nn::*;
-use wspore::{ConvOptions, DType, Device, ErrorKind, Mode, PoolOptions, Reduction, Result, Tensor, jit};
+use wspore::{ConvOptions, DType, Device, ErrorKind, Mode, PoolOptions, Result, Tensor, jit};
 
 use crate::{assert_matches, expected, load_expected, numbers, random};
 
@@ -30,7 +31,7 @@ fn check<M: Module>(
     let list = |kind: &str| (0..).map_while(|at| expected(&format!("{name}.{kind}.{at}"), device)).collect::<Vec<_>>();
     let (cell, arguments) = (Run(module, &run), (list("input"), list("seed")));
     for mode in [Mode::Eager, Mode::Graph] {
-        let context = Context::new(device.clone()).mode(mode);
+        let context = Context::new(&device).mode(mode);
         let forward = context.compile(&cell).strict(true);
         let backward =
             context.compile(GradOperation::inputs_and_parameters(&cell).with_output_gradients()).strict(true);
@@ -127,7 +128,7 @@ fn decoding_from_a_cache_replays_and_matches_the_whole_sequence() -> Result<()> 
         let outputs =
             x.split([2, 1, 1, 1], 1)?.into_iter().map(|tokens| decode.call(tokens)).collect::<Result<Vec<_>>>()?;
         assert_matches(&Tensor::concat(&outputs, 1)?, "rotary_attention.output.0");
-        assert_eq!(decode.call(x.narrow(1, 0, 1)?)?.to_bytes().unwrap_err().kind(), ErrorKind::Index);
+        assert_eq!(decode.call(x.narrow(..1, 1)?)?.to_bytes().unwrap_err().kind(), ErrorKind::Index);
         cache.clear()?;
     }
     assert_eq!(random.device().counters().recordings, 2);
@@ -192,7 +193,7 @@ fn initializers_and_dropout_have_their_mean_and_deviation() -> Result<()> {
     // The fans are 200 in and 600 out.
     for (initializer, mean, deviation) in [
         (Constant(2.0), 2.0, 0.0),
-        (Uniform(1.0, 4.0), 2.5, 0.866),
+        (Uniform(1.0..4.0), 2.5, 0.866),
         (Normal(0.5), 0.0, 0.5),
         (TruncatedNormal(1.0), 0.0, 0.8796),
         (XavierUniform, 0.0, 0.05),

@@ -1,6 +1,7 @@
-use wspore::nn::{Cell, Gradients, Linear, Module, loss};
+use wspore::nn::loss::{self, Reduction};
+use wspore::nn::{Cell, Gradients, Linear, Module};
 use wspore::optim::{Accumulator, Adam, AdamW, Optimizer, RmsProp, Rule, Schedule, Sgd};
-use wspore::{ErrorKind, Mode, Reduction, Result, Tensor, jit};
+use wspore::{ErrorKind, Mode, Result, Tensor, jit};
 
 use crate::{assert_matches, expected, load_expected, numbers, random};
 
@@ -24,7 +25,7 @@ fn check(
         let step = jit(|batch| optimizer.step(&step(&net, &batch, &accumulator)?)).mode(mode).strict(true);
         for taken in 0..10 {
             net.bias.set_trainable(name != "thawed" || taken >= 4);
-            step.call((x.narrow(0, taken, 1)?.squeeze(0)?, y.narrow(0, taken, 1)?.squeeze(0)?))?;
+            step.call((x.at(taken, 0)?, y.at(taken, 0)?))?;
         }
         assert_eq!(optimizer.steps().item::<i32>()?, 10);
         net.named_parameters()

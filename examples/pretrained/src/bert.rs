@@ -70,7 +70,7 @@ impl Cell for Embeddings {
     type Output = Tensor;
 
     fn construct(&self, ids: &Tensor) -> Result<Tensor> {
-        let first = |table: &Embedding, rows| table.weight.value().narrow(0, 0, rows);
+        let first = |table: &Embedding, rows| table.weight.value().narrow(..rows, 0);
         let places = (first(&self.position_embeddings, ids.len())? + first(&self.token_type_embeddings, 1))?;
         self.norm.construct(&(self.word_embeddings.construct(ids)? + places)?)
     }
@@ -190,7 +190,7 @@ impl Bert {
         let states = self.layers.iter().try_fold(self.embeddings.construct(&ids)?, |x, layer| layer.construct(&x))?;
         let pooled = match self.pooling {
             Pooling::Mean => states.mean([0, 1])?,
-            Pooling::First => states.narrow(1, 0, 1)?.flatten(0)?,
+            Pooling::First => states.narrow(..1, 1)?.flatten(0)?,
         };
         let cut_to = (!encoding.get_overflowing().is_empty()).then_some(encoding.len());
         Ok(Embedded { vector: (&pooled / pooled.norm(..))?, cut_to })

@@ -186,6 +186,6 @@ impl Gpt2 {
         let count = ids.len();
         let x = (self.words.construct(ids)? + self.positions.construct(&caches[0].positions(count)?))?;
         let x = self.blocks.iter().zip(caches).try_fold(x, |x, (block, cache)| block.decode(&x, cache))?;
-        self.ln_f.construct(&x.narrow(1, count - 1, 1)?)?.matmul(&self.words.weight.value().transpose(0, 1)?)
+        self.ln_f.construct(&x.narrow(count - 1.., 1)?)?.matmul(&self.words.weight.value().transpose(0, 1)?)
     }
 }

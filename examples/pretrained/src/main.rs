@@ -92,7 +92,7 @@ fn classify(image: &Path, model: &str) -> Result<()> {
     let photo = photo::open(image)?;
     let model = ResNet::load(&Source::new(model)?, &Device::auto()?)?;
     let logits = model.classify(&photo)?;
-    let (probabilities, classes) = logits.softmax(0)?.top_k(logits.len().min(5), 0, true)?;
+    let (probabilities, classes) = logits.softmax(0)?.top_k(logits.len().min(5), 0)?;
     let names = model.class_names().unwrap_or_else(|error| {
         eprintln!("note: showing classes by number: {error:#}");
         (0..logits.len()).map(|class| format!("class {class}")).collect()

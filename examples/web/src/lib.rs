@@ -55,7 +55,7 @@ impl Trainer {
         progress: Progress,
     ) -> Result<Enlarged, JsError> {
         let rgba = Tensor::new([height, width, 4], pixels, &self.0)?;
-        let photo = (rgba.narrow(2, 0, 3)?.permute([2, 0, 1])?.cast(DType::F32)? / 255.0)?;
+        let photo = (rgba.narrow(..3, 2)?.permute([2, 0, 1])?.cast(DType::F32)? / 255.0)?;
         let upscaler = Upscaler::new(&photo).await?;
 
         let step = upscaler.training_step(steps)?;

@@ -122,8 +122,9 @@ impl MultiheadAttention {
             let &[batch, tokens, _] = x.shape() else {
                 return Err(error!(Shape, "takes [batch, tokens, {width}], not {:?}", x.shape()));
             };
-            let rows =
-                |all: &Tensor| if count == 3 { Ok(all.clone()) } else { all.narrow(0, first * width, count * width) };
+            let rows = |all: &Tensor| {
+                if count == 3 { Ok(all.clone()) } else { all.narrow(first * width..(first + count) * width, 0) }
+            };
             let projected = affine(x, &rows(&weight)?, bias.as_ref().map(rows).transpose()?)?;
             let heads = |part: Tensor| part.reshape([batch, tokens, self.heads, width / self.heads])?.transpose(1, 2);
             projected.split(vec![width; count], -1)?.into_iter().map(heads).collect::<Result<Vec<_>>>()

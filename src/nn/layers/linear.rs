@@ -72,6 +72,11 @@ impl Embedding {
             Ok(Self { weight: Initializer::Normal(1.0).parameter([rows, width], DType::F32, random)? })
         })
     }
+
+    /// A table on this parameter, such as pretrained vectors.
+    pub fn from_parameters(weight: Parameter) -> Self {
+        Self { weight }
+    }
 }
 
 crate::module!(Embedding { weight });

@@ -179,7 +179,7 @@ impl Stack {
                 }
             };
             order(&mut inputs);
-            let mut state = each(|part| first[part].narrow(0, pass, 1)?.squeeze(0))?;
+            let mut state = each(|part| first[part].at(pass as isize, 0))?;
             let mut hiddens = Vec::new();
             for input in inputs {
                 state = step(&input.squeeze(1)?, &affine(&state[0], &weight_hh, Some(bias_hh.clone()))?, &state)?;

@@ -8,4 +8,4 @@ mod patches;
 mod resample;
 mod window;
 
-pub use options::{ConvOptions, Margins, Pair, PoolOptions};
+pub use options::{Align, ConvOptions, Margins, Pair, PoolOptions};

@@ -1,4 +1,4 @@
-//! The options of convolution and pooling.
+//! The options of convolution, pooling and resizing.
 
 /// A value for the height and one for the width: `2` for both, or `[2, 1]`.
 ///
@@ -151,4 +151,14 @@ impl PoolOptions {
     pub fn count_padding(self, count_padding: bool) -> Self {
         Self { count_padding, ..self }
     }
+}
+
+/// What [`resize_bilinear`](crate::Tensor::resize_bilinear) makes coincide in the two images.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Align {
+    /// Their outer edges, as most image libraries do.
+    Edges,
+    /// The centres of their corner pixels: PyTorch's `align_corners=True`.
+    Corners,
 }

@@ -2,7 +2,7 @@
 
 use super::image::{Band, ONE_PASS, gcd, image_shape, image_size, over_pixels, pixel_at, resized, with_bands, zeros};
 use super::window::{Window, pool_windows};
-use super::{Pair, PoolOptions};
+use super::{Align, Pair, PoolOptions};
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
@@ -231,20 +231,21 @@ impl Tensor {
     }
 
     /// Resizes images `[n, channels, h, w]` to `[n, channels, size[0], size[1]]` by linear interpolation, without
-    /// antialiasing. With `align_corners` the centres of the corner pixels coincide, and otherwise the images' edges.
+    /// antialiasing.
     ///
     /// # Errors
     /// Those of [`resize_nearest`](Self::resize_nearest), and [`DType`](crate::ErrorKind::DType) unless the dtype is
     /// `f32`, `f16` or `bf16`.
     ///
     /// ```
-    /// # use wspore::{Device, Tensor};
+    /// # use wspore::{Align, Device, Tensor};
     /// let x = Tensor::new([1, 1, 1, 2], [0f32, 4.0], &Device::auto()?)?;
-    /// assert_eq!(x.resize_bilinear([1, 4], false)?.to_vec::<f32>()?, [0.0, 1.0, 3.0, 4.0]);
-    /// assert_eq!(x.resize_bilinear([1, 3], true)?.to_vec::<f32>()?, [0.0, 2.0, 4.0]);
+    /// assert_eq!(x.resize_bilinear([1, 4], Align::Edges)?.to_vec::<f32>()?, [0.0, 1.0, 3.0, 4.0]);
+    /// assert_eq!(x.resize_bilinear([1, 3], Align::Corners)?.to_vec::<f32>()?, [0.0, 2.0, 4.0]);
     /// # Ok::<(), wspore::Error>(())
     /// ```
-    pub fn resize_bilinear(&self, size: impl Into<Pair>, align_corners: bool) -> Result<Tensor> {
+    pub fn resize_bilinear(&self, size: impl Into<Pair>, align: Align) -> Result<Tensor> {
+        let align_corners = align == Align::Corners;
         named("resize_bilinear", || self.resample([Filter::Bilinear { align_corners }; 2], size.into().0))
     }
 

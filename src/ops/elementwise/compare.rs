@@ -91,12 +91,12 @@ impl Tensor {
     /// ```
     /// # use wspore::{Device, Tensor};
     /// let x = Tensor::new([2], [2f32, 3.0], &Device::auto()?)?;
-    /// assert!(x.sqrt()?.square()?.allclose(&x, 1e-5, 1e-8)?);
+    /// assert!(x.sqrt()?.square()?.all_close(&x, 1e-5, 1e-8)?);
     /// # Ok::<(), wspore::Error>(())
     /// ```
-    pub fn allclose(&self, other: impl IntoOperand, rtol: f32, atol: f32) -> Result<bool> {
+    pub fn all_close(&self, other: impl IntoOperand, rtol: f32, atol: f32) -> Result<bool> {
         let other = other.give()?;
-        let far = named("allclose", || self.is_close(other, rtol, atol)?.logical_not()?.cast(DType::U32)?.sum(..))?;
+        let far = named("all_close", || self.is_close(other, rtol, atol)?.logical_not()?.cast(DType::U32)?.sum(..))?;
         Ok(far.item::<u32>()? == 0)
     }
 }

@@ -51,7 +51,7 @@ macro_rules! methods {
     (@check $name:ident $arguments:tt ~ $element:ident $result:tt) => {
         concat!(
             "let expected = Tensor::new::<", stringify!($element), ">([3], ", stringify!($result), ", &device)?;\n",
-            " assert!(x.", stringify!($name), stringify!($arguments), "?.allclose(expected, 0.0, 1e-3)?);"
+            " assert!(x.", stringify!($name), stringify!($arguments), "?.all_close(expected, 0.0, 1e-3)?);"
         )
     };
 }

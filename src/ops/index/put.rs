@@ -133,7 +133,7 @@ impl Op for Put {
                 let zeros = Tensor::filled(&grad.ty().with_shape([places.len(), self.table.inner]), 0, grad.device())?;
                 return self.table.at(places).put(grad, &zeros, &self.shape);
             }
-            let own = places.narrow(0, starts[input - 2], self.entries(call.inputs[input].len()))?;
+            let own = places.narrow(starts[input - 2]..starts[input - 1], 0)?;
             self.table.at(&own).gather(grad, call.inputs[input].shape())
         })
     }

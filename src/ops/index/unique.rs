@@ -3,6 +3,7 @@
 use super::compact::Tally;
 use crate::device::{Wait, block_on};
 use crate::error::{Result, Within, named};
+use crate::ops::Order;
 use crate::tensor::Tensor;
 
 const NAME: &str = "unique";
@@ -17,7 +18,7 @@ struct Stretches<'a> {
 
 impl<'a> Stretches<'a> {
     fn new(x: &'a Tensor) -> Result<Self> {
-        let (sorted, order) = x.reshape([x.len()])?.sort(0, false)?;
+        let (sorted, order) = x.reshape([x.len()])?.sort(0, Order::Ascending)?;
         let first = Tensor::full([x.len().min(1)], true, x.device())?;
         let is_first = Tensor::concat(&[first, sorted.slice([1..])?.ne(sorted.slice([..-1])?)?], 0)?;
         Ok(Self { shape: x.shape(), sorted, order, firsts: Tally::new(NAME, &is_first)? })

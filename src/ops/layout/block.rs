@@ -210,7 +210,7 @@ impl Tensor {
             for (axis, [before, after]) in (2..).zip(crops) {
                 let left = shape[axis].checked_sub(before.saturating_add(after));
                 let left = left.ok_or_else(|| error!(Argument, "crops {crops:?} exceed the images of {shape:?}"))?;
-                y = y.narrow(axis as isize, before, left)?;
+                y = y.narrow(before..before + left, axis as isize)?;
             }
             Ok(y)
         })

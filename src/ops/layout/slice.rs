@@ -1,9 +1,12 @@
 //! Python's slices on tensor axes, to read and to replace.
 
-use crate::error::{Result, ensure, named};
+use std::fmt::Debug;
+use std::ops::{Bound, RangeBounds};
+
+use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Axes, Shape, Slice, Span, TensorType, broadcast_shapes, flat_index};
-use crate::layout::{coordinates, resolve_axis, same_dtype};
+use crate::layout::{coordinates, resolve_axis, resolve_index, same_dtype};
 use crate::ops::IntoOperand;
 use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
@@ -33,6 +36,20 @@ impl Region {
     fn place(&self, at: &[usize]) -> Shape {
         self.0.iter().zip(at).map(|(span, &index)| span.at(index)).collect()
     }
+}
+
+fn span_within(positions: &impl RangeBounds<usize>, size: usize) -> Option<Span> {
+    let start = match positions.start_bound() {
+        Bound::Included(&first) => first,
+        Bound::Excluded(before) => before.checked_add(1)?,
+        Bound::Unbounded => 0,
+    };
+    let end = match positions.end_bound() {
+        Bound::Included(last) => last.checked_add(1)?,
+        Bound::Excluded(&end) => end,
+        Bound::Unbounded => size,
+    };
+    (start <= end && end <= size).then(|| Span::run(start, end - start))
 }
 
 #[derive(Debug)]
@@ -159,25 +176,46 @@ impl Tensor {
         })
     }
 
-    /// A view of `length` positions of `axis`, from `start`.
+    /// A view of some `positions` of `axis`. Unlike a [slice](Tensor::slice), they are never clamped.
     ///
     /// # Errors
-    /// [`Argument`](crate::ErrorKind::Argument) if there is no such axis, or the positions run past its end.
+    /// [`Argument`](crate::ErrorKind::Argument) if there is no such axis, or the positions are not on it.
     ///
     /// ```
     /// # use wspore::{Device, Tensor};
     /// let x = Tensor::new([2, 3], [1, 2, 3, 4, 5, 6], &Device::auto()?)?;
-    /// assert_eq!(x.narrow(-1, 1, 2)?.to_vec::<i32>()?, [2, 3, 5, 6]);
+    /// assert_eq!(x.narrow(1..3, -1)?.to_vec::<i32>()?, [2, 3, 5, 6]);
     /// # Ok::<(), wspore::Error>(())
     /// ```
-    pub fn narrow(&self, axis: isize, start: usize, length: usize) -> Result<Tensor> {
+    pub fn narrow(&self, positions: impl RangeBounds<usize> + Debug, axis: isize) -> Result<Tensor> {
         named("narrow", || {
             let (shape, at) = (self.shape(), resolve_axis(axis, self.rank())?);
-            let fits = start.checked_add(length).is_some_and(|end| end <= shape[at]);
-            ensure!(fits, Argument, "{length} positions from {start} run past axis {axis} of shape {shape:?}");
             let mut spans: Vec<_> = shape.iter().map(|&size| Span::run(0, size)).collect();
-            spans[at] = Span::run(start, length);
+            spans[at] = span_within(&positions, shape[at])
+                .ok_or_else(|| error!(Argument, "positions {positions:?} are not on axis {axis} of shape {shape:?}"))?;
             apply(Take(Region(spans)), &[self])
+        })
+    }
+
+    /// A view of one position of `axis`, without that axis: Python's `x[index]`. A negative index counts from the end.
+    ///
+    /// # Errors
+    /// [`Argument`](crate::ErrorKind::Argument) if there is no such axis, and [`Index`](crate::ErrorKind::Index) if it
+    /// has no such position.
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let x = Tensor::new([2, 3], [1, 2, 3, 4, 5, 6], &Device::auto()?)?;
+    /// assert_eq!(x.at(0, 0)?.to_vec::<i32>()?, [1, 2, 3]);
+    /// assert_eq!(x.at(-1, 1)?.to_vec::<i32>()?, [3, 6]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn at(&self, index: isize, axis: isize) -> Result<Tensor> {
+        named("at", || {
+            let size = self.shape()[resolve_axis(axis, self.rank())?];
+            let position = resolve_index(index, size)
+                .ok_or_else(|| error!(Index, "index {index} is out of range for axis {axis} of size {size}"))?;
+            self.narrow(position..=position, axis)?.squeeze(axis)
         })
     }
 

@@ -27,15 +27,16 @@ pub enum Reduction {
     None,
 }
 
-/// The options of [`Tensor::cross_entropy`]. By default it takes the mean, has classes along axis 1 and ignores the
-/// label -100, as PyTorch does.
+/// The options of [`cross_entropy`](crate::nn::loss::cross_entropy). By default it takes the mean, has classes along
+/// axis 1 and ignores the label -100, as PyTorch does. A [`Reduction`] converts into these defaults with it.
 ///
 /// ```
-/// # use wspore::{CrossEntropyOptions, Device, Reduction, Tensor};
+/// # use wspore::nn::loss::{self, CrossEntropyOptions, Reduction};
+/// # use wspore::{Device, Tensor};
 /// let device = Device::auto()?;
 /// let (logits, tokens) = (Tensor::full([2, 5, 9], 0f32, &device)?, Tensor::full([2, 5], 3, &device)?);
 /// let options = CrossEntropyOptions::default().axis(-1).reduction(Reduction::None);
-/// assert_eq!(logits.cross_entropy(&tokens, options)?.shape(), [2, 5]);
+/// assert_eq!(loss::cross_entropy(&logits, &tokens, options)?.shape(), [2, 5]);
 /// # Ok::<(), wspore::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +50,12 @@ pub struct CrossEntropyOptions {
 impl Default for CrossEntropyOptions {
     fn default() -> Self {
         Self { reduction: Reduction::Mean, ignore_index: -100, axis: None }
+    }
+}
+
+impl From<Reduction> for CrossEntropyOptions {
+    fn from(reduction: Reduction) -> Self {
+        Self::default().reduction(reduction)
     }
 }
 
@@ -225,25 +232,7 @@ impl Op for CrossEntropyBackward {
 }
 
 impl Tensor {
-    /// `-log_softmax(logits)[label]` for each sample, combined as `options` say.
-    ///
-    /// These logits are `[classes]`, `[samples, classes]` or `[samples, classes, ..]`, and `labels` are integers in
-    /// that shape without the classes. A mean over no samples is NaN.
-    ///
-    /// # Errors
-    /// [`Shape`](crate::ErrorKind::Shape) or [`DType`](crate::ErrorKind::DType) if the two do not fit that, and
-    /// [`Argument`](crate::ErrorKind::Argument) for an axis out of range. A label that is neither a class nor ignored
-    /// gives [`Index`](crate::ErrorKind::Index) when a result is read.
-    ///
-    /// ```
-    /// # use wspore::{CrossEntropyOptions, Device, Tensor};
-    /// let device = Device::auto()?;
-    /// let (logits, labels) = (Tensor::full([2, 4], 0f32, &device)?, Tensor::new([2], [3, 0], &device)?);
-    /// let loss = logits.cross_entropy(&labels, CrossEntropyOptions::default())?;
-    /// assert!((loss.item::<f32>()? - 4f32.ln()).abs() < 1e-5);
-    /// # Ok::<(), wspore::Error>(())
-    /// ```
-    pub fn cross_entropy(&self, labels: &Tensor, options: CrossEntropyOptions) -> Result<Tensor> {
+    pub(crate) fn cross_entropy(&self, labels: &Tensor, options: CrossEntropyOptions) -> Result<Tensor> {
         let CrossEntropyOptions { reduction, ignore_index, axis } = options;
         named("cross_entropy", || {
             ensure!(self.rank() > 0, Shape, "the logits have rank 0, and so no axis of classes");

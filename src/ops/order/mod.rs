@@ -5,3 +5,4 @@ mod scan;
 mod sort;
 
 pub(super) use radix::{Sorted, sort_keys};
+pub use sort::Order;

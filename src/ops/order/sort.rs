@@ -13,6 +13,15 @@ use crate::tensor::{Op, Tensor, apply};
 
 const SOURCE: Source = source!("order/sort.wgsl");
 
+/// Which way [`Tensor::sort`] goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Order {
+    /// The least first.
+    Ascending,
+    /// The greatest first.
+    Descending,
+}
+
 /// The positions of the first `count` elements of each line, in sorted order.
 #[derive(Clone, Copy, Debug)]
 struct Argsort {
@@ -110,31 +119,46 @@ impl Tensor {
     /// `f64`.
     ///
     /// ```
-    /// # use wspore::{Device, Tensor};
-    /// let (values, positions) = Tensor::new([4], [3, 1, 3, 2], &Device::auto()?)?.sort(0, true)?;
+    /// # use wspore::{Device, Order, Tensor};
+    /// let (values, positions) = Tensor::new([4], [3, 1, 3, 2], &Device::auto()?)?.sort(0, Order::Descending)?;
     /// assert_eq!(values.to_vec::<i32>()?, [3, 3, 2, 1]);
     /// assert_eq!(positions.to_vec::<i32>()?, [0, 2, 3, 1]);
     /// # Ok::<(), wspore::Error>(())
     /// ```
-    pub fn sort(&self, axis: isize, descending: bool) -> Result<(Tensor, Tensor)> {
-        self.first_sorted("sort", None, axis, descending)
+    pub fn sort(&self, axis: isize, order: Order) -> Result<(Tensor, Tensor)> {
+        self.first_sorted("sort", None, axis, order)
     }
 
-    /// The `k` largest or smallest elements along `axis` and their positions: the first `k` that [`Tensor::sort`]
-    /// gives. Both have this tensor's shape, with `k` for `axis`.
+    /// The `k` greatest elements along `axis` and their positions: the first `k` of a descending [`Tensor::sort`].
+    /// Both have this tensor's shape, with `k` for `axis`.
     ///
     /// # Errors
     /// As [`Tensor::sort`], and [`Argument`](crate::ErrorKind::Argument) if the axis is shorter than `k`.
     ///
     /// ```
     /// # use wspore::{Device, Tensor};
-    /// let (values, positions) = Tensor::new([4], [0.1f32, 0.7, 0.0, 0.2], &Device::auto()?)?.top_k(2, -1, true)?;
+    /// let (values, positions) = Tensor::new([4], [0.1f32, 0.7, 0.0, 0.2], &Device::auto()?)?.top_k(2, -1)?;
     /// assert_eq!(values.to_vec::<f32>()?, [0.7, 0.2]);
     /// assert_eq!(positions.to_vec::<i32>()?, [1, 3]);
     /// # Ok::<(), wspore::Error>(())
     /// ```
-    pub fn top_k(&self, k: usize, axis: isize, largest: bool) -> Result<(Tensor, Tensor)> {
-        self.first_sorted("top_k", Some(k), axis, largest)
+    pub fn top_k(&self, k: usize, axis: isize) -> Result<(Tensor, Tensor)> {
+        self.first_sorted("top_k", Some(k), axis, Order::Descending)
+    }
+
+    /// As [`Tensor::top_k`], for the `k` least elements.
+    ///
+    /// # Errors
+    /// As [`Tensor::top_k`].
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let (_, nearest) = Tensor::new([4], [0.1f32, 0.7, 0.0, 0.2], &Device::auto()?)?.bottom_k(2, -1)?;
+    /// assert_eq!(nearest.to_vec::<i32>()?, [2, 0]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn bottom_k(&self, k: usize, axis: isize) -> Result<(Tensor, Tensor)> {
+        self.first_sorted("bottom_k", Some(k), axis, Order::Ascending)
     }
 
     fn first_sorted(
@@ -142,12 +166,12 @@ impl Tensor {
         name: &'static str,
         count: Option<usize>,
         axis: isize,
-        descending: bool,
+        order: Order,
     ) -> Result<(Tensor, Tensor)> {
         named(name, || {
             let axis = resolve_axis(axis, self.rank())?;
             let count = count.unwrap_or(self.shape()[axis]);
-            let positions = apply(Argsort { name, axis, descending, count }, &[self])?;
+            let positions = apply(Argsort { name, axis, descending: order == Order::Descending, count }, &[self])?;
             Ok((self.gather_distinct(name, &positions, axis)?, positions))
         })
     }

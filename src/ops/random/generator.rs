@@ -8,6 +8,7 @@ use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, error, named};
 use crate::layout::TensorType;
+use crate::ops::Order;
 use crate::sync::lock;
 use crate::tensor::{Parameter, Tensor, apply_all};
 
@@ -175,7 +176,7 @@ impl Generator {
     /// ```
     pub fn permutation(&self, count: usize) -> Result<Tensor> {
         // Threefry maps distinct counters to distinct blocks, so no tie favours the order that the keys began in.
-        named("permutation", || Ok(self.integers([count], 0..1i128 << 64, DType::U64)?.sort(0, false)?.1))
+        named("permutation", || Ok(self.integers([count], 0..1i128 << 64, DType::U64)?.sort(0, Order::Ascending)?.1))
     }
 
     fn draw(&self, name: &'static str, distribution: Distribution, ty: TensorType) -> Result<Tensor> {

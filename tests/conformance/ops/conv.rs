@@ -1,4 +1,4 @@
-use wspore::{ConvOptions, PoolOptions, Result, Tensor};
+use wspore::{Align, ConvOptions, PoolOptions, Result, Tensor};
 
 use super::{Attrs, one};
 
@@ -16,7 +16,9 @@ pub fn run(op: &str, x: &[Tensor], attrs: &Attrs) -> Option<Result<Vec<Tensor>>>
         "max_pool2d" => x[0].max_pool2d(pair("kernel"), pool().dilation(pair("dilation"))),
         "avg_pool2d" => x[0].avg_pool2d(pair("kernel"), pool().count_padding(attrs.get("count_padding"))),
         "resize_nearest" => x[0].resize_nearest(pair("size")),
-        "resize_bilinear" => x[0].resize_bilinear(pair("size"), attrs.get("align_corners")),
+        "resize_bilinear" => {
+            x[0].resize_bilinear(pair("size"), if attrs.get("align_corners") { Align::Corners } else { Align::Edges })
+        }
         _ => return None,
     })
 }

@@ -1,4 +1,5 @@
-use wspore::{AttentionOptions, CrossEntropyOptions, Reduction, Result, Tensor};
+use wspore::nn::loss::{self, CrossEntropyOptions, Reduction};
+use wspore::{AttentionOptions, Result, Tensor};
 
 use super::{Attrs, one};
 
@@ -18,7 +19,7 @@ pub fn run(op: &str, x: &[Tensor], attrs: &Attrs) -> Option<Result<Vec<Tensor>>>
         }
         "cross_entropy" => {
             let options = CrossEntropyOptions::default().ignore_index(attrs.get("ignore_index"));
-            x[0].cross_entropy(&x[1], options.reduction(reduction(attrs)))
+            loss::cross_entropy(&x[0], &x[1], options.reduction(reduction(attrs)))
         }
         _ => return None,
     })

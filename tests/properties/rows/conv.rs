@@ -1,5 +1,5 @@
 use wspore::DType::*;
-use wspore::{ConvOptions, PoolOptions, Tensor};
+use wspore::{Align, ConvOptions, PoolOptions, Tensor};
 
 use super::{Case, FLOATS, NUMBERS, Row, row};
 use crate::draw::{Draw, Size};
@@ -90,13 +90,13 @@ pub fn rows() -> Vec<Row> {
             Case::new([draw.tensor(&shape)], move |x| x[0].resize_nearest(size)).exact()
         }),
         row("resize_bilinear", FLOATS, |draw| {
-            let (shape, size, align_corners) = (images(draw, 1), pair(draw, 1, 12), draw.rng.bool());
-            Case::new([draw.tensor(&shape)], move |x| x[0].resize_bilinear(size, align_corners))
+            let (shape, size, align) = (images(draw, 1), pair(draw, 1, 12), align(draw));
+            Case::new([draw.tensor(&shape)], move |x| x[0].resize_bilinear(size, align))
         }),
         row("resize_in_two_passes", &[F32], |draw| {
-            let (size, align_corners) = (pair(draw, 35, 45), draw.rng.bool());
+            let (size, align) = (pair(draw, 35, 45), align(draw));
             Case::many([draw.tensor(&[1, 1, 1, 2]), draw.tensor(&[1, 1, 1, 1])], move |x, _| {
-                Ok(vec![x[0].resize_bilinear(size, align_corners)?, x[1].resize_nearest(size)?])
+                Ok(vec![x[0].resize_bilinear(size, align)?, x[1].resize_nearest(size)?])
             })
         }),
     ]
@@ -150,4 +150,8 @@ fn small_images(draw: &mut Draw, channels: usize) -> Tensor {
     };
     let [height, width] = pair(draw, 5, 7);
     draw.tensor(&[batch, channels, height, width])
+}
+
+fn align(draw: &mut Draw) -> Align {
+    if draw.rng.bool() { Align::Corners } else { Align::Edges }
 }

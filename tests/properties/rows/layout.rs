@@ -101,7 +101,7 @@ fn views() -> Vec<Row> {
         row("flip_and_narrow", SIZES, |draw| {
             let shape = draw.shape(1..=4);
             let (axis, start) = (draw.axis(shape.len()), shape[0] / 3);
-            moved(draw.tensor(&shape), move |x| x.flip(axis)?.narrow(0, start, x.shape()[0] - start))
+            moved(draw.tensor(&shape), move |x| x.flip(axis)?.narrow(start.., 0))
         }),
         row("slice_assign", SIZES, |draw| {
             let shape = draw.shape(0..=4);

@@ -1,5 +1,6 @@
 use wspore::DType::{self, *};
-use wspore::{AttentionOptions, CrossEntropyOptions, Reduction, Result, Tensor};
+use wspore::nn::loss::{self, CrossEntropyOptions, Reduction};
+use wspore::{AttentionOptions, Result, Tensor};
 
 use super::{Case, FLOATS, Row, row};
 use crate::draw::{Draw, Size};
@@ -99,7 +100,7 @@ fn loss(draw: &mut Draw, shape: &[usize], axis: usize, reduction: Reduction) -> 
         if classes == 0 || reduction != Reduction::Mean || samples.iter().product::<usize>() > 5 { -1 } else { 0 };
     let labels = draw.integers(&samples, least..classes, if draw.dtype == F32 { I32 } else { I64 });
     let options = CrossEntropyOptions::default().axis(axis as isize).ignore_index(-1).reduction(reduction);
-    Case::new([draw.tensor(shape), labels], move |x| x[0].cross_entropy(&x[1], options))
+    Case::new([draw.tensor(shape), labels], move |x| loss::cross_entropy(&x[0], &x[1], options))
 }
 
 /// Queries, keys and values whose heads are shared or not, and whose widths are whole quads or not.

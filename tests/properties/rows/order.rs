@@ -1,5 +1,5 @@
 use wspore::DType::{self, *};
-use wspore::Tensor;
+use wspore::{Order, Tensor};
 
 use super::{Case, NUMBERS, Row, row};
 use crate::draw::{Draw, Size};
@@ -24,21 +24,22 @@ pub fn rows() -> Vec<Row> {
         }),
         row("sort", SORTED, |draw| {
             let shape = draw.shape(1..=8);
-            let (axis, descending) = (draw.axis(shape.len()), draw.rng.bool());
-            Case::many([draw.distinct(&shape)], move |x, _| Ok(<[_; 2]>::from(x[0].sort(axis, descending)?).into()))
+            let (axis, order) = (draw.axis(shape.len()), order(draw));
+            Case::many([draw.distinct(&shape)], move |x, _| Ok(<[_; 2]>::from(x[0].sort(axis, order)?).into()))
                 .order(2)
                 .exact()
         }),
         row("sort_of_long_rows", &[I16, I64], |draw| {
-            let (length, descending) = (long(draw, 2100..2300), draw.rng.bool());
+            let (length, order) = (long(draw, 2100..2300), order(draw));
             let rows = if draw.dtype == I16 { 2 } else { 1 };
-            Case::new([draw.tensor(&[rows, length])], move |x| Ok(x[0].sort(1, descending)?.1))
+            Case::new([draw.tensor(&[rows, length])], move |x| Ok(x[0].sort(1, order)?.1))
         }),
         row("top_k", &[F32, U8], |draw| {
             let shape = draw.shape(1..=4);
-            let (axis, largest) = (draw.rng.usize(..shape.len()), draw.rng.bool());
+            let (axis, pick) =
+                (draw.rng.usize(..shape.len()), if draw.rng.bool() { Tensor::top_k } else { Tensor::bottom_k });
             let k = draw.rng.usize(shape[axis].min(1)..=shape[axis]);
-            let run = move |x: &[Tensor], _: &_| Ok(<[_; 2]>::from(x[0].top_k(k, axis as isize, largest)?).into());
+            let run = move |x: &[Tensor], _: &_| Ok(<[_; 2]>::from(pick(&x[0], k, axis as isize)?).into());
             Case::many([draw.distinct(&shape)], run).order(2).exact()
         }),
     ]
@@ -47,4 +48,8 @@ pub fn rows() -> Vec<Row> {
 /// A length that takes several passes, unless the size under test is the empty one.
 pub fn long(draw: &mut Draw, lengths: std::ops::Range<usize>) -> usize {
     if draw.size == Size::Empty { 0 } else { draw.rng.usize(lengths) }
+}
+
+fn order(draw: &mut Draw) -> Order {
+    if draw.rng.bool() { Order::Descending } else { Order::Ascending }
 }

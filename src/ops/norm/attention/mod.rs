@@ -24,30 +24,30 @@ use crate::tensor::{Tensor, apply};
 /// # Ok::<(), wspore::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum CausalOffset {
-    /// Known on the host, and so frozen by a recording.
+pub struct CausalOffset(Offset);
+
+#[derive(Clone, Debug)]
+enum Offset {
     Number(i32),
-    /// Read on the device.
     Tensor(Tensor),
 }
 
 impl From<i32> for CausalOffset {
     fn from(offset: i32) -> Self {
-        Self::Number(offset)
+        Self(Offset::Number(offset))
     }
 }
 
 impl From<usize> for CausalOffset {
     fn from(offset: usize) -> Self {
         // No tensor has more keys than this.
-        Self::Number(offset.try_into().unwrap_or(i32::MAX))
+        i32::try_from(offset).unwrap_or(i32::MAX).into()
     }
 }
 
 impl From<Tensor> for CausalOffset {
     fn from(offset: Tensor) -> Self {
-        Self::Tensor(offset)
+        Self(Offset::Tensor(offset))
     }
 }
 
@@ -123,8 +123,8 @@ impl Tensor {
     pub fn attention(&self, k: &Tensor, v: &Tensor, options: AttentionOptions) -> Result<Tensor> {
         let (offset, offset_input) = match &options.causal {
             None => (i32::MAX, None),
-            Some(CausalOffset::Number(offset)) => (*offset, None),
-            Some(CausalOffset::Tensor(offset)) => (i32::MAX, Some(offset)),
+            Some(CausalOffset(Offset::Number(offset))) => (*offset, None),
+            Some(CausalOffset(Offset::Tensor(offset))) => (i32::MAX, Some(offset)),
         };
         let width = self.shape().last().map_or(1, |&width| width.max(1));
         let scale = options.scale.unwrap_or((width as f64).sqrt().recip() as f32);
