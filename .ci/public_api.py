@@ -10,6 +10,7 @@ DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>', re.DOTALL)
 HEADER = re.compile(
     r'<section id="([^"]*)" class="([^"]*)"[^>]*>.*?<h[34] class="code-header">(.*?)</h[34]>', re.DOTALL
 )
+REEXPORT = re.compile(r"<dt[^>]*><code>(pub use .*?)</code>", re.DOTALL)
 # What follows these comes from other crates, or from the page of another item.
 FOREIGN = re.compile(r'<h2 id="(?:blanket-implementations|implementors)"')
 
@@ -37,6 +38,9 @@ def main() -> None:
         for page in root.rglob("*.*.html")
         for item in items(page)
     }
+    for page in root.rglob("index.html"):
+        module = "::".join(["crate", *page.parent.relative_to(root).parts])
+        lines.update(f"{module}: {plain(line)}" for line in REEXPORT.findall(page.read_text(encoding="utf-8")))
     print("\n".join(sorted(lines)))
 
 

@@ -9,6 +9,7 @@ use super::{Grid, Launch, Map, Operand, Place, Slot, Target, Tiles};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::kernel::{Access, Divisor, Load, MapCall, MapShader, Params, Shader};
+use crate::layout::Span;
 
 /// The most buffers in a group, however many the adapter allows: more only slows compiling.
 const MAX_BUFFERS: usize = 24;
@@ -193,5 +194,5 @@ fn reached(input: &Operand, axes: &[(usize, isize)], window: &Range<usize>) -> R
     (layout.shape, layout.strides) = axes.iter().copied().unzip();
     let row = input.count() / axes[0].0;
     let (start, end) = (window.start / row, window.end.div_ceil(row));
-    layout.slice(0, crate::layout::Span { start, count: end - start, step: 1 }).extent()
+    layout.slice(0, Span::run(start, end - start)).extent()
 }

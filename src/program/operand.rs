@@ -26,6 +26,11 @@ impl Operand {
         Self { place: Place::Constant(value.into().to_bits(dtype.wide())), dtype, layout: Layout::dense(&[]) }
     }
 
+    /// Zeros of `ty`, which take no memory.
+    pub fn zeros(ty: &TensorType) -> Self {
+        Self::constant(0, ty.dtype).broadcast_to(&ty.shape)
+    }
+
     /// An input of [`Program::map`](super::Program::map) that gives the function its element's position.
     pub fn position() -> Self {
         Self { place: Place::Position, dtype: DType::U32, layout: Layout::dense(&[]) }

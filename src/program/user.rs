@@ -28,7 +28,7 @@ impl Program<'_> {
             if is_whole { Ok(input.clone()) } else { self.copy(input) }
         };
         let inputs = inputs.iter().map(whole).collect::<Result<Vec<_>>>()?;
-        let zeros = |ty: &TensorType| self.copy(&Operand::constant(0, ty.dtype).broadcast_to(&ty.shape));
+        let zeros = |ty: &TensorType| self.copy(&Operand::zeros(ty));
         let results = outputs.iter().map(zeros).collect::<Result<Vec<_>>>()?;
         if grid.contains(&0) {
             return Ok(results);

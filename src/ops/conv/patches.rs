@@ -160,9 +160,8 @@ pub(super) fn convolve(
     inputs: &[Operand],
     ty: &TensorType,
 ) -> Result<Operand> {
-    let zeros = |ty: &TensorType| Operand::constant(0, ty.dtype).broadcast_to(&ty.shape);
     if ty.count() == 0 || inputs.iter().any(|input| input.count() == 0) {
-        return Ok(zeros(ty));
+        return Ok(Operand::zeros(ty));
     }
     let Patches { rows, batches, steps, columns, left, right, out, has_gaps } = match role {
         Role::Output => Patches::for_output(geometry),
@@ -170,7 +169,7 @@ pub(super) fn convolve(
         Role::Input => Patches::for_input(geometry),
     };
     if columns.contains(&0) {
-        return Ok(zeros(ty));
+        return Ok(Operand::zeros(ty));
     }
     ty.with_shape(columns).check_limits()?;
     let product = Product {
@@ -186,7 +185,7 @@ pub(super) fn convolve(
         has_quads: false,
     };
     let plan = Plan::new(program, &product, &ty.shape);
-    let sums = if has_gaps { program.copy(&zeros(&plan.sums()))? } else { program.allocate(&plan.sums())? };
+    let sums = if has_gaps { program.copy(&Operand::zeros(&plan.sums()))? } else { program.allocate(&plan.sums())? };
     let divisors = |[_, y, x]: [usize; 3]| [y, x].map(|size| Divisor(size).with_stride(0));
     let kernel = plan
         .kernel(&product)

@@ -7,7 +7,8 @@ use crate::dtype::Domain;
 use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
 use crate::kernel::{Snippet, UserFunctions};
-use crate::layout::{Shape, TensorType, broadcast_shapes, same_dtype};
+use crate::layout::{TensorType, same_dtype};
+use crate::ops::elementwise::{broadcast_result, each_element, floats};
 use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
 
@@ -129,8 +130,7 @@ impl Op for Function {
         ensure!(inputs.len() == self.arguments, Argument, "takes {} tensors, not {}", self.arguments, inputs.len());
         let dtype = same_dtype(inputs)?;
         dtype.require(Domain::Floats)?;
-        let shape = inputs.iter().try_fold(Shape::new(), |shape, input| broadcast_shapes(&shape, &input.shape))?;
-        Ok(vec![TensorType { dtype, shape }])
+        broadcast_result(dtype, inputs)
     }
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
@@ -142,10 +142,8 @@ impl Op for Function {
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let (reference, ty) = (self.reference.as_ref().ok_or_else(super::no_reference)?, &call.outputs[0]);
-        let arguments =
-            |index| call.inputs.iter().map(|x| x.get(x.broadcast_index(index, &ty.shape)).float()).collect::<Vec<_>>();
-        Ok(vec![HostArray::from_fn(ty, |index| reference(&arguments(index)))?])
+        let reference = self.reference.as_ref().ok_or_else(super::no_reference)?;
+        each_element(call, |x| reference(&floats(x)).into())
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

@@ -160,13 +160,13 @@ impl Op for &'static Function {
 }
 
 /// One result of `dtype`, in the shape that `inputs` broadcast to.
-pub(super) fn broadcast_result(dtype: DType, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+pub(crate) fn broadcast_result(dtype: DType, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
     let shape = inputs.iter().try_fold(Shape::new(), |shape, input| broadcast_shapes(&shape, &input.shape))?;
     Ok(vec![TensorType { dtype, shape }])
 }
 
 /// The reference of an op whose every element is `value` of the inputs' elements there.
-pub(super) fn each_element(call: &HostCall, value: impl Fn(&[Number]) -> Number) -> Result<Vec<HostArray>> {
+pub(crate) fn each_element(call: &HostCall, value: impl Fn(&[Number]) -> Number) -> Result<Vec<HostArray>> {
     let ty = &call.outputs[0];
     let mut operands = vec![Number::Int(0); call.inputs.len()];
     let result = HostArray::from_fn(ty, |index| {
@@ -178,6 +178,6 @@ pub(super) fn each_element(call: &HostCall, value: impl Fn(&[Number]) -> Number)
     Ok(vec![result?])
 }
 
-pub(super) fn floats(numbers: &[Number]) -> SmallVec<[f64; 4]> {
+pub(crate) fn floats(numbers: &[Number]) -> SmallVec<[f64; 4]> {
     numbers.iter().map(|number| number.float()).collect()
 }

@@ -21,4 +21,5 @@ mod operators;
 mod power;
 mod trigonometry;
 
+pub(crate) use function::{broadcast_result, each_element, floats};
 pub use operand::IntoOperand;

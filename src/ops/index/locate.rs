@@ -45,7 +45,7 @@ impl Op for Locate {
         let mut start = 0;
         for (indices, origins) in inputs.iter().zip(&self.origins) {
             let count = origins.count();
-            let own = places.with_layout(places.layout.slice(0, Span { start, count, step: 1 }));
+            let own = places.slice(0, Span::run(start, count));
             start += count;
             // Outer axes that do not move the place need no walking.
             let walked: Vec<_> = origins.collapsed().into_iter().skip_while(|&(_, stride)| stride == 0).collect();

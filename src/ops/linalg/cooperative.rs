@@ -57,14 +57,12 @@ fn padded(program: &mut Program, x: &Operand, ty: &TensorType) -> Result<Operand
     if ty.shape.ends_with(&sides) {
         return program.copy(&x.broadcast_to(&ty.shape));
     }
-    let zeros = program.copy(&Operand::constant(0, ty.dtype).broadcast_to(&ty.shape))?;
+    let zeros = program.copy(&Operand::zeros(ty))?;
     program.write(&corner(&zeros, sides), x).map(|()| zeros)
 }
 
 /// The first rows and columns of each matrix.
 fn corner(x: &Operand, sides: [usize; 2]) -> Operand {
     let axes = (x.shape().len() - 2..).zip(sides);
-    x.with_layout(
-        axes.fold(x.layout.clone(), |layout, (axis, count)| layout.slice(axis, Span { start: 0, count, step: 1 })),
-    )
+    axes.fold(x.clone(), |x, (axis, count)| x.slice(axis, Span::run(0, count)))
 }

@@ -47,7 +47,7 @@ impl Op for Matmul {
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
         let ty = &outputs[0];
         if inputs.iter().any(|input| input.count() == 0) {
-            return Ok(vec![Operand::constant(0, ty.dtype).broadcast_to(&ty.shape)]);
+            return Ok(vec![Operand::zeros(ty)]);
         }
         let (a, b) = (&inputs[0], &inputs[1]);
         Ok(vec![cooperative::multiply(program, a, b, ty)?.map_or_else(|| multiply(program, a, b, ty), Ok)?])

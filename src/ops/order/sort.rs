@@ -82,7 +82,7 @@ impl Op for Argsort {
         let mut swap: Shape = (0..x.shape().len()).collect();
         swap.swap(self.axis, x.shape().len() - 1);
         let order = self.order(program, &x.with_layout(x.layout.permute(&swap)))?;
-        let layout = order.layout.permute(&swap).slice(self.axis, Span { start: 0, count: self.count, step: 1 });
+        let layout = order.layout.permute(&swap).slice(self.axis, Span::run(0, self.count));
         Ok(vec![Operand { dtype: DType::I32, layout, ..order }])
     }
 

@@ -114,7 +114,7 @@ fn narrowed(program: &mut Program, sums: Operand, ty: &TensorType) -> Result<Ope
 }
 
 fn zeros(types: &[TensorType]) -> Vec<Operand> {
-    types.iter().map(|ty| Operand::constant(0, ty.dtype).broadcast_to(&ty.shape)).collect()
+    types.iter().map(Operand::zeros).collect()
 }
 
 pub(super) struct Lowering {
