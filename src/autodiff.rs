@@ -31,7 +31,8 @@ pub fn grad<A: Tree, R: Tree>(f: impl Fn(A) -> Result<R>) -> impl Fn(A) -> Resul
     move |arguments| Ok(both(arguments)?.1)
 }
 
-/// As [`grad`], but the function gives the value of `f` too.
+/// As [`grad`], but the function gives the value of `f` too. Every result of `f` adds to the gradients, so call
+/// [`stop_gradient`](Tensor::stop_gradient) on one that is only for show.
 ///
 /// # Errors
 /// As [`grad`].
@@ -115,6 +116,10 @@ impl<A: Tree, R: Tree> Pullback<A, R> {
                 signature: PhantomData,
             },
         ))
+    }
+
+    pub(crate) fn has_read_a_parameter(&self) -> bool {
+        self.parameters.iter().any(|(_, reads)| !reads.is_empty())
     }
 
     /// The gradients of the arguments and of the parameters, from `seeds` or from ones. Each saved tensor is freed as

@@ -101,7 +101,11 @@ impl DType {
             Domain::Bool => (self == Self::Bool, "bool"),
         };
         ensure!(accepted, DType, "takes {wanted}, not {self}; cast first");
-        ensure!(self != Self::F64, DType, "f64 is only stored, moved and cast; cast to f32 first");
+        ensure!(
+            self != Self::F64,
+            DType,
+            "f64 is only stored, moved and cast; cast to f32 first, or write `1f32` where a literal set the dtype"
+        );
         Ok(())
     }
 }
@@ -126,7 +130,8 @@ pub(crate) enum Domain {
     Bool,
 }
 
-/// A Rust type that tensors hold: `bool`, the 8- to 64-bit integers, `f16`, `bf16`, `f32` and `f64`.
+/// A Rust type that tensors hold: `bool`, the 8- to 64-bit integers, `f16`, `bf16`, `f32` and `f64`. The
+/// trait is sealed.
 pub trait Element: sealed::Stored + Into<Scalar> + Send + Sync {
     /// The dtype of a tensor of these.
     const DTYPE: DType;

@@ -41,6 +41,9 @@ pub enum ErrorKind {
 
 /// A failure, with the op that met it and the values at fault.
 ///
+/// No other error converts into it, which is what lets the compiler infer it in a closure such as `|x| Ok(f(x)?)`. A
+/// program that has other errors too returns `Box<dyn std::error::Error>` or its like.
+///
 /// ```
 /// # use wspore::{Device, ErrorKind, Tensor};
 /// let device = Device::auto()?;

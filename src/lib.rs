@@ -58,10 +58,10 @@ pub use error::{Error, ErrorKind, Result};
 pub use graph::{Jit, Mode, jit};
 #[doc(no_inline)]
 pub use half::{bf16, f16};
-pub use layout::{Axes, KeepDims, Sequence, Slice};
+pub use layout::{Axes, KeepAxes, Sequence, Slice, Slices};
 pub use ops::{
     Align, AttentionOptions, Block, CausalOffset, Combine, ConvOptions, ElementwiseOp, Generator, INFER, IntoOperand,
-    Margins, Order, PadMode, Pair, PoolOptions, ShaderOp,
+    Margins, Order, PadMode, Pair, PoolOptions, ShaderOp, Unique,
 };
 pub use program::Tiles;
 pub use tensor::{Parameter, Switch, Tensor};

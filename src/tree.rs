@@ -26,6 +26,9 @@ use crate::tensor::{Parameter, Tensor};
 ///     }
 /// }
 /// ```
+#[diagnostic::on_unimplemented(
+    note = "`grad` and `jit` take and give owned tensors, alone or nested; clone a `&Tensor`, and put a number in one"
+)]
 pub trait Tree: Sized {
     /// Appends this tree's parts to `leaves`.
     fn put(&self, leaves: &mut Leaves);

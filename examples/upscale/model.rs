@@ -4,7 +4,7 @@
 use wspore::nn::loss::{self, Reduction};
 use wspore::nn::{Cell, Linear, Module, Sequential};
 use wspore::optim::{Adam, Optimizer, Schedule};
-use wspore::{DType, Error, ErrorKind, Generator, INFER, Jit, Order, PadMode, Result, Slice, Tensor, jit};
+use wspore::{DType, Error, ErrorKind, Generator, INFER, Jit, Order, PadMode, Result, Tensor, jit};
 
 const SIDE: usize = 5;
 /// Patches of each kind in a batch. The number is fixed, so the training step replays.
@@ -149,7 +149,7 @@ pub fn bicubic(image: &Tensor) -> Result<Tensor> {
 
 /// The peak signal-to-noise ratio in dB over the bottom quarter, which training never has as a target.
 pub fn psnr(image: &Tensor, truth: &Tensor) -> Result<Tensor> {
-    let first = 2 * (truth.shape()[1] / 2 * 3 / 4) as isize;
-    let error = (image - truth)?.slice([Slice::from(..), Slice::from(first..)])?.square()?.mean(..)?;
+    let first = 2 * (truth.shape()[1] / 2 * 3 / 4);
+    let error = (image - truth)?.slice((.., first..))?.square()?.mean(..)?;
     error.log()? * (-10.0 / std::f32::consts::LN_10)
 }

@@ -15,14 +15,22 @@ use crate::tensor::Parameter;
 #[must_use]
 pub struct LoadOptions {
     prefix: String,
+    skipped: Vec<String>,
     allow_missing: bool,
     allow_unexpected: bool,
 }
 
 impl LoadOptions {
-    /// Drops `prefix`, such as `"module."`, from the names in the file that have it.
+    /// Drops a dotted path, such as `"module."`, from the start of the names in the file. Its last dot is optional.
     pub fn strip_prefix(self, prefix: impl Into<String>) -> Self {
         Self { prefix: prefix.into(), ..self }
+    }
+
+    /// Leaves out the parameter or part `name`, such as `"head"`, whatever the file and the module hold for it. The
+    /// name is without the prefix, and one of the two must have it. Call this again to leave out more.
+    pub fn skip(mut self, name: impl Into<String>) -> Self {
+        self.skipped.push(name.into());
+        self
     }
 
     /// Leaves a parameter that the file lacks as it is.
@@ -34,6 +42,23 @@ impl LoadOptions {
     pub fn allow_unexpected(self, allow_unexpected: bool) -> Self {
         Self { allow_unexpected, ..self }
     }
+
+    fn without_prefix<'a>(&self, stored: &'a str) -> &'a str {
+        within(stored, &self.prefix).unwrap_or(stored)
+    }
+
+    fn skips(&self, name: &str) -> bool {
+        self.skipped.iter().any(|part| belongs_to(name, part))
+    }
+}
+
+/// What follows the dotted path `part` in `name`.
+fn within<'a>(name: &'a str, part: &str) -> Option<&'a str> {
+    name.strip_prefix(part.trim_end_matches('.'))?.strip_prefix('.')
+}
+
+fn belongs_to(name: &str, part: &str) -> bool {
+    name == part || within(name, part).is_some()
 }
 
 /// Writes a module's [state](Module::named_state) as a safetensors file, which PyTorch's `load_state_dict` takes.
@@ -76,8 +101,15 @@ fn pair(file: &TensorFile, state: &[(String, Parameter)], options: &LoadOptions)
     let places: FxHashMap<_, _> = state.iter().map(|(name, parameter)| (name.as_str(), parameter)).collect();
     let (mut pairs, mut unexpected, mut misshapen, mut ambiguous) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let (mut found, mut names) = (FxHashSet::default(), FxHashSet::default());
-    for stored in file.names() {
-        let name = stored.strip_prefix(&options.prefix).unwrap_or(&stored);
+    let stored_names = file.names();
+    let all_names = stored_names.iter().map(|stored| options.without_prefix(stored)).chain(places.keys().copied());
+    let unknown =
+        options.skipped.iter().filter(|part| !all_names.clone().any(|name| belongs_to(name, part))).cloned().collect();
+    for stored in stored_names {
+        let name = options.without_prefix(&stored);
+        if options.skips(name) {
+            continue;
+        }
         let Some(&parameter) = places.get(name) else {
             unexpected.push(stored);
             continue;
@@ -93,12 +125,16 @@ fn pair(file: &TensorFile, state: &[(String, Parameter)], options: &LoadOptions)
             pairs.push((stored, parameter.clone()));
         }
     }
-    let missing = state.iter().filter(|(_, parameter)| !found.contains(&parameter.id())).map(|(name, _)| name.clone());
+    let missing = state
+        .iter()
+        .filter(|(name, parameter)| !found.contains(&parameter.id()) && !options.skips(name))
+        .map(|(name, _)| name.clone());
     let faults = [
         ("missing", if options.allow_missing && !pairs.is_empty() { Vec::new() } else { missing.collect() }),
         ("unexpected", if options.allow_unexpected && !pairs.is_empty() { Vec::new() } else { unexpected }),
         ("misshapen", misshapen),
         ("there with and without the prefix", ambiguous),
+        ("to be skipped, but in neither", unknown),
     ];
     let faults = faults.iter().filter(|(_, names)| !names.is_empty());
     let report: String = faults.map(|(fault, names)| format!("\n  {fault}: {}", names.join(", "))).collect();

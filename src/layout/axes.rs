@@ -6,14 +6,15 @@ use super::Shape;
 use crate::error::{Result, ensure};
 
 /// The axes that a reduction runs over: `..` for all, one axis, or a list. A negative axis counts from the end.
-/// Wrap any of these in [`KeepDims`] to keep the reduced axes, with size 1.
+/// An empty list reduces nothing, as in NumPy. Wrap any of these in [`KeepAxes`] to keep the reduced axes, with
+/// size 1.
 ///
 /// ```
-/// # use wspore::{Device, KeepDims, Tensor};
+/// # use wspore::{Device, KeepAxes, Tensor};
 /// let x = Tensor::full([2, 3, 4], 1f32, &Device::auto()?)?;
 /// assert_eq!(x.sum(..)?.rank(), 0);
 /// assert_eq!(x.sum(-1)?.shape(), [2, 3]);
-/// assert_eq!(x.sum(KeepDims([0, 2]))?.shape(), [1, 3, 1]);
+/// assert_eq!(x.sum(KeepAxes([0, 2]))?.shape(), [1, 3, 1]);
 /// # Ok::<(), wspore::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,7 +26,8 @@ pub struct Axes {
 
 /// Keeps the reduced [`Axes`] in the result, with size 1, so that it broadcasts against the input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct KeepDims<A>(pub A);
+#[doc(alias("keepdim", "keepdims"))]
+pub struct KeepAxes<A>(pub A);
 
 impl Axes {
     /// The axes of a tensor of `shape`, ascending.
@@ -67,8 +69,8 @@ impl From<&[isize]> for Axes {
     }
 }
 
-impl<A: Into<Axes>> From<KeepDims<A>> for Axes {
-    fn from(axes: KeepDims<A>) -> Self {
+impl<A: Into<Axes>> From<KeepAxes<A>> for Axes {
+    fn from(axes: KeepAxes<A>) -> Self {
         Self { keep: true, ..axes.0.into() }
     }
 }

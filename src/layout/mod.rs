@@ -5,9 +5,9 @@ mod shape;
 mod slice;
 mod strides;
 
-pub use axes::{Axes, KeepDims};
+pub use axes::{Axes, KeepAxes};
 pub(crate) use axes::{resolve_axes, resolve_axis};
 pub(crate) use shape::{Shape, TensorType, broadcast_shapes, coordinates, flat_index, same_dtype};
-pub use slice::{Sequence, Slice};
+pub use slice::{Sequence, Slice, Slices};
 pub(crate) use slice::{Span, resolve_index};
 pub(crate) use strides::Layout;

@@ -1,12 +1,12 @@
 //! Python's slice rules, for tensor axes and for sequences.
 
-use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
+use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
 use crate::error::{Error, ErrorKind, Result, Within, ensure};
 
 /// Python's `start:stop:step`. Negative bounds count from the end, and bounds past an end are clamped.
 ///
-/// A Rust range converts into one: `1..`, `..-1`, `..`.
+/// A Rust range of `isize`, `usize` or `i32` converts into one: `1..`, `..-1`, `2..=3`, `..`.
 ///
 /// ```
 /// use wspore::{Sequence, Slice};
@@ -79,23 +79,71 @@ impl From<RangeFull> for Slice {
     }
 }
 
-impl From<Range<isize>> for Slice {
-    fn from(range: Range<isize>) -> Self {
-        Self::new(range.start, range.end, 1)
+/// A bound that `isize` cannot hold is past any axis, so it is clamped already.
+macro_rules! ranges {
+    ($($int:ty),*) => {$(
+        ranges!(@each $int, Range, |range| [Some(range.start as i128), Some(range.end as i128)]);
+        ranges!(@each $int, RangeFrom, |range| [Some(range.start as i128), None]);
+        ranges!(@each $int, RangeTo, |range| [None, Some(range.end as i128)]);
+        ranges!(@each $int, RangeInclusive, |range| [Some(*range.start() as i128), after(*range.end() as i128)]);
+        ranges!(@each $int, RangeToInclusive, |range| [None, after(range.end as i128)]);
+    )*};
+    (@each $int:ty, $Range:ident, |$range:ident| $bounds:expr) => {
+        impl From<$Range<$int>> for Slice {
+            fn from($range: $Range<$int>) -> Self {
+                let clamp = |bound: i128| bound.clamp(isize::MIN as i128, isize::MAX as i128) as isize;
+                let [start, stop] = $bounds.map(|bound| bound.map(clamp));
+                Self::new(start, stop, 1)
+            }
+        }
+    };
+}
+
+// `i32` is what a literal becomes.
+ranges!(i32, isize, usize);
+
+/// The stop that takes `last` in. Nothing comes after -1.
+fn after(last: i128) -> Option<i128> {
+    (last != -1).then_some(last + 1)
+}
+
+/// A [`Slice`] for each of a tensor's leading axes. One slice or range converts into it, and so do a tuple of up to
+/// eight, an array and a `Vec`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Slices(pub(crate) Vec<Slice>);
+
+impl<S: Into<Slice>> From<S> for Slices {
+    fn from(slice: S) -> Self {
+        [slice].into()
     }
 }
 
-impl From<RangeFrom<isize>> for Slice {
-    fn from(range: RangeFrom<isize>) -> Self {
-        Self::new(range.start, None, 1)
+impl<S: Into<Slice>> From<Vec<S>> for Slices {
+    fn from(slices: Vec<S>) -> Self {
+        Self(slices.into_iter().map(Into::into).collect())
     }
 }
 
-impl From<RangeTo<isize>> for Slice {
-    fn from(range: RangeTo<isize>) -> Self {
-        Self::new(None, range.end, 1)
+impl<S: Into<Slice>, const N: usize> From<[S; N]> for Slices {
+    fn from(slices: [S; N]) -> Self {
+        Self(slices.map(Into::into).into())
     }
 }
+
+macro_rules! tuples {
+    ($_last:ident $_name:ident) => {};
+    ($First:ident $first:ident $($Part:ident $part:ident)+) => {
+        impl<$First: Into<Slice>, $($Part: Into<Slice>),+> From<($First, $($Part),+)> for Slices {
+            fn from(($first, $($part),+): ($First, $($Part),+)) -> Self {
+                Self(vec![$first.into(), $($part.into()),+])
+            }
+        }
+
+        tuples!($($Part $part)+);
+    };
+}
+
+tuples!(A a B b C c D d E e F f G g H h);
 
 /// The position among `size` that `index` names, counting from the end if it is negative.
 pub(crate) fn resolve_index(index: isize, size: usize) -> Option<usize> {

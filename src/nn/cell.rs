@@ -1,6 +1,7 @@
 //! Modules that compute.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::{Module, Visitor};
 use crate::error::Result;
@@ -15,16 +16,23 @@ pub trait Cell<Input = Tensor>: Module {
     ///
     /// # Errors
     /// Those of its ops.
+    #[doc(alias = "forward")]
     fn construct(&self, input: &Input) -> Result<Self::Output>;
 }
 
-impl<Input, C: Cell<Input> + ?Sized> Cell<Input> for &C {
-    type Output = C::Output;
+macro_rules! through {
+    ($($pointer:ty),*) => {$(
+        impl<Input, C: Cell<Input> + ?Sized> Cell<Input> for $pointer {
+            type Output = C::Output;
 
-    fn construct(&self, input: &Input) -> Result<C::Output> {
-        C::construct(self, input)
-    }
+            fn construct(&self, input: &Input) -> Result<C::Output> {
+                C::construct(self, input)
+            }
+        }
+    )*};
 }
+
+through!(&C, Box<C>, Arc<C>);
 
 /// Cells and functions that run one after another. Each is named by its position, as in PyTorch.
 ///

@@ -6,15 +6,17 @@ use rustc_hash::FxHashSet;
 
 use super::{Gradients, Training};
 use crate::autodiff::Pullback;
-use crate::error::Result;
+use crate::error::{Result, ensure, error, named};
 use crate::ops::Generator;
-use crate::tensor::Parameter;
-use crate::tree::Tree;
+use crate::tensor::{Parameter, Tensor};
 
 /// Anything that holds parameters or other state. [`module!`](crate::module) implements it for a struct.
 ///
 /// A [`Parameter`], a [`State`](super::State), a [`Generator`] and a [`Training`] are modules, and so are `Vec`s,
-/// arrays, `Option`s, boxes and references of modules.
+/// arrays, pairs, triples, `Option`s, boxes and references of modules. A clone of a layer shares its parameters.
+#[diagnostic::on_unimplemented(
+    note = "use `wspore::module!` on a struct of your own, and list a field that holds no parameters as `field: _`"
+)]
 pub trait Module {
     /// Shows each part to `visitor`, by [`Visitor::field`].
     fn visit(&self, visitor: &mut Visitor);
@@ -43,7 +45,8 @@ pub trait Module {
         Visitor::walk(self).modes.iter().for_each(|mode| mode.set(training));
     }
 
-    /// Freezes every parameter, or lets them train again.
+    /// Freezes every parameter, or lets them train again. A frozen batch norm still updates its running statistics
+    /// in train mode, which [`set_training`](Self::set_training) ends.
     fn set_trainable(&self, trainable: bool) {
         self.parameters().iter().for_each(|parameter| parameter.set_trainable(trainable));
     }
@@ -64,17 +67,58 @@ pub trait Module {
         text + &format!("{total} parameters, {trainable} trainable")
     }
 
-    /// Runs `f`, and returns its value with the gradient of each trainable parameter. Each result is seeded with ones.
+    /// Runs `f`, and returns the loss that it gives, with the gradient of each trainable parameter. A parameter that
+    /// the loss does not depend on gets zeros, so weight decay and momentum still move it.
     ///
     /// # Errors
-    /// As [`grad`](crate::grad).
-    fn value_and_grad<R: Tree>(&self, f: impl FnOnce(&Self) -> Result<R>) -> Result<(R, Gradients)>
+    /// As [`grad`](crate::grad). [`Shape`](crate::ErrorKind::Shape) unless the loss has one element, and
+    /// [`Gradient`](crate::ErrorKind::Gradient) if it is not a float or `f` reads no trainable parameter.
+    ///
+    /// ```
+    /// # use wspore::nn::{Cell, Linear, Module};
+    /// # use wspore::{Device, Generator, Tensor};
+    /// # let device = Device::auto()?;
+    /// let net = Linear::new(2, 1, &Generator::new(0, &device)?)?;
+    /// let x = Tensor::new([2], [3f32, 4.0], &device)?;
+    /// let (_loss, gradients) = net.value_and_grad(|net| net.construct(&x))?;
+    /// assert_eq!(gradients.get(&net.weight).unwrap().to_vec::<f32>()?, [3.0, 4.0]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    fn value_and_grad(&self, f: impl FnOnce(&Self) -> Result<Tensor>) -> Result<(Tensor, Gradients)>
     where
         Self: Sized,
     {
-        let parameters = trainable(self);
-        let (value, pullback) = Pullback::record(|()| f(self), &(), &parameters)?;
-        Ok((value, parameters.into_iter().zip(pullback.finish(None)?.1).collect()))
+        let ((loss, ()), gradients) = self.value_and_grad_with_aux(|module| Ok((f(module)?, ())))?;
+        Ok((loss, gradients))
+    }
+
+    /// As [`value_and_grad`](Self::value_and_grad), for an `f` that gives something beside its loss, such as logits
+    /// or the loss's terms. That comes back as it is, and adds nothing to the gradients: MindSpore's `has_aux`.
+    ///
+    /// # Errors
+    /// As [`value_and_grad`](Self::value_and_grad).
+    fn value_and_grad_with_aux<Aux>(
+        &self,
+        f: impl FnOnce(&Self) -> Result<(Tensor, Aux)>,
+    ) -> Result<((Tensor, Aux), Gradients)>
+    where
+        Self: Sized,
+    {
+        let (parameters, mut aux) = (trainable(self), None);
+        let loss_alone = |()| {
+            let (loss, other) = f(self)?;
+            aux = Some(other);
+            Ok(loss)
+        };
+        let (loss, pullback) = Pullback::record(loss_alone, &(), &parameters)?;
+        let aux = named("value_and_grad", || {
+            ensure!(loss.len() == 1, Shape, "the loss must have one element, and is {}; take its mean", loss.ty());
+            ensure!(loss.dtype().is_float(), Gradient, "the loss must be a float, and is {}", loss.ty());
+            aux.filter(|_| pullback.has_read_a_parameter()).ok_or_else(|| {
+                error!(Gradient, "the closure read no trainable parameter; run the model inside it, or thaw a part")
+            })
+        })?;
+        Ok(((loss, aux), parameters.into_iter().zip(pullback.finish(None)?.1).collect()))
     }
 }
 
@@ -141,7 +185,7 @@ impl Visitor {
 /// wspore::module!([Body: Module] Head<Body> { body, output: "fc", classes: _ });
 /// ```
 ///
-/// ```compile_fail
+/// ```compile_fail,E0063
 /// struct Net {
 ///     first: wspore::nn::Linear,
 ///     second: wspore::nn::Linear,
@@ -163,7 +207,9 @@ macro_rules! module {
     ([$($generics:tt)*] $type:ty { $($field:ident $(: $name:tt)?),* $(,)? }) => {
         impl<$($generics)*> $crate::nn::Module for $type {
             fn visit(&self, _visitor: &mut $crate::nn::Visitor) {
-                let Self { $($field),* } = self;
+                // Unlike a pattern, a constructor makes the compiler name a field that is left out.
+                let _ = |$($field),*| Self { $($field),* };
+                let Self { $($field,)* .. } = self;
                 $($crate::module!(@field _visitor $field $($name)?);)*
             }
         }
@@ -196,6 +242,18 @@ impl<M: Module> Module for Option<M> {
         self.iter().for_each(|part| part.visit(visitor));
     }
 }
+
+macro_rules! tuples {
+    ($(($($field:tt $part:ident),+))*) => {$(
+        impl<$($part: Module),+> Module for ($($part,)+) {
+            fn visit(&self, visitor: &mut Visitor) {
+                $(visitor.field(stringify!($field), &self.$field);)+
+            }
+        }
+    )*};
+}
+
+tuples!((0 A, 1 B) (0 A, 1 B, 2 C));
 
 macro_rules! through {
     ($([$($generics:tt)*] $type:ty => $inner:ty;)*) => {$(

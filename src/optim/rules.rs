@@ -3,7 +3,9 @@
 use crate::error::{Result, ensure};
 use crate::tensor::Tensor;
 
-/// How an [`Optimizer`](super::Optimizer) moves a parameter: [`Sgd`], [`Adam`], [`AdamW`] or [`RmsProp`].
+/// How an [`Optimizer`](super::Optimizer) moves a parameter: [`Sgd`], [`Adam`], [`AdamW`] or [`RmsProp`]. The trait is
+/// sealed. For a rule of your own, go through [`Gradients::iter`](crate::nn::Gradients::iter) and
+/// [assign](crate::Parameter::assign) each parameter, which a compiled step follows too.
 pub trait Rule: Arithmetic {}
 
 impl<R: Arithmetic> Rule for R {}

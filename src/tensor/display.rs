@@ -11,8 +11,8 @@ use crate::host::HostArray;
 const SHOWN_WHOLE: usize = 1000;
 const SHOWN_AT_EACH_END: usize = 3;
 
-/// The elements as nested rows, then the dtype and shape. A precision, as in `{x:.2}`, applies to each float. This
-/// reads the tensor, and prints the error if that fails.
+/// The elements as nested rows, then the dtype and shape; at rank 0, the element alone. A precision, as in `{x:.2}`,
+/// applies to each float. This reads the tensor, and prints the error if that fails.
 ///
 /// ```
 /// # use wspore::{Device, Tensor};
@@ -32,7 +32,7 @@ impl fmt::Display for Tensor {
             }
             Err(error) => write!(f, "<{error}>")?,
         }
-        write!(f, " {}", self.ty())
+        if self.rank() == 0 { Ok(()) } else { write!(f, " {}", self.ty()) }
     }
 }
 

@@ -75,6 +75,7 @@ impl Tensor {
     /// assert_eq!(slope.item::<f32>()?, 3.0);
     /// # Ok::<(), wspore::Error>(())
     /// ```
+    #[doc(alias = "detach")]
     pub fn stop_gradient(&self) -> Result<Tensor> {
         apply(Identity::StopGradient, &[self])
     }

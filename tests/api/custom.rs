@@ -101,7 +101,7 @@ fn a_whole_shader_differentiates_replays_and_refuses_what_it_cannot_bind() -> Re
         .reference(|x| Ok(vec![(x[0].unsqueeze(1)? * &x[1])?]))
         .backward(|x, _, grads| Ok(vec![Some(grads[0].matmul(&x[1])?), Some(x[0].matmul(&grads[0])?)]));
     let call = |x: &[Tensor; 2]| {
-        outer.call(x, &[(DType::F32, &[x[0].len(), x[1].len()])], [x[0].len() as u32, 1, x[1].len() as u32])
+        outer.call(x, &[(&[x[0].len(), x[1].len()], DType::F32)], [x[0].len() as u32, 1, x[1].len() as u32])
     };
     let f = jit(value_and_grad(|[left, right]: [Tensor; 2]| call(&[left.flip(0)?, right])));
     for a in [1.0, 2.0] {
@@ -133,7 +133,7 @@ fn a_whole_shader_finds_its_workgroup_memory_zeroed() -> Result<()> {
             y[id.x] = atomicLoad(&total);
         }";
     let op = ShaderOp::new("times_four", wgsl)?.reference(|x| Ok(vec![(&x[0] * 4)?]));
-    let y = op.call(&[Tensor::full([64], 1u32, &device())?], &[(DType::U32, &[64])], [64, 1, 1])?;
+    let y = op.call(&[Tensor::full([64], 1u32, &device())?], &[(&[64], DType::U32)], [64, 1, 1])?;
     assert_eq!(y[0].to_vec::<u32>()?, [4; 64]);
     Ok(())
 }

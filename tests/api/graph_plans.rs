@@ -4,7 +4,7 @@ use fastrand::Rng;
 use wspore::nn::loss::{self, Reduction};
 use wspore::nn::{Cell, Linear, Module, Sequential};
 use wspore::optim::{Adam, Optimizer};
-use wspore::{DType, Device, DeviceOptions, Generator, KeepDims, Result, Slice, Tensor, jit, value_and_grad};
+use wspore::{DType, Device, DeviceOptions, Generator, KeepAxes, Result, Slice, Tensor, jit, value_and_grad};
 
 use crate::{device, floats, has_adapter, vector};
 
@@ -151,8 +151,8 @@ fn random_program(seed: u64, mut values: Vec<Tensor>) -> Result<Vec<Tensor>> {
             5 => x - y * 0.5,
             6 | 7 => x.tanh()? * y,
             8 => x.transpose(0, 1),
-            9 => x.slice([Slice::new(None, None, -1)]),
-            10 => x.mean(KeepDims(rng.isize(0..2))),
+            9 => x.slice(Slice::new(None, None, -1)),
+            10 => x.mean(KeepAxes(rng.isize(0..2))),
             11 => x.flatten(0)?.cos()?.reshape(x.shape()),
             12 => x.broadcast_to([side, side])?.softmax(-1)?.matmul(&y.broadcast_to([side, side])?),
             _ => Tensor::concat(&[x, &(x * 2.0)?], 0)?.narrow(1..=x.shape()[0], 0),

@@ -53,7 +53,7 @@ fn a_training_step_passes_verification() -> Result<()> {
     let device = Device::new(DeviceOptions::default().verify(true))?;
     let random = Generator::new(0, &device)?;
     let net = Linear::new(5, 3, &random)?;
-    let f = jit(|x: Tensor| net.value_and_grad(|net| net.construct(&x)?.gelu()?.softmax(-1)?.square()));
+    let f = jit(|x: Tensor| net.value_and_grad(|net| net.construct(&x)?.gelu()?.softmax(-1)?.square()?.sum(..)));
     for _ in 0..2 {
         f.call(random.normal([4, 5], 0.0, 1.0, DType::F32)?)?;
     }

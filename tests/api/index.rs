@@ -1,6 +1,6 @@
 //! Gathers, scatters, scans and sorts: bad indices, stated sizes, determinism and sizes that take several passes.
 
-use wspore::{Combine, DType, Device, DeviceOptions, ErrorKind, Order, Result, Tensor, Tiles, f16, grad, jit};
+use wspore::{Combine, DType, Device, DeviceOptions, ErrorKind, Order, Result, Tensor, Tiles, Unique, f16, grad, jit};
 
 use crate::{device, has_adapter};
 
@@ -100,7 +100,7 @@ fn more_results_than_the_stated_size_are_a_bad_index_and_the_count_says_how_many
     assert_eq!(found.to_bytes().unwrap_err().to_string(), "nonzero: 3 results do not fit the stated size of 2");
     assert_eq!(count.item::<i32>()?, 3);
     assert_eq!(kind(x.masked_select_sized(&x.gt(0)?, 0)?.0.to_bytes()), Some(ErrorKind::Index));
-    let (values, _, counts, _) = x.unique_sized(2)?;
+    let (Unique { values, counts, .. }, _) = x.unique_sized(2)?;
     assert_eq!([values, counts].map(|result| kind(result.to_bytes())), [Some(ErrorKind::Index); 2]);
     let (parts, counts) = x.dynamic_partition_sized(&x, [0, 1, 2])?;
     assert_eq!((kind(parts[0].to_bytes()), counts.to_vec::<i32>()?), (Some(ErrorKind::Index), vec![1, 1, 2]));
@@ -114,7 +114,7 @@ fn the_sized_forms_replay_on_other_values() -> Result<()> {
         Ok(vec![
             x.nonzero_sized(3)?.0,
             x.masked_select_sized(&x.gt(0)?, 3)?.0,
-            x.unique_sized(3)?.2,
+            x.unique_sized(3)?.0.counts,
             x.dynamic_partition_sized(&x, [3; 3])?.0.remove(2),
             Tensor::dynamic_stitch_sized(&[&x], &[x.add(10)?], 3)?,
         ])

@@ -46,7 +46,7 @@ fn bad_arguments_are_errors_that_name_the_op() -> Result<()> {
         ("stack", Shape, Tensor::stack(&[&x, &image], 0)),
         ("split", Shape, first(x.split([MAX, 4], 1))),
         ("chunk", Argument, first(x.chunk(0, 0))),
-        ("slice_assign", Shape, x.slice_assign([..1], &x)),
+        ("slice_assign", Shape, x.slice_assign(..1, &x)),
         ("pad", Argument, x.pad([[1, 1]], 0)),
         ("pad", Limit, x.pad([[MAX, MAX], [0, 0]], 0)),
         ("pad", Limit, x.pad([[MAX, MAX], [0, 0]], PadMode::Wrap)),
@@ -137,7 +137,7 @@ fn moving_elements_keeps_nan_payloads() -> Result<()> {
     let bytes = [0x01, 0x7d, 0x55, 0xfe].repeat(2);
     let x = Tensor::from_bytes([1, 4, 1, 1], DType::F16, &bytes, &device)?;
     let padded = x.depth_to_space(Block::crd(2))?.pad([[0, 0], [0, 0], [1, 0], [0, 0]], PadMode::Edge)?;
-    assert_eq!(padded.triu(-9)?.roll(1, 2)?.slice_assign([..0], 0)?.to_bytes()?, bytes[..4].repeat(3));
+    assert_eq!(padded.triu(-9)?.roll(1, 2)?.slice_assign(..0, 0)?.to_bytes()?, bytes[..4].repeat(3));
     Ok(())
 }
 
@@ -145,7 +145,7 @@ fn moving_elements_keeps_nan_payloads() -> Result<()> {
 fn views_far_past_the_binding_size_are_copied_and_joined() -> Result<()> {
     let run = |device: &Device| {
         let x = counting(&[203, 301], device)?.transpose(0, 1)?;
-        Tensor::concat(&[x.contiguous()?, x.flip(0)?], 1)?.slice_assign([Slice::new(None, None, -7)], -1)?.to_bytes()
+        Tensor::concat(&[x.contiguous()?, x.flip(0)?], 1)?.slice_assign(Slice::new(None, None, -7), -1)?.to_bytes()
     };
     assert_eq!(run(&Device::new(DeviceOptions::default().binding_bytes(4096))?)?, run(&Device::host())?);
     Ok(())
@@ -168,7 +168,7 @@ fn slice_assign_leaves_its_input_alone_in_a_compiled_function() -> Result<()> {
     let device = device();
     let f = jit(|x: Tensor| {
         let doubled = (&x * 2)?;
-        let changed = doubled.slice_assign([..1], doubled.slice([2..]))?;
+        let changed = doubled.slice_assign(..1, doubled.slice(2..))?;
         Ok(((&changed + &doubled)?, changed))
     });
     for _ in 0..2 {

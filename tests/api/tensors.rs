@@ -7,7 +7,7 @@ use crate::{device, floats, has_adapter, vector};
 #[test]
 fn tensors_print_as_nested_rows() -> Result<()> {
     let device = device();
-    assert_eq!(Tensor::full([], true, &device)?.to_string(), "true bool[]");
+    assert_eq!(Tensor::full([], true, &device)?.to_string(), "true");
     assert_eq!(Tensor::full([2, 0], 1u8, &device)?.to_string(), "[] u8[2, 0]");
     assert_eq!(format!("{:.2}", vector([0.126, f32::NAN], &device)), "[0.13,  NaN] f32[2]");
     assert_eq!(Tensor::new([2], [u64::MAX, 0], &device)?.narrow(..1, 0)?.to_string(), "[18446744073709551615] u64[1]");

@@ -66,3 +66,16 @@ fn extreme_bounds_are_clamped() {
     assert_eq!(digits.slice(Slice::new(2, 1, 1)).unwrap(), [0; 0]);
     assert_eq!(digits.at(isize::MIN).unwrap_err().kind(), ErrorKind::Index);
 }
+
+#[test]
+fn ranges_of_every_form_follow_pythons_rules() -> wspore::Result<()> {
+    let x = Tensor::arange(0, 6, 1, &wspore::Device::auto()?)?;
+    let taken = |slice: Slice| x.slice(slice)?.to_vec::<i32>();
+    assert_eq!(taken((4..usize::MAX).into())?, [4, 5]);
+    assert_eq!(taken((4..=usize::MAX).into())?, [4, 5]);
+    assert!(taken((usize::MAX..).into())?.is_empty());
+    assert_eq!(taken((-2..=-1).into())?, [4, 5]);
+    assert_eq!(taken((..=-5isize).into())?, [0, 1]);
+    assert_eq!(x.reshape([2, 3])?.slice((.., 1..=1))?.to_vec::<i32>()?, [1, 4]);
+    Ok(())
+}

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use fastrand::Rng;
-use wspore::{DType, Device, Slice, Tensor, vjp};
+use wspore::{DType, Device, Tensor, vjp};
 
 use crate::common::Values;
 use crate::draw::{Draw, Size};
@@ -115,12 +115,12 @@ fn as_view(input: &Tensor, device: &Device, draw: &mut Draw) -> wspore::Result<T
     draw.rng.shuffle(&mut axes);
     let mut inverse = axes.clone();
     axes.iter().enumerate().for_each(|(to, &from)| inverse[from as usize] = to as isize);
-    let flip = (input.rank() > 0 && draw.rng.bool()).then_some(Slice::new(None, None, -1));
-    let stored = input.permute(&axes)?.slice(flip)?;
+    let flip = Vec::from_iter((input.rank() > 0 && draw.rng.bool()).then_some(0));
+    let stored = input.permute(&axes)?.flip(&flip[..])?;
     let skipped = draw.rng.usize(..4);
     let bytes = [vec![1; skipped * input.dtype().size()], stored.to_bytes()?].concat();
     let padded = Tensor::from_bytes([skipped + input.len()], input.dtype(), &bytes, device)?;
-    padded.slice([skipped as isize..])?.reshape(stored.shape())?.slice(flip)?.permute(inverse)
+    padded.slice(skipped..)?.reshape(stored.shape())?.flip(flip)?.permute(inverse)
 }
 
 fn compare(got: &Tensor, want: &Tensor, is_exact: bool) -> Outcome {

@@ -7,8 +7,12 @@ use wspore::{DType, Device, Tensor};
 
 use crate::common::Values;
 
-/// The binding size of the device that tests windows and pages. [`Size::Large`] tensors take a few such bindings.
-pub const SMALL_BINDING: u64 = 4096;
+/// The binding size of the device that tests windows and pages. [`Size::Large`] tensors take a few bindings of 4 KiB,
+/// and a launch up to 24, so an adapter that allows fewer gets larger ones.
+pub fn small_binding(device: &Device) -> u64 {
+    let allowed = device.wgpu().map_or(u32::MAX, |(raw, _)| raw.limits().max_storage_buffers_per_shader_stage);
+    4096 * u64::from(24u32.div_ceil(allowed).next_power_of_two())
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Size {

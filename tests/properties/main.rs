@@ -19,12 +19,14 @@ use wspore::{Device, DeviceKind, DeviceOptions, Tiles};
 fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     let seed = std::env::var("WSPORE_SEED").map_or(Ok(1), |seed| seed.parse())?;
     let poisoned = DeviceOptions::default().poison(true);
+    let default = Device::new(poisoned.clone().cooperative(true))?;
+    let small_binding = draw::small_binding(&default);
     let devices = [
-        ("default limits", Device::new(poisoned.clone().cooperative(true))?),
+        ("default limits", default),
         ("hardware tiles and baseline limits", Device::new(poisoned.clone().tiles(Tiles::Hardware).baseline(true))?),
         (
             "hardware tiles and small bindings",
-            Device::new(poisoned.tiles(Tiles::Hardware).binding_bytes(draw::SMALL_BINDING))?,
+            Device::new(poisoned.tiles(Tiles::Hardware).binding_bytes(small_binding))?,
         ),
     ];
     let trials = rows::all().into_iter().map(|row| {

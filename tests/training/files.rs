@@ -52,6 +52,23 @@ fn weights_load_under_a_prefix_in_another_float_width_and_by_either_tied_name() 
 }
 
 #[test]
+fn a_skipped_head_may_differ_and_stays_as_it_was() -> Result<()> {
+    let (random, file) = (random(), tempfile::NamedTempFile::new().unwrap());
+    let layers = |classes| (0..12).map(|at| Linear::new(2, if at == 1 { classes } else { 2 }, &random)).collect();
+    let (old, new): (Result<Vec<_>>, Result<Vec<_>>) = (layers(3), layers(5));
+    let (old, new) = (old?, new?);
+    save_weights(file.path(), &[&old])?;
+    let head = numbers(&new[1].weight.value());
+    load_weights(file.path(), &new, LoadOptions::default().strip_prefix("0").skip("1"))?;
+    assert_eq!(numbers(&new[1].weight.value()), head);
+    // Its name only starts as the head's does.
+    assert_eq!(numbers(&new[11].weight.value()), numbers(&old[11].weight.value()));
+    let misspelt = load_weights(file.path(), &old, LoadOptions::default().strip_prefix("0").skip("one")).unwrap_err();
+    assert!(misspelt.message().ends_with("to be skipped, but in neither: one"), "{misspelt}");
+    Ok(())
+}
+
+#[test]
 fn every_misfit_is_reported_at_once_and_the_model_stays_as_it_was() -> Result<()> {
     let (random, file) = (random(), tempfile::NamedTempFile::new().unwrap());
     let net = [Linear::new(2, 1, &random)?, Linear::new(1, 1, &random)?];

@@ -95,8 +95,30 @@ fn bad_settings_and_gradients_are_refused_and_change_nothing() -> Result<()> {
     let (optimizer, before) = (Optimizer::new(&net, Sgd::new(0.1))?, numbers(&net.weight.value()));
     let misshapen = net.parameters().into_iter().map(|parameter| (parameter, net.weight.value())).collect();
     assert_eq!(optimizer.step(&misshapen).unwrap_err().kind(), ErrorKind::Shape);
-    let foreign = other.value_and_grad(|other| Ok(other.weight.value()))?.1;
+    let foreign = other.value_and_grad(|other| other.weight.value().sum(..))?.1;
     assert_eq!(optimizer.step(&foreign).unwrap_err().kind(), ErrorKind::Argument);
     assert_eq!((numbers(&net.weight.value()), optimizer.steps().item::<i32>()?), (before, 0));
+    Ok(())
+}
+
+#[test]
+fn what_comes_beside_a_loss_adds_nothing_to_its_gradients() -> Result<()> {
+    let weight = wspore::Parameter::new(Tensor::full([], 3f32, random().device())?)?;
+    let ((loss, aux), gradients) = weight.value_and_grad_with_aux(|w| Ok(((w.value() * w)?, (w.value() * 100.0)?)))?;
+    let slope = gradients.get(&weight).expect("it is trainable");
+    assert_eq!([&loss, &aux, slope].map(|x| x.item::<f32>().unwrap()), [9.0, 300.0, 6.0]);
+    Ok(())
+}
+
+#[test]
+fn a_loss_that_could_not_train_the_model_is_an_error() -> Result<()> {
+    let net = (Linear::new(2, 2, &random())?, None::<Linear>);
+    let outside = net.0.weight.value().sum(..)?;
+    let kind = |loss: &dyn Fn() -> Result<Tensor>| net.value_and_grad(|_| loss()).err().map(|error| error.kind());
+    assert_eq!(kind(&|| outside.square()), Some(ErrorKind::Gradient));
+    assert_eq!(kind(&|| net.0.weight.value().argmax(..)), Some(ErrorKind::Gradient));
+    assert_eq!(kind(&|| net.0.weight.value().square()), Some(ErrorKind::Shape));
+    net.set_trainable(false);
+    assert_eq!(kind(&|| net.0.weight.value().sum(..)), Some(ErrorKind::Gradient));
     Ok(())
 }

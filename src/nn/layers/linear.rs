@@ -50,6 +50,13 @@ layer!(Linear, |layer, x| affine(x, &layer.weight.value(), layer.bias.as_ref().m
 pub(super) fn affine(x: &Tensor, weight: &Tensor, bias: Option<Tensor>) -> Result<Tensor> {
     let fits = weight.rank() == 2 && x.shape().last() == weight.shape().last();
     ensure!(fits, Shape, "an input of shape {:?} does not fit a weight of shape {:?}", x.shape(), weight.shape());
+    ensure!(
+        x.dtype() == weight.dtype(),
+        DType,
+        "the input is {}, and the weight {}; cast the input",
+        x.ty(),
+        weight.ty()
+    );
     let product = x.matmul(&weight.transpose(0, 1)?)?;
     bias.map_or(Ok(product.clone()), |bias| product + bias)
 }

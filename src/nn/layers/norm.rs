@@ -23,7 +23,7 @@ pub struct LayerNorm {
     /// The scale.
     pub weight: Parameter,
     /// The shift.
-    pub bias: Parameter,
+    pub bias: Option<Parameter>,
     eps: f32,
 }
 
@@ -34,13 +34,23 @@ impl LayerNorm {
     /// [`Limit`](crate::ErrorKind::Limit) if the shape is too large.
     pub fn new(shape: impl AsRef<[usize]>, device: &Device) -> Result<Self> {
         named("LayerNorm", || {
-            scale_and_bias(shape.as_ref(), device).map(|(weight, bias)| Self { weight, bias, eps: EPS })
+            scale_and_bias(shape.as_ref(), device).map(|(weight, bias)| Self { weight, bias: Some(bias), eps: EPS })
         })
+    }
+
+    /// Drops the bias.
+    #[must_use]
+    pub fn without_bias(self) -> Self {
+        Self { bias: None, ..self }
     }
 }
 
 crate::module!(LayerNorm { weight, bias, eps: _ });
-layer!(LayerNorm, |layer, x| x.layer_norm(&layer.weight.value(), &layer.bias.value(), layer.eps));
+layer!(LayerNorm, |layer, x| {
+    let weight = layer.weight.value();
+    let bias = layer.bias.as_ref().map_or_else(|| weight.zeros_like(), |bias| Ok(bias.value()))?;
+    x.layer_norm(&weight, &bias, layer.eps)
+});
 
 /// [`Tensor::rms_norm`] over the last axes.
 #[derive(Clone, Debug)]

@@ -35,7 +35,7 @@ use crate::tensor::{Call, Gradient, Op, Storage, Tensor, apply_all};
 /// .backward(|_inputs, _outputs, grads| Ok(vec![Some(grads[0].flip(0)?)]));
 ///
 /// let x = Tensor::new([3], [1f32, 2.0, 3.0], &Device::auto()?)?;
-/// let y = reverse.call(&[&x], &[(DType::F32, x.shape())], [1, 1, 1])?;
+/// let y = reverse.call(&[&x], &[(x.shape(), DType::F32)], [1, 1, 1])?;
 /// assert_eq!(y[0].to_vec::<f32>()?, [3.0, 2.0, 1.0]);
 /// # Ok::<(), wspore::Error>(())
 /// ```
@@ -76,7 +76,7 @@ impl ShaderOp {
         Self { backward: Some(Arc::new(backward)), ..self }
     }
 
-    /// Dispatches it over `workgroups`, and returns outputs of these dtypes and shapes.
+    /// Dispatches it over `workgroups`, and returns outputs of these shapes and dtypes.
     ///
     /// # Errors
     /// [`Argument`](crate::ErrorKind::Argument) unless there is an input, and a tensor for each binding;
@@ -85,10 +85,10 @@ impl ShaderOp {
     pub fn call(
         &self,
         inputs: &[impl AsRef<Tensor>],
-        outputs: &[(DType, &[usize])],
+        outputs: &[(&[usize], DType)],
         workgroups: [u32; 3],
     ) -> Result<Vec<Tensor>> {
-        let outputs = outputs.iter().map(|&(dtype, shape)| TensorType::new(dtype, shape)).collect();
+        let outputs = outputs.iter().map(|&(shape, dtype)| TensorType::new(dtype, shape)).collect();
         apply_all(
             Dispatch { op: self.clone(), outputs, workgroups },
             &inputs.iter().map(AsRef::as_ref).collect::<Vec<_>>(),

@@ -105,6 +105,7 @@ impl Tensor {
     /// assert_eq!(x.gt(0)?.select(&x, 0)?.to_vec::<i32>()?, [1, 0, 3]);
     /// # Ok::<(), wspore::Error>(())
     /// ```
+    #[doc(alias = "where")]
     pub fn select(&self, if_true: impl IntoOperand, if_false: impl IntoOperand) -> Result<Tensor> {
         let (if_true, if_false) = (if_true.give()?, if_false.give()?);
         let dtype = match (&if_true, &if_false) {

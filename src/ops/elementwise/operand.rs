@@ -3,9 +3,10 @@
 use crate::device::Device;
 use crate::dtype::{DType, Element, Scalar};
 use crate::error::Result;
-use crate::tensor::Tensor;
+use crate::tensor::{Parameter, Tensor};
 
-/// The other operand of an elementwise op: a tensor, a reference to one, a `Result` of one, or a plain number.
+/// The other operand of an elementwise op: a tensor, a reference to one, a `Result` of one, a `&Parameter`, or a plain
+/// number. The trait is sealed.
 ///
 /// A number takes the dtype of the tensor beside it. Beside integers it must be a value of that dtype, so `x * 0.5`
 /// is an error there and not a tensor of zeros.
@@ -71,6 +72,18 @@ impl Give for &Tensor {
 impl Give for Result<Tensor> {
     fn give(self) -> Result<Given> {
         self?.give()
+    }
+}
+
+impl Give for &Parameter {
+    fn give(self) -> Result<Given> {
+        self.value().give()
+    }
+}
+
+impl Give for usize {
+    fn give(self) -> Result<Given> {
+        (self as u64).give()
     }
 }
 

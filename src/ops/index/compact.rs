@@ -92,7 +92,7 @@ impl Tally {
     }
 
     pub fn total(&self) -> Result<Tensor> {
-        let last = self.running.slice([-1..])?;
+        let last = self.running.slice(-1..)?;
         if last.is_empty() { last.sum(..) } else { last.reshape([]) }
     }
 

@@ -80,6 +80,8 @@ impl Tensor {
     /// The slices across `axis` that `indices` name. The result has this tensor's shape, with that of `indices` in
     /// place of `axis`.
     ///
+    /// This is MindSpore's `gather` and PyTorch's `index_select`. PyTorch's `gather` is [`Tensor::gather_elements`].
+    ///
     /// In every gather and scatter, indices have any integer dtype and negative ones count from the end.
     ///
     /// # Errors
@@ -95,6 +97,7 @@ impl Tensor {
     /// assert_eq!(rows.to_vec::<i32>()?, [20, 21, 0, 1]);
     /// # Ok::<(), wspore::Error>(())
     /// ```
+    #[doc(alias("index_select", "take"))]
     pub fn gather(&self, indices: &Tensor, axis: isize) -> Result<Tensor> {
         named("gather", || {
             let (picks, shape) = Picks::slices("gather", self.shape(), indices, resolve_axis(axis, self.rank())?)?;
@@ -120,12 +123,12 @@ impl Tensor {
         self.gather_nd_batched(indices, 0)
     }
 
-    /// [`Tensor::gather_nd`] for each element of the first `batch_dims` axes, which `indices` shares. The result has
-    /// shape `[..entries, ..shape[batch_dims + depth..]]`.
+    /// [`Tensor::gather_nd`] for each element of the first `batch_axes` axes, which `indices` shares. The result has
+    /// shape `[..entries, ..shape[batch_axes + depth..]]`.
     ///
     /// # Errors
     /// As [`Tensor::gather_nd`]; [`Argument`](crate::ErrorKind::Argument) if either tensor has too few axes for
-    /// `batch_dims`, and [`Shape`](crate::ErrorKind::Shape) if they differ in these.
+    /// `batch_axes`, and [`Shape`](crate::ErrorKind::Shape) if they differ in these.
     ///
     /// ```
     /// # use wspore::{Device, Tensor};
@@ -135,9 +138,9 @@ impl Tensor {
     /// assert_eq!(x.gather_nd_batched(&columns, 1)?.to_vec::<i32>()?, [3, 4]);
     /// # Ok::<(), wspore::Error>(())
     /// ```
-    pub fn gather_nd_batched(&self, indices: &Tensor, batch_dims: usize) -> Result<Tensor> {
+    pub fn gather_nd_batched(&self, indices: &Tensor, batch_axes: usize) -> Result<Tensor> {
         named("gather_nd", || {
-            let (picks, shape) = Picks::tuples("gather_nd", self.shape(), indices, batch_dims)?;
+            let (picks, shape) = Picks::tuples("gather_nd", self.shape(), indices, batch_axes)?;
             picks.gather(self, &shape)
         })
     }

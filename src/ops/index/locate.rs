@@ -1,6 +1,7 @@
 //! From index tensors to places: the shape rules of the gathers and scatters, and the check of their indices.
 
 use super::table::{Picks, Repeats, Table, per_axis, places_type, write_places};
+use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
 use crate::kernel::{Divisor, source};
@@ -34,7 +35,9 @@ impl Op for Locate {
 
     fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
         for indices in inputs {
-            ensure!(indices.dtype.is_integer(), DType, "indices must be integers, not {indices}; cast first");
+            let cure =
+                if indices.dtype == DType::Bool { "for a mask, use masked_select or nonzero" } else { "cast first" };
+            ensure!(indices.dtype.is_integer(), DType, "indices must be integers, not {indices}; {cure}");
         }
         Ok(vec![places_type(self.origins.iter().map(Layout::count).fold(0, usize::saturating_add))])
     }

@@ -17,3 +17,4 @@ mod table;
 mod unique;
 
 pub use scatter::Combine;
+pub use unique::Unique;

@@ -129,6 +129,7 @@ impl Tensor {
     /// assert_eq!(Tensor::concat(&[&x, &x], 1)?.to_vec::<i32>()?, [1, 1, 2, 2]);
     /// # Ok::<(), wspore::Error>(())
     /// ```
+    #[doc(alias = "cat")]
     pub fn concat(tensors: &[impl AsRef<Tensor>], axis: isize) -> Result<Tensor> {
         named("concat", || {
             let axis = resolve_axis(axis, first_of(tensors)?.rank())?;

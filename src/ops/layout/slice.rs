@@ -5,7 +5,7 @@ use std::ops::{Bound, RangeBounds};
 
 use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
-use crate::layout::{Axes, Shape, Slice, Span, TensorType, broadcast_shapes, flat_index};
+use crate::layout::{Axes, Shape, Slice, Slices, Span, TensorType, broadcast_shapes, flat_index};
 use crate::layout::{coordinates, resolve_axis, resolve_index, same_dtype};
 use crate::ops::IntoOperand;
 use crate::program::{Operand, Program};
@@ -16,8 +16,8 @@ use crate::tensor::{Call, Gradient, Op, Tensor, apply};
 pub(super) struct Region(pub Vec<Span>);
 
 impl Region {
-    fn resolve(slices: impl IntoIterator<Item = impl Into<Slice>>, shape: &[usize]) -> Result<Self> {
-        let mut slices = slices.into_iter().map(Into::into).fuse();
+    fn resolve(slices: impl Into<Slices>, shape: &[usize]) -> Result<Self> {
+        let mut slices = slices.into().0.into_iter();
         let spans = shape.iter().map(|&size| slices.next().unwrap_or(Slice::from(..)).resolve(size));
         let spans = spans.collect::<Result<_>>()?;
         ensure!(slices.next().is_none(), Argument, "there are more slices than shape {shape:?} has axes");
@@ -133,7 +133,8 @@ impl Op for Paste {
 }
 
 impl Tensor {
-    /// A view of Python's `x[a:b:c, d:e:f, ...]`, with a [`Slice`] or range for each leading axis.
+    /// A view of Python's `x[a:b:c, d:e:f, ...]`, with a [`Slice`] or range for each leading axis. Bounds past an
+    /// end are clamped.
     ///
     /// # Errors
     /// [`Argument`](crate::ErrorKind::Argument) if a step is zero, or there are more slices than axes.
@@ -141,11 +142,11 @@ impl Tensor {
     /// ```
     /// # use wspore::{Device, Slice, Tensor};
     /// let x = Tensor::new([2, 3], [1, 2, 3, 4, 5, 6], &Device::auto()?)?;
-    /// assert_eq!(x.slice([1..])?.to_vec::<i32>()?, [4, 5, 6]);
-    /// assert_eq!(x.slice([Slice::from(..), Slice::new(None, None, -2)])?.to_vec::<i32>()?, [3, 1, 6, 4]);
+    /// assert_eq!(x.slice(1..)?.to_vec::<i32>()?, [4, 5, 6]);
+    /// assert_eq!(x.slice((.., Slice::new(None, None, -2)))?.to_vec::<i32>()?, [3, 1, 6, 4]);
     /// # Ok::<(), wspore::Error>(())
     /// ```
-    pub fn slice(&self, slices: impl IntoIterator<Item = impl Into<Slice>>) -> Result<Tensor> {
+    pub fn slice(&self, slices: impl Into<Slices>) -> Result<Tensor> {
         named("slice", || apply(Take(Region::resolve(slices, self.shape())?), &[self]))
     }
 
@@ -159,15 +160,11 @@ impl Tensor {
     /// ```
     /// # use wspore::{Device, Tensor};
     /// let x = Tensor::new([4], [1, 2, 3, 4], &Device::auto()?)?;
-    /// assert_eq!(x.slice_assign([1..3], 0)?.to_vec::<i32>()?, [1, 0, 0, 4]);
-    /// assert_eq!(x.slice_assign([2..], x.slice([..2]))?.to_vec::<i32>()?, [1, 2, 1, 2]);
+    /// assert_eq!(x.slice_assign(1..3, 0)?.to_vec::<i32>()?, [1, 0, 0, 4]);
+    /// assert_eq!(x.slice_assign(2.., x.slice(..2))?.to_vec::<i32>()?, [1, 2, 1, 2]);
     /// # Ok::<(), wspore::Error>(())
     /// ```
-    pub fn slice_assign(
-        &self,
-        slices: impl IntoIterator<Item = impl Into<Slice>>,
-        values: impl IntoOperand,
-    ) -> Result<Tensor> {
+    pub fn slice_assign(&self, slices: impl Into<Slices>, values: impl IntoOperand) -> Result<Tensor> {
         let name = "slice_assign";
         let values = values.beside(self, name)?;
         named(name, || {
@@ -233,7 +230,8 @@ impl Tensor {
     pub fn flip(&self, axes: impl Into<Axes>) -> Result<Tensor> {
         named("flip", || {
             let axes = axes.into().resolve(self.shape())?;
-            self.slice((0..self.rank()).map(|axis| Slice::new(None, None, if axes.contains(&axis) { -1 } else { 1 })))
+            let slice = |axis| Slice::new(None, None, if axes.contains(&axis) { -1 } else { 1 });
+            self.slice((0..self.rank()).map(slice).collect::<Vec<_>>())
         })
     }
 }

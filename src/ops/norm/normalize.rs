@@ -122,13 +122,13 @@ impl Op for Normalize {
         ensure!((0.0..f32::INFINITY).contains(&self.eps), Argument, "eps {} is not finite and at least 0", self.eps);
         let (x, scale) = (&inputs[0].shape, &inputs[1].shape);
         if matches!(self.kind, Kind::Layer | Kind::Rms) {
-            ensure!(x.ends_with(scale), Shape, "the scale's shape {scale:?} is not the end of the input's, {x:?}");
+            ensure!(x.ends_with(scale), Shape, "the weight's shape {scale:?} is not the end of the input's, {x:?}");
         } else {
             ensure!(x.len() >= 2, Shape, "takes [samples, channels, ..], not shape {x:?}");
-            ensure!(scale[..] == [x[1]], Shape, "input {x:?} needs a scale of shape [{}], not {scale:?}", x[1]);
+            ensure!(scale[..] == [x[1]], Shape, "input {x:?} needs a weight of shape [{}], not {scale:?}", x[1]);
         }
         for (name, ty) in ["bias", "mean", "variance"].iter().zip(&inputs[2..]) {
-            ensure!(ty.shape == *scale, Shape, "the {name} has shape {:?}, and the scale {scale:?}", ty.shape);
+            ensure!(ty.shape == *scale, Shape, "the {name} has shape {:?}, and the weight {scale:?}", ty.shape);
         }
         if let Kind::Group(groups) = self.kind {
             ensure!(groups > 0, Argument, "needs at least one group");

@@ -10,7 +10,7 @@ impl Tensor {
         apply(Reduce { fold, axes: axes.resolve(self.shape()).within(fold.name())?, keep: axes.keep }, &[self])
     }
 
-    /// The sum over `axes`, which leave the shape unless they are [kept](crate::KeepDims). Floats accumulate in `f32`,
+    /// The sum over `axes`, which leave the shape unless they are [kept](crate::KeepAxes). Floats accumulate in `f32`,
     /// in short runs whose sums are then added, so millions of elements stay accurate. Integers wrap.
     ///
     /// # Errors

@@ -1,4 +1,4 @@
-use wspore::{Combine, Result, Tensor};
+use wspore::{Combine, Result, Tensor, Unique};
 
 use super::{Attrs, one};
 
@@ -14,7 +14,7 @@ pub fn run(op: &str, x: &[Tensor], attrs: &Attrs) -> Option<Result<Vec<Tensor>>>
         "dynamic_partition" => return Some(x[0].dynamic_partition(&x[1], attrs.get("parts"))),
         "nonzero" => x[0].nonzero(),
         "masked_select" => x[0].masked_select(&x[1]),
-        "unique" => return Some(x[0].unique().map(|results| <[_; 3]>::from(results).into())),
+        "unique" => return Some(x[0].unique().map(parts)),
         _ => return None,
     })
 }
@@ -27,4 +27,8 @@ fn combine(attrs: &Attrs) -> Combine {
         "min" => Combine::Min,
         other => panic!("unknown reduction {other}"),
     }
+}
+
+pub fn parts(unique: Unique) -> Vec<Tensor> {
+    vec![unique.values, unique.inverse, unique.counts]
 }

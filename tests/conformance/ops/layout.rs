@@ -23,7 +23,7 @@ pub fn run(op: &str, x: &[Tensor], attrs: &Attrs) -> Option<Result<Vec<Tensor>>>
         "broadcast_to" => x[0].broadcast_to(attrs.get::<Vec<usize>>("shape")),
         "slice" => {
             let ranges = attrs.get::<Vec<(Option<isize>, Option<isize>, isize)>>("ranges");
-            x[0].slice(ranges.into_iter().map(|(start, stop, step)| Slice::new(start, stop, step)))
+            x[0].slice(ranges.into_iter().map(|(start, stop, step)| Slice::new(start, stop, step)).collect::<Vec<_>>())
         }
         "concat" => Tensor::concat(x, attrs.get("axis")),
         "stack" => Tensor::stack(x, attrs.get("axis")),

@@ -1,4 +1,4 @@
-use wspore::{Axes, KeepDims, Result, Tensor};
+use wspore::{Axes, KeepAxes, Result, Tensor};
 
 use super::{Attrs, one};
 
@@ -24,5 +24,5 @@ fn axes(attrs: &Attrs) -> Axes {
 }
 
 fn kept(axes: Vec<isize>, attrs: &Attrs) -> Axes {
-    if attrs.get("keep_dims") { KeepDims(axes).into() } else { axes.into() }
+    if attrs.get("keep_dims") { KeepAxes(axes).into() } else { axes.into() }
 }

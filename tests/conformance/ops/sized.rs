@@ -4,6 +4,7 @@ use serde_json::Value;
 use wspore::{Device, Result, Tensor};
 
 use super::Attrs;
+use super::index::parts;
 
 /// A function with one of these cannot replay, unless it is told the size.
 pub const READ_THEIR_SIZE: &[&str] = &["dynamic_stitch", "dynamic_partition", "nonzero", "masked_select", "unique"];
@@ -15,7 +16,7 @@ pub async fn run_async(op: &str, x: &[Tensor], json: &Value, device: &Device) ->
         "dynamic_partition" => x[0].dynamic_partition_async(&x[1], attrs.get("parts")).await,
         "nonzero" => x[0].nonzero_async().await.map(|found| vec![found]),
         "masked_select" => x[0].masked_select_async(&x[1]).await.map(|kept| vec![kept]),
-        "unique" => x[0].unique_async().await.map(|results| <[_; 3]>::from(results).into()),
+        "unique" => x[0].unique_async().await.map(parts),
         _ => return super::run(op, x, json, device),
     })
 }
@@ -33,7 +34,7 @@ pub fn run(op: &str, x: &[Tensor], json: &Value, sizes: Option<&Vec<usize>>, dev
         }
         "nonzero" => x[0].nonzero_sized(size(0)).map(|(found, _)| vec![found]),
         "masked_select" => x[0].masked_select_sized(&x[1], size(0)).map(|(kept, _)| vec![kept]),
-        "unique" => x[0].unique_sized(size(0)).map(|(values, inverse, counts, _)| vec![values, inverse, counts]),
+        "unique" => x[0].unique_sized(size(0)).map(|(unique, _)| parts(unique)),
         _ => return super::run(op, x, json, device),
     })
 }

@@ -103,8 +103,8 @@ pub fn rows() -> Vec<Row> {
             let shape = draw.shape(0..=4);
             let x = whole_numbers(draw, &shape, -20..20);
             let both = |x: &[Tensor], _: &_| {
-                let (exact, padded) = (x[0].unique()?, x[0].unique_sized(40)?);
-                Ok([&<[_; 3]>::from(exact)[..], &<[_; 4]>::from(padded)].concat())
+                let (exact, (padded, found)) = (x[0].unique()?, x[0].unique_sized(40)?);
+                Ok(vec![exact.values, exact.inverse, exact.counts, padded.values, padded.inverse, padded.counts, found])
             };
             Case::many([x], both).exact()
         }),

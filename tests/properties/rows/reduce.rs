@@ -1,5 +1,5 @@
 use wspore::DType::{self, *};
-use wspore::{Axes, KeepDims, Result, Tensor};
+use wspore::{Axes, KeepAxes, Result, Tensor};
 
 use super::{Case, FLOATS, NUMBERS, Row, row};
 use crate::draw::Draw;
@@ -55,7 +55,7 @@ fn choice(name: &'static str, dtypes: &'static [DType], order: usize, reduce: Re
 fn some_axes(draw: &mut Draw, shape: &[usize], least_size: usize) -> Axes {
     let axes = (0..shape.len()).filter(|&axis| shape[axis] >= least_size && draw.rng.u8(..3) > 0);
     let axes: Vec<_> = axes.map(|axis| axis as isize).collect();
-    if draw.rng.bool() { KeepDims(axes).into() } else { axes.into() }
+    if draw.rng.bool() { KeepAxes(axes).into() } else { axes.into() }
 }
 
 /// Floats near one, whose long products stay in range.
