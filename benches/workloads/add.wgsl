@@ -1,4 +1,4 @@
-// The fastest simple add: one vec4 for each invocation, on a grid that folds past 65,535 groups.
+// The plain add: one vec4 for each invocation, on a grid that folds past 65,535 groups.
 
 @group(0) @binding(0) var<storage, read> a: array<vec4<f32>>;
 @group(0) @binding(1) var<storage, read> b: array<vec4<f32>>;

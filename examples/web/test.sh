@@ -15,7 +15,8 @@ shaders)
     if (($# == 1)); then
         set -- shaders "$root/target/web/shaders"
         rm -rf "$2"
-        WSPORE_SHADERS=$2 cargo test --manifest-path "$root/Cargo.toml" --test properties -- --quiet
+        # A browser has none of the optional features that shaders use natively.
+        WSPORE_BASELINE=1 WSPORE_SHADERS=$2 cargo test --manifest-path "$root/Cargo.toml" --test properties -- --quiet
     fi
     ;;
 *) echo "usage: test.sh page | cases [FILTER] | shaders [FOLDER]" >&2; exit 2 ;;

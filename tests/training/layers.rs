@@ -31,7 +31,7 @@ fn check<M: Module>(
     let list = |kind: &str| (0..).map_while(|at| expected(&format!("{name}.{kind}.{at}"), device)).collect::<Vec<_>>();
     let (cell, arguments) = (Run(module, &run), (list("input"), list("seed")));
     for mode in [Mode::Eager, Mode::Graph] {
-        let context = Context::new(&device).mode(mode);
+        let context = Context::new(device).mode(mode);
         let forward = context.compile(&cell).strict(true);
         let backward =
             context.compile(GradOperation::inputs_and_parameters(&cell).with_output_gradients()).strict(true);
