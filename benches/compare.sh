@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs the workloads on wspore and then on Burn, on one adapter, and prints Burn's time over wspore's.
+# Runs the workloads on wspore and Burn in turn, on one adapter, and prints Burn's time over wspore's. Other work on
+# the machine only ever adds time, so each library's figure is its best of ROUNDS (default: 3).
 #
 #   benches/compare.sh              every workload, warm; also draws docs/ratios.svg
 #   benches/compare.sh ARGUMENTS    the same with the benchmark's own (FILTER, --size, --seconds), and no chart
@@ -11,6 +12,8 @@ set -euo pipefail
 # shellcheck source=benches/common/build.sh
 source "$(dirname "$0")/common/build.sh"
 
+rounds=${ROUNDS:-3}
+[[ $rounds =~ ^[1-9][0-9]*$ ]] || { echo "error: ROUNDS must be a positive number" >&2 && exit 2; }
 cold=false retune=false arguments=() report=()
 for argument in "$@"; do
     case $argument in
@@ -21,7 +24,7 @@ for argument in "$@"; do
     esac
 done
 if $cold; then
-    arguments+=(mlp_step) report=(--cold)
+    arguments+=(mlp_step) report=(--cold) rounds=1
 elif [[ ${#arguments[@]} == 0 ]]; then
     report=(--chart "$root/docs/ratios.svg")
 fi
@@ -51,12 +54,14 @@ if [[ -n $prefix && -d $prefix/conda-meta ]]; then libraries=$prefix/lib${librar
 
 # run NAME EXECUTABLE CACHE. Inside a Cargo project Burn would keep its tuning in that project's target folder.
 run() {
-    echo "== $1"
+    echo "== $1, round $round of $rounds"
     (cd / && XDG_CACHE_HOME=$3 LD_LIBRARY_PATH=$libraries "$2" ${arguments[@]+"${arguments[@]}"} \
-        --reference "$results/reference.json" --json "$results/$1.json")
+        --reference "$results/reference.json" --json "$results/$1-$round.json")
     echo
 }
 
-run wspore "$wspore" "$wspore_cache"
-run burn "$burn" "$burn_cache"
-python3 "$root/benches/report/ratios.py" "$results/wspore.json" "$results/burn.json" ${report[@]+"${report[@]}"}
+for ((round = 1; round <= rounds; round++)); do
+    run wspore "$wspore" "$wspore_cache"
+    run burn "$burn" "$burn_cache"
+done
+python3 "$root/benches/report/ratios.py" "$results" ${report[@]+"${report[@]}"}

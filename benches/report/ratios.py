@@ -1,4 +1,4 @@
-"""Prints Burn's time over wspore's for each workload, from the JSON of a run of each."""
+"""Prints Burn's time over wspore's for each workload, from the folder of results that compare.sh fills."""
 
 import argparse
 import statistics
@@ -7,6 +7,17 @@ from pathlib import Path
 
 from chart import draw
 from results import Rows, adapter, load, mismatches
+
+RUNS = [("wspore", "eager"), ("wspore", "graph"), ("burn", "eager")]
+
+
+def best(folder: Path, library: str, mode: str) -> Rows:
+    """Each workload's row from its fastest round."""
+    rows: Rows = {}
+    for path in folder.glob(f"{library}-*.json"):
+        for name, row in load(path, mode).items():
+            rows[name] = min(rows.get(name, row), row, key=lambda candidate: candidate["warm_ms"])
+    return rows
 
 
 def compare(eager: Rows, graph: Rows, burn: Rows, column: str) -> dict[str, float]:
@@ -24,16 +35,15 @@ def compare(eager: Rows, graph: Rows, burn: Rows, column: str) -> dict[str, floa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("wspore", type=Path)
-    parser.add_argument("burn", type=Path)
+    parser.add_argument("folder", type=Path)
     parser.add_argument("--cold", action="store_true", help="compares first calls, not warm ones")
     parser.add_argument("--chart", type=Path, help="draws the ratios in graph mode as SVG")
     options = parser.parse_args()
-    eager, graph, burn = load(options.wspore), load(options.wspore, "graph"), load(options.burn)
+    eager, graph, burn = (best(options.folder, *run) for run in RUNS)
     if not burn:
-        sys.exit(f"error: {options.burn} has no workload to compare")
+        sys.exit(f"error: {options.folder} has no result of Burn's")
     if missing := [name for name in burn if name not in eager or name not in graph]:
-        sys.exit(f"error: {options.wspore} lacks {', '.join(missing)}")
+        sys.exit(f"error: wspore's results lack {', '.join(missing)}")
     if adapter(graph) != adapter(burn):
         sys.exit(f"error: wspore ran on {adapter(graph)}, but Burn on {adapter(burn)}")
 
