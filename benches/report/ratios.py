@@ -20,17 +20,15 @@ def best(folder: Path, library: str, mode: str) -> Rows:
     return rows
 
 
-def compare(eager: Rows, graph: Rows, burn: Rows, column: str) -> dict[str, float]:
+def compare(modes: dict[str, Rows], burn: Rows, column: str) -> dict[str, float]:
     """Prints the table, and gives the ratios in graph mode."""
-    print(
-        f"{column.replace('_', ' '):20} {'Burn':>10} {'eager':>10} {'graph':>10} {'Burn/eager':>11} {'Burn/graph':>11}"
-    )
-    ratios = {}
+    titles = ["Burn", *modes, *(f"Burn/{mode}" for mode in modes)]
+    print(f"{column.replace('_', ' '):20}", *(f"{title:>11}" for title in titles))
     for name, row in burn.items():
-        theirs, ours = row[column], (eager[name][column], graph[name][column])
-        ratios[name] = theirs / ours[1]
-        print(f"{name:20} {theirs:10.3f} {ours[0]:10.3f} {ours[1]:10.3f} {theirs / ours[0]:11.2f} {ratios[name]:11.2f}")
-    return ratios
+        theirs, ours = row[column], [rows[name][column] for rows in modes.values()]
+        cells = [f"{time:11.3f}" for time in [theirs, *ours]] + [f"{theirs / time:11.2f}" for time in ours]
+        print(f"{name:20}", *cells)
+    return {name: row[column] / modes["graph"][name][column] for name, row in burn.items()}
 
 
 def main() -> None:
@@ -48,7 +46,11 @@ def main() -> None:
         sys.exit(f"error: wspore ran on {adapter(graph)}, but Burn on {adapter(burn)}")
 
     print(f"adapter: {adapter(graph)}\n")
-    ratios = compare(eager, graph, burn, "cold_ms" if options.cold else "warm_ms")
+    if options.cold:
+        # Eager mode runs second, and finds the driver's cache filled.
+        ratios = compare({"graph": graph}, burn, "cold_ms")
+    else:
+        ratios = compare({"eager": eager, "graph": graph}, burn, "warm_ms")
     print("", *mismatches("Burn", burn), sep="\n")
     if options.chart:
         options.chart.parent.mkdir(parents=True, exist_ok=True)
