@@ -9,10 +9,12 @@
 #   WSPORE_WASM_PREFIX      see examples/web/build.sh
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
-ROWS=(lavapipe conda-lavapipe gl swiftshader baseline hardware-tiles host browser browser-hardware-tiles)
+ROWS=(lavapipe conda-lavapipe gl swiftshader baseline hardware-tiles conda-hardware-tiles host browser
+    browser-hardware-tiles)
 
 # A choice left in the environment would change what a row tests.
-unset WSPORE_DEVICE WSPORE_TILES WSPORE_BASELINE WSPORE_CASES WGPU_BACKEND WGPU_ADAPTER_NAME VK_DRIVER_FILES VK_ICD_FILENAMES
+unset WSPORE_DEVICE WSPORE_TILES WSPORE_BASELINE WSPORE_COOPERATIVE WSPORE_CASES
+unset WGPU_BACKEND WGPU_ADAPTER_NAME VK_DRIVER_FILES VK_ICD_FILENAMES
 export XDG_RUNTIME_DIR=${XDG_RUNTIME_DIR:-/tmp}
 
 apt_install() {
@@ -78,6 +80,7 @@ run() (
         swiftshader) folder=$(chromium_folder) && vulkan "$folder/vk_swiftshader_icd.json" 'SwiftShader*\[vulkan*' ;;
         baseline) lavapipe && export WSPORE_BASELINE=1 ;;
         hardware-tiles) lavapipe && export WSPORE_TILES=hardware ;;
+        conda-hardware-tiles) conda_lavapipe && export WSPORE_TILES=hardware WSPORE_COOPERATIVE=1 ;;
         host) want=host && export WSPORE_DEVICE=host ;;
         browser) browser ;;
         browser-hardware-tiles) browser && export WSPORE_TILES=hardware ;;
