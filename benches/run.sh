@@ -5,7 +5,8 @@
 #
 # FOLDER (default: results) gets report.md, log.txt and results.tar.gz. Each step has a time limit, and all of them end
 # within RUN_SECONDS (default: 460). --rehearse takes any adapter, the small size and PyTorch on the CPU, and sets no
-# limit on a step. PYTHON names an interpreter that has PyTorch.
+# limit on a step. PYTHON names an interpreter that has PyTorch. Burn finds a driver in a conda prefix only with that
+# prefix's lib in LD_LIBRARY_PATH.
 set -uo pipefail
 
 rehearse=false folder=results
@@ -60,7 +61,7 @@ step() {
     *) outcome="FAILED ($(grep . "$name.log" | tail -n 1))" ;;
     esac
     # Burn may well spend all the time that is left on tuning.
-    [[ $outcome == "done" || $name == burn ]] || status=1
+    [[ $outcome == "done" || ($name == burn && $outcome == stopped*) ]] || status=1
     echo "- $name: $outcome, $((SECONDS - start)) s" | tee -a steps.md
 }
 
