@@ -7,11 +7,12 @@ use wspore::{DType, Device, Tensor};
 
 use crate::common::Values;
 
-/// The binding size of the device that tests windows and pages. [`Size::Large`] tensors take a few bindings of 4 KiB,
-/// and a launch up to 24, so an adapter that allows fewer gets larger ones.
+/// The binding size of the device that tests windows and pages: 4 KiB, or the least at which the adapter can bind the
+/// rows' largest launch. That is a sort's, of four operands of up to 18,400 bytes and one small one.
 pub fn small_binding(device: &Device) -> u64 {
     let allowed = device.wgpu().map_or(u32::MAX, |(raw, _)| raw.limits().max_storage_buffers_per_shader_stage);
-    4096 * u64::from(24u32.div_ceil(allowed).next_power_of_two())
+    let pages = u64::from(allowed.saturating_sub(1) / 4).max(1);
+    18_400u64.div_ceil(pages).next_power_of_two().max(4096)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
