@@ -1,5 +1,9 @@
 // 64-bit integers in core WGSL, as (low word, high word).
 
+// Four of them. Every use goes by this name: naga writes an alias and the array spelt out as two types, and only Mesa
+// takes one for the other.
+alias WideQuad = array<vec2<u32>, 4>;
+
 // The high word of a * b.
 fn high_product(a: u32, b: u32) -> u32 {
     let a_low = a & 0xffffu;

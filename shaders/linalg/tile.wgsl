@@ -45,7 +45,9 @@ fn tile_row(tile: Tile, row: u32) -> u32 {
 
 fn tile_step(tile: Tile, k: u32) -> Step {
     let at = step_at(tile.batch, min(k, tile.end - 1u));
-    return Step(at.left, at.right, at.live & (k < tile.end));
+    // Named, because in Metal `&` gives an int, which a struct's constructor may not narrow.
+    let live = at.live & (k < tile.end);
+    return Step(at.left, at.right, live);
 }
 
 // Four columns, `gap` apart, so that neighbouring lanes read and write neighbouring elements.

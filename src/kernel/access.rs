@@ -49,7 +49,7 @@ pub(super) fn value_type(dtype: DType) -> &'static str {
 
 /// The WGSL type of four such values.
 pub(super) fn quad_type(dtype: DType) -> String {
-    if dtype.size() == 8 { "array<vec2<u32>, 4>".into() } else { format!("vec4<{}>", value_type(dtype)) }
+    if dtype.size() == 8 { "WideQuad".into() } else { format!("vec4<{}>", value_type(dtype)) }
 }
 
 /// `part(0), part(1), part(2), part(3)`.
@@ -104,7 +104,7 @@ impl Accessors<'_> {
             8 => "vec2<u32>",
             16 if self.by_long_words() => "vec2<u64>",
             16 => "vec4<u32>",
-            _ => "array<vec2<u32>, 4>",
+            _ => "WideQuad",
         }
     }
 
