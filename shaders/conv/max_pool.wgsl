@@ -11,8 +11,7 @@ struct Winner {
 // `window_y` and `window_x` are (stride, size, padding, dilation). Coordinates in the padding wrap past the image.
 fn window_winner(thread: u32) -> Winner {
     let pixel = pixel_at(thread);
-    let lowest = 0xff800000u;
-    var best = Winner(bitcast<f32>(lowest), NO_WINNER);
+    var best = Winner(minus_infinity(), NO_WINNER);
     for (var down = 0u; down < params.window_y.y; down++) {
         let y = pixel.y * params.window_y.x - params.window_y.z + down * params.window_y.w;
         for (var across = 0u; across < params.window_x.y; across++) {
@@ -20,7 +19,7 @@ fn window_winner(thread: u32) -> Winner {
             let inside = (y < params.source_height) & (x < params.source_width);
             let position = select(0u, pixel.plane + y * params.source_width + x, inside);
             let value = load_source(position);
-            let beats = (is_nan_f32(value) == 1u) | ((is_nan_f32(best.value) == 0u) & (value > best.value));
+            let beats = is_not_a_number(value) | (gt_f32(value, best.value) == 1u);
             if inside & (beats | (best.position == NO_WINNER)) {
                 best = Winner(value, position);
             }

@@ -125,7 +125,7 @@ fn is_nan_f32(x: f32) -> u32 {
 }
 
 fn is_inf_f32(x: f32) -> u32 {
-    return u32(magnitude_bits(x) == F32_INFINITY);
+    return u32(magnitude_bits(x) == params.infinity);
 }
 
 fn is_close_f32(a: f32, b: f32, rtol: f32, atol: f32) -> u32 {

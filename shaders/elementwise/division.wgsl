@@ -1,13 +1,39 @@
 // Quotients and remainders. `div` truncates integers, and `floor_div` and `rem` follow Python. An integer divided by
 // zero gives zero. Drivers differ on that and on signed operands, so they only ever divide positive numbers.
 
+// (significand, exponent) of a finite |x|, with the significand's top bit set even for a subnormal.
+fn normalized_parts(x: f32) -> vec2<i32> {
+    let bits = bitcast<i32>(f32(i32(float_significand(x))));
+    return vec2((bits & 0x7fffff) | 0x800000, (bits >> 23u) + float_exponent(x));
+}
+
+// IEEE division, correctly rounded. A GPU multiplies by a reciprocal, which misses whole quotients and is zero for a
+// huge divisor. So that gives only a guess at the quotient of the significands, and the remainder corrects it. A
+// remainder is small, and so exact in wrapping integers, whereas `fma` need not be fused.
 fn div_f32(a: f32, b: f32) -> f32 {
-    return a / b;
+    let top = normalized_parts(a);
+    let bottom = normalized_parts(b);
+    let is_less = top.x < bottom.x;
+    let dividend = top.x << u32(is_less);
+    let inverse = 1.0 / f32(bottom.x);
+    var quotient = i32(f32(dividend) * inverse * 0x1p23f);
+    quotient += i32(floor(f32((dividend << 23u) - quotient * bottom.x) * inverse));
+    let rest = (dividend << 23u) - quotient * bottom.x;
+    let rounds_up = i32(2 * rest > bottom.x);
+    let kept = ((quotient + rounds_up) << 6u) + clamp(rest - rounds_up * bottom.x, -1, 1);
+    let regular = round_to_float(u32(kept), top.y - bottom.y - i32(is_less) + 127);
+
+    // With a zero or an infinity, the greater operand decides.
+    let sizes = vec2(magnitude_bits(a), magnitude_bits(b));
+    let is_regular = all(sizes - 1u < vec2(params.infinity - 1u));
+    let magnitude = select(select(0u, params.infinity, sizes.x > sizes.y), regular, is_regular);
+    let result = bitcast<f32>(magnitude | ((bitcast<u32>(a) ^ bitcast<u32>(b)) & F32_SIGN));
+    return nan_if(result, !are_ordered(a, b) | (!is_regular & (sizes.x == sizes.y)));
 }
 
 // The gradient of b. Its square could overflow.
 fn div_backward_f32(grad: f32, a: f32, b: f32) -> f32 {
-    return -grad * (a / b) / b;
+    return div_f32(-grad * div_f32(a, b), b);
 }
 
 fn div_u32(a: u32, b: u32) -> u32 {
@@ -53,8 +79,9 @@ fn was_rounded_up(remainder: f32, b: f32) -> bool {
 // The floor of a rounded a / b would be one too many just below a whole number.
 fn floor_div_f32(a: f32, b: f32) -> f32 {
     let remainder = truncated_remainder(a, b);
-    let quotient = round((a - remainder) / b) - f32(was_rounded_up(remainder, b));
-    return select(with_sign_of(quotient, a / b), a / b, magnitude_bits(b) == 0u);
+    let multiple = select(a - remainder, a, magnitude_bits(b) == 0u);
+    let quotient = round(div_f32(multiple, b)) - f32(was_rounded_up(remainder, b));
+    return negate_float_if(abs_f32(quotient), has_sign_bit(a) != has_sign_bit(b));
 }
 
 fn floor_div_i32(a: i32, b: i32) -> i32 {

@@ -35,7 +35,7 @@ fn log_of_parts(x: f32, f: f32, k: f32) -> f32 {
     let z = s * s;
     let series = s * (1.0 + z * (1.0 / 12.0 + z * (1.0 / 80.0 + z * (1.0 / 448.0 + z * (1.0 / 2304.0)))));
     let positive = select(x, k * NATURAL_LOG_OF_2 + series, is_finite_number(x));
-    return nan_if(select(positive, decode_f32(F32_SIGN | F32_INFINITY), magnitude_bits(x) == 0u), is_below_zero(x));
+    return nan_if(select(positive, minus_infinity(), magnitude_bits(x) == 0u), is_below_zero(x));
 }
 
 fn log_f32(x: f32) -> f32 {
@@ -44,7 +44,7 @@ fn log_f32(x: f32) -> f32 {
 }
 
 fn log_backward_f32(grad: f32, x: f32) -> f32 {
-    return grad / x;
+    return div_f32(grad, x);
 }
 
 // Near zero, x itself is the f that the sum has rounded.
@@ -54,7 +54,7 @@ fn log1p_f32(x: f32) -> f32 {
 }
 
 fn log1p_backward_f32(grad: f32, x: f32) -> f32 {
-    return grad / (1.0 + x);
+    return div_f32(grad, 1.0 + x);
 }
 
 // Far from zero the half goes in the exponent, since e^x overflows before its half does.

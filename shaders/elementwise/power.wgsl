@@ -24,8 +24,12 @@ fn square_u64(x: vec2<u32>) -> vec2<u32> {
     return mul_u64(x, x);
 }
 
+// A GPU's root can miss that of a perfect square. An exact root has at most twelve bits, so squaring them is a proof.
 fn sqrt_f32(x: f32) -> f32 {
-    return nan_if(sqrt(x), is_below_zero(x));
+    let root = sqrt(x);
+    let short = bitcast<f32>((bitcast<u32>(root) + 0x800u) & 0xfffff000u);
+    let is_exact = magnitude_bits(short * short) == magnitude_bits(x);
+    return nan_if(select(root, short, is_exact), is_below_zero(x) | is_not_a_number(x));
 }
 
 fn sqrt_backward_f32(grad: f32, y: f32) -> f32 {
@@ -41,7 +45,7 @@ fn rsqrt_backward_f32(grad: f32, y: f32) -> f32 {
 }
 
 fn reciprocal_f32(x: f32) -> f32 {
-    return 1.0 / x;
+    return div_f32(1.0, x);
 }
 
 fn reciprocal_backward_f32(grad: f32, y: f32) -> f32 {

@@ -61,7 +61,7 @@ fn tan_backward_f32(grad: f32, y: f32) -> f32 {
 fn atan2_f32(y: f32, x: f32) -> f32 {
     let low = min(magnitude_bits(y), magnitude_bits(x));
     let high = max(magnitude_bits(y), magnitude_bits(x));
-    let slope = select(bitcast<f32>(low) / bitcast<f32>(high), f32(low != 0u), low == high);
+    let slope = select(div_f32(bitcast<f32>(low), bitcast<f32>(high)), f32(low != 0u), low == high);
     let is_turned = slope > 0.41421356;
     let t = select(slope, (slope - 1.0) / (slope + 1.0), is_turned);
     let z = t * t;
@@ -76,8 +76,8 @@ fn atan2_f32(y: f32, x: f32) -> f32 {
 // The gradient of y, scaled so that the squares neither overflow nor vanish. It is zero at the origin.
 fn atan2_backward_f32(grad: f32, y: f32, x: f32) -> f32 {
     let scale = maximum_f32(abs(y), abs(x));
-    let unit = vec2(y, x) / scale;
-    return select_f32(eq_f32(scale, 0.0), 0.0, grad * (unit.y / (unit.x * unit.x + unit.y * unit.y)) / scale);
+    let unit = vec2(div_f32(y, scale), div_f32(x, scale));
+    return select_f32(eq_f32(scale, 0.0), 0.0, div_f32(grad * (unit.y / dot(unit, unit)), scale));
 }
 
 fn atan_f32(x: f32) -> f32 {

@@ -100,7 +100,7 @@ fn decode_bf16(bits: u32) -> f32 {
 
 fn encode_bf16(value: f32) -> u32 {
     let bits = bitcast<u32>(value);
-    return select(shift_rounding(bits, 16u), (bits >> 16u) | 0x40u, (bits & 0x7fffffffu) > 0x7f800000u);
+    return select(shift_rounding(bits, 16u), (bits >> 16u) | 0x40u, is_not_a_number(value));
 }
 
 fn decode_f16(bits: u32) -> f32 {
@@ -110,9 +110,9 @@ fn decode_f16(bits: u32) -> f32 {
 // In integers, because pack2x16float may round either way, and on SwiftShader turns overflow into NaN.
 fn encode_f16(value: f32) -> u32 {
     let bits = bitcast<u32>(value);
-    let magnitude = bits & 0x7fffffffu;
+    let magnitude = magnitude_bits(value);
     let normal = min(shift_rounding(magnitude - 0x38000000u, 13u), 0x7c00u);
     let subnormal = shift_rounding((magnitude & 0x7fffffu) | 0x800000u, 126u - clamp(magnitude >> 23u, 100u, 112u));
     let number = select(normal, subnormal, magnitude < 0x38800000u);
-    return ((bits >> 16u) & 0x8000u) | select(number, 0x7e00u, magnitude > 0x7f800000u);
+    return ((bits >> 16u) & 0x8000u) | select(number, 0x7e00u, is_not_a_number(value));
 }

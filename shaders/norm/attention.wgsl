@@ -112,7 +112,7 @@ fn no_mask(at: u32) -> f32 {
 }
 
 fn bool_mask(at: u32) -> f32 {
-    return select(params.hidden, 0.0, load_mask(at) == 1u);
+    return select(minus_infinity(), 0.0, load_mask(at) == 1u);
 }
 
 fn float_mask(at: u32) -> f32 {
@@ -132,7 +132,7 @@ fn mask_start(unit: Unit) -> u32 {
     return walk.y;
 }
 
-// The scores of this lane's share of a tile. `params.hidden`, which is minus infinity, replaces those not seen.
+// The scores of this lane's share of a tile. Minus infinity replaces those not seen.
 fn tile_scores(unit: Unit, lane: u32, tile: u32, mask_first: u32) -> Scores {
     var scores = SHAPE_products(unit, lane, tile, false);
     for (var r = 0u; r < ROWS; r++) {
@@ -145,14 +145,14 @@ fn tile_scores(unit: Unit, lane: u32, tile: u32, mask_first: u32) -> Scores {
             let other = tile + j * ACROSS + lane % ACROSS;
             let added = MASK(mask_first + row * params.mask_own + min(other, unit.end - 1u) * params.mask_other);
             let is_seen = (other >= seen.x) & (other < seen.y) & !is_hidden(added);
-            scores[r][j] = select(params.hidden, scores[r][j] * params.scale + added, is_seen);
+            scores[r][j] = select(minus_infinity(), scores[r][j] * params.scale + added, is_seen);
         }
     }
     return scores;
 }
 
 fn is_hidden(score: f32) -> bool {
-    return bitcast<u32>(score) == (F32_SIGN | F32_INFINITY);
+    return bitcast<u32>(score) == bitcast<u32>(minus_infinity());
 }
 
 // Which row of the results a lane's row is. The parts of one row are adjacent.

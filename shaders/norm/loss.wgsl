@@ -22,7 +22,8 @@ fn sample_loss(sample_index: u32, start: u32, peak: f32, total: f32) -> vec2<f32
     if chosen == NO_INDEX {
         return vec2(0.0);
     }
-    return vec2((peak - load_logits(start + chosen * params.class_stride)) + log_f32(normalizer(total)), 1.0);
+    // The peak goes first, since a large one would swallow the logarithm.
+    return vec2(opaque(peak - load_logits(start + chosen * params.class_stride)) + log_f32(normalizer(total)), 1.0);
 }
 
 // A line is one sample's logits.
@@ -38,7 +39,7 @@ fn total_loss_terms(quad: Quad) -> vec4<f32> {
 
 fn total_loss_store(share: Share, state: vec4<f32>) {
     let divisor = select(1.0, state.y, params.is_mean == 1u);
-    store_y(0u, state.x / divisor);
+    store_y(0u, div_f32(state.x, divisor));
     store_divisor(0u, divisor);
 }
 
@@ -80,7 +81,7 @@ struct LossSlope {
 fn loss_backward_summary(share: Share, state: vec4<f32>) -> LossSlope {
     var grad: f32;
     if params.is_reduced == 1u {
-        grad = load_grad(0u) / load_divisor(0u);
+        grad = div_f32(load_grad(0u), load_divisor(0u));
     } else {
         grad = load_grad(share.line);
     }

@@ -31,7 +31,7 @@ fn scales_of(channel: vec4<u32>) -> vec4<f32> {
 }
 
 fn norm_summary(share: Share, moments: vec4<f32>) -> vec2<f32> {
-    let variance = moments.z / params.length;
+    let variance = div_f32(moments.z, params.length);
     if share.leads && share.part == 0u {
         store_mean(share.line, moments.y);
         store_variance(share.line, variance);

@@ -15,7 +15,8 @@ fn log_softmax_summary(share: Share, state: vec4<f32>) -> vec2<f32> {
 
 // The peak goes first, since a large one would swallow the logarithm.
 fn log_softmax_apply(quad: Quad, summary: vec2<f32>) {
-    write_y(quad, (read_x(quad) - summary.x) - summary.y);
+    let below = read_x(quad) - summary.x;
+    write_y(quad, vec4(opaque(below.x), opaque(below.y), opaque(below.z), opaque(below.w)) - summary.y);
 }
 
 // Weighted: the exponentials, with the sums of grad * exp(x - peak) and of grad.

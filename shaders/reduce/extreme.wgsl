@@ -72,7 +72,7 @@ struct TiedShare {
 }
 
 fn ties_summary(share: Share, state: vec4<u32>) -> TiedShare {
-    return TiedShare(state.x, load_grad(share.line) / f32(state.y));
+    return TiedShare(state.x, div_f32(load_grad(share.line), f32(state.y)));
 }
 
 fn ties_apply(quad: Quad, summary: TiedShare) {

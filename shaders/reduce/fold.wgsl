@@ -47,7 +47,7 @@ fn plain_store(share: Share, state: T4) {
 }
 
 fn mean_store(share: Share, state: vec4<f32>) {
-    store_y(share.line, plain_result(state) / params.divisor);
+    store_y(share.line, div_f32(plain_result(state), params.divisor));
 }
 
 // Factors: (product of all but the zeros, number of zeros).
@@ -76,7 +76,10 @@ fn prod_backward_summary(share: Share, state: vec4<f32>) -> vec2<f32> {
 fn prod_backward_apply(quad: Quad, summary: vec2<f32>) {
     let x = read_x(quad);
     let is_zero = x == vec4(0.0);
-    write_y(quad, select(vec4(0.0), summary.x / select(x, vec4(1.0), is_zero), vec4<f32>(is_zero) == summary.yyyy));
+    let own = select(x, vec4(1.0), is_zero);
+    let all_of = summary.x;
+    let others = vec4(div_f32(all_of, own.x), div_f32(all_of, own.y), div_f32(all_of, own.z), div_f32(all_of, own.w));
+    write_y(quad, select(vec4(0.0), others, vec4<f32>(is_zero) == summary.yyyy));
 }
 
 fn logsumexp_store(share: Share, state: vec4<f32>) {
@@ -94,8 +97,8 @@ fn logsumexp_backward_apply(quad: Quad, summary: vec2<f32>) {
 // The variance, the standard deviation and the norm: moments over a divisor, or the root of that.
 
 fn deviation_store(share: Share, state: vec4<f32>) {
-    let square = state.z / params.divisor;
-    store_y(share.line, select(square, sqrt(square), params.is_root == 1u));
+    let square = div_f32(state.z, params.divisor);
+    store_y(share.line, select(square, sqrt_f32(square), params.is_root == 1u));
 }
 
 // A root has no slope at zero, and takes the subgradient 0.

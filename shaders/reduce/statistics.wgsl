@@ -31,14 +31,15 @@ fn moments_start() -> vec4<f32> {
 fn moments_absorb(state: vec4<f32>, quad: Quad) -> vec4<f32> {
     let x = read_x(quad);
     let count = live_total(quad, vec4(1.0));
-    let mean = live_total(quad, x) / count;
+    // Measured from the first, so that equal elements have that very mean however loosely the driver divides.
+    let mean = x.x + live_total(quad, x - x.x) / count;
     return moments_merge(state, vec4(count, mean, live_total(quad, (x - mean) * (x - mean)), 0.0));
 }
 
 fn moments_merge(a: vec4<f32>, b: vec4<f32>) -> vec4<f32> {
     let count = a.x + b.x;
     let distance = b.y - a.y;
-    let shift = distance * (b.x / max(count, 1.0));
+    let shift = distance * select(b.x / count, 1.0, b.x == count);
     return vec4(count, a.y + shift, a.z + b.z + shift * (distance * a.x), 0.0);
 }
 

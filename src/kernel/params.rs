@@ -11,8 +11,10 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    const FIELDS: &str = "first_group: u32, end_group: u32, grid_width: u32, threads: u32, fault: u32,";
-    const WORDS: usize = 5;
+    const FIELDS: &str = "first_group: u32, end_group: u32, grid_width: u32, threads: u32, fault: u32,
+    zero: u32, magnitude_mask: u32, infinity: u32,";
+    /// The last three are the constants that `shaders/lib/float.wgsl` hides from the driver's compiler.
+    pub const WORDS: [u32; 8] = [0, 0, 0, 0, 0, 0, u32::MAX >> 1, f32::INFINITY.to_bits()];
     /// The word that the device fills in with the dispatch's place among the fault records.
     pub const FAULT: usize = 4;
 
@@ -63,7 +65,7 @@ pub(crate) struct Params {
 
 impl Params {
     pub fn new() -> Self {
-        Self { words: SmallVec::from_elem(0, Header::WORDS), overflow: None }
+        Self { words: SmallVec::from_slice(&Header::WORDS), overflow: None }
     }
 
     pub fn push(&mut self, value: impl Param) -> Field {

@@ -187,7 +187,6 @@ impl Lowering {
                 .function("STORE", &[if pass.by_keys { "store_either" } else { "store_one" }])
                 .work(scores.saturating_mul(4 * (other.width + other_pair.width + 8) as u64))
                 .param("scale", self.op.scale)
-                .param("hidden", f32::NEG_INFINITY)
                 .param("keys", self.sizes.keys)
                 .param("query_heads", self.sizes.heads)
                 .param("rows", own.length())
