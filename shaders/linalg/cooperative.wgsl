@@ -6,7 +6,10 @@ enable f16;
 enable wgpu_cooperative_matrix;
 
 fn product_cooperative(group: u32, lane: u32) {
-    let subgroup = lane / SUBGROUP;
+    let subgroup = lane / subgroup_lanes;
+    if subgroup >= 4u {
+        return;
+    }
     let down = divide(group, params.row_tiles);
     let across = divide(down.x, params.column_tiles);
     let depth = params.depth;

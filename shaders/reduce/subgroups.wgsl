@@ -7,13 +7,13 @@ fn pool_team_in_subgroups(share: Share, lane: u32, own: S4) -> S4 {
     }
     // Only the first member in each subgroup ends with a state that counts.
     var state = own;
-    for (var reach = min(params.team, SUBGROUP) >> 1u; reach > 0u; reach >>= 1u) {
+    for (var reach = min(params.team, subgroup_lanes) >> 1u; reach > 0u; reach >>= 1u) {
         state = FOLD_merge(state, subgroupShuffleDown(state, reach));
     }
     team_states[lane] = state;
     workgroupBarrier();
     state = team_states[lane - share.member];
-    for (var other = SUBGROUP; other < params.team; other += SUBGROUP) {
+    for (var other = subgroup_lanes; other < params.team; other += subgroup_lanes) {
         state = FOLD_merge(state, team_states[lane - share.member + other]);
     }
     return state;

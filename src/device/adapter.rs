@@ -26,25 +26,35 @@ impl Opened {
             cooperative: None,
         })
     }
-
-    /// The size of a subgroup, if kernels can count on it. A browser wants other WGSL for subgroups than naga does.
-    pub fn subgroup(&self) -> Option<usize> {
-        let (info, has_them) =
-            (self.raw.device.adapter_info(), self.raw.device.features().contains(wgpu::Features::SUBGROUP));
-        let is_usable = has_them && info.subgroup_min_size == info.subgroup_max_size && !cfg!(target_family = "wasm");
-        is_usable.then_some(info.subgroup_min_size as usize)
-    }
 }
 
 /// The adapters with compute shaders, best first.
 pub(super) async fn list() -> Vec<wgpu::Adapter> {
     // Each device has its own instance: on GL, devices that share one crash when threads use them at once.
-    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
-    let mut adapters = instance.enumerate_adapters(wgpu::Backends::all()).await;
+    let instance = wgpu::Instance::new(instance_descriptor());
+    let mut adapters = if cfg!(target_family = "wasm") {
+        // A browser shows one adapter, which is the integrated GPU unless it is asked for another.
+        let options = wgpu::RequestAdapterOptions { power_preference: power_preference(), ..Default::default() };
+        Vec::from_iter(instance.request_adapter(&options).await.ok())
+    } else {
+        instance.enumerate_adapters(wgpu::Backends::all()).await
+    };
     adapters
         .retain(|adapter| adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS));
     adapters.sort_by_key(|adapter| preference(&adapter.get_info()));
     adapters
+}
+
+fn instance_descriptor() -> wgpu::InstanceDescriptor {
+    let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle_from_env();
+    // Without a threshold, Vulkan and Direct3D 12 page past the system's budget instead of failing. The margin is for
+    // what the driver allocates by itself, where running out loses the device.
+    descriptor.memory_budget_thresholds.for_resource_creation = Some(95);
+    descriptor
+}
+
+fn power_preference() -> wgpu::PowerPreference {
+    wgpu::PowerPreference::from_env().unwrap_or(wgpu::PowerPreference::HighPerformance)
 }
 
 /// The best adapter that `options` allow, or `None` for the host.
@@ -85,7 +95,7 @@ pub(super) async fn open(options: &DeviceOptions) -> Result<Option<Opened>> {
     }
 }
 
-fn name_of(info: &wgpu::AdapterInfo) -> String {
+pub(super) fn name_of(info: &wgpu::AdapterInfo) -> String {
     let driver = format!("{} {} {}", info.backend, info.driver, info.driver_info);
     format!("{} [{}]", info.name, driver.split_whitespace().collect::<Vec<_>>().join(" ")).trim().into()
 }
@@ -96,8 +106,8 @@ fn kind_of(info: &wgpu::AdapterInfo) -> DeviceKind {
 
 /// Lower is better: hardware, then any backend before GL, then the kind of GPU that `WGPU_POWER_PREF` favours.
 fn preference(info: &wgpu::AdapterInfo) -> (bool, bool, bool) {
-    let favoured = match wgpu::PowerPreference::from_env() {
-        Some(wgpu::PowerPreference::LowPower) => wgpu::DeviceType::IntegratedGpu,
+    let favoured = match power_preference() {
+        wgpu::PowerPreference::LowPower => wgpu::DeviceType::IntegratedGpu,
         _ => wgpu::DeviceType::DiscreteGpu,
     };
     (kind_of(info) != DeviceKind::Gpu, info.backend == wgpu::Backend::Gl, info.device_type != favoured)
@@ -121,9 +131,14 @@ fn cooperative(adapter: &wgpu::Adapter) -> Option<usize> {
 async fn request(adapter: &wgpu::Adapter, options: &DeviceOptions) -> Result<Opened> {
     let info = adapter.get_info();
     let name = name_of(&info);
-    let (required_features, required_limits) = match options.baseline {
-        Some(true) => (wgpu::Features::empty(), wgpu::Limits::defaults().or_worse_values_from(&adapter.limits())),
-        _ => (
+    let least = match (options.downlevel, options.baseline) {
+        (Some(true), _) => Some(wgpu::Limits::downlevel_defaults()),
+        (_, baseline) => (baseline == Some(true)).then(wgpu::Limits::defaults),
+    };
+    let cooperative = cooperative(adapter).filter(|_| options.cooperative == Some(true) && least.is_none());
+    let (required_features, required_limits) = match least {
+        Some(least) => (wgpu::Features::empty(), least.or_worse_values_from(&adapter.limits())),
+        None => (
             adapter.features()
                 & (wgpu::Features::TIMESTAMP_QUERY | wgpu::Features::SUBGROUP | wgpu::Features::SHADER_INT64),
             adapter.limits(),
@@ -131,8 +146,6 @@ async fn request(adapter: &wgpu::Adapter, options: &DeviceOptions) -> Result<Ope
     };
     let mut descriptor =
         wgpu::DeviceDescriptor { label: Some("wspore"), required_features, required_limits, ..Default::default() };
-    let cooperative =
-        cooperative(adapter).filter(|_| options.cooperative == Some(true) && options.baseline != Some(true));
     if cooperative.is_some() {
         descriptor.required_features |= COOPERATIVE;
         // SAFETY: the user has opted in. The one kernel that uses the feature keeps to a shape that the adapter lists,

@@ -15,6 +15,7 @@ pub(crate) struct Executable {
     pub(super) results: Vec<usize>,
 }
 
+#[derive(Clone)]
 pub(super) struct Dispatch {
     pub pipeline: Arc<Pipeline>,
     pub windows: SmallVec<[Window; 4]>,

@@ -8,32 +8,40 @@ use smallvec::SmallVec;
 
 use super::adapter::Opened;
 use super::executable::{Dispatch, Executable};
+use super::pass_count::PassCount;
 use super::pipelines::Pipelines;
 use super::pool::{Block, Pool};
-use super::readback::Download;
+use super::readback::Read;
 use super::scope::Raw;
 use super::stream::Stream;
-use super::{Buffer, DeviceKind, DeviceOptions, Fault, Profile, ShaderSource, Tally, Wait};
-use crate::error::{ErrorKind, Result, ensure, error};
+use super::target::Abilities;
+use super::{Buffer, DeviceOptions, Fault, Profile, ShaderSource, Tally, Wait};
+use crate::error::{ErrorKind, Result, Within, ensure, error};
 use crate::layout::TensorType;
-use crate::program::{Schedule, Target, Tiles};
-use crate::sync::lock;
+use crate::program::{Schedule, Target};
+use crate::sync::{lock, next_id};
+
+/// Far more than a training step takes, so that a loop keeps the buffers it comes back to.
+const BATCHES_PER_SWEEP: u64 = 1024;
 
 pub(crate) struct Gpu {
     pub target: Target,
     pub verifies: bool,
     poison: bool,
-    /// On GL even waiting is done under this lock, because a thread that finds the driver busy for long panics.
+    is_gl: bool,
+    pipelines: Pipelines,
+    /// On GL even waiting and compiling are done under this lock, because a thread that finds the driver busy for long panics.
     state: Arc<Mutex<State>>,
 }
 
 struct State {
     raw: Raw,
     pool: Arc<Pool>,
-    pipelines: Pipelines,
     stream: Stream,
     tally: Arc<Tally>,
     budget: u64,
+    /// The batch and the time of the last look for stale buffers.
+    swept: (u64, u64),
 }
 
 /// What running an [`Executable`] gives.
@@ -43,48 +51,22 @@ pub(crate) struct Run {
     pub faults: Vec<(usize, Arc<Fault>)>,
 }
 
-pub(super) fn target(limits: &wgpu::Limits, kind: DeviceKind, options: &DeviceOptions) -> Target {
-    let is_software = kind == DeviceKind::Software;
-    // Rounded down, so that padding never takes a buffer or a binding past its limit.
-    let whole = |bytes: u64| bytes / 256 * 256;
-    Target {
-        tiles: options.tiles.unwrap_or(if is_software { Tiles::Software } else { Tiles::Hardware }),
-        bindings: limits.max_storage_buffers_per_shader_stage as usize,
-        binding_bytes: whole(limits.max_storage_buffer_binding_size.min(options.binding_bytes.unwrap_or(u64::MAX))),
-        binding_alignment: limits.min_storage_buffer_offset_alignment.into(),
-        buffer_bytes: whole(limits.max_buffer_size),
-        submit_work: if is_software { 1 << 31 } else { 1 << 36 },
-        long_words: false,
-        subgroup: None,
-        cooperative: None,
-    }
-}
-
 impl Gpu {
     pub(super) fn new(opened: &Opened, options: &DeviceOptions, tally: Arc<Tally>) -> Result<Self> {
         let raw = opened.raw.clone();
-        let has_long_words = raw.device.features().contains(wgpu::Features::SHADER_INT64);
-        let target = target(&raw.device.limits(), opened.kind, options);
-        let target = Target {
-            long_words: has_long_words && target.tiles == Tiles::Software,
-            subgroup: opened.subgroup(),
-            cooperative: opened.cooperative,
-            ..target
-        };
-        let state = State {
-            pool: Pool::new(target.buffer_bytes, tally.clone()),
-            pipelines: Pipelines::default(),
-            stream: Stream::new(raw.clone(), target.clone(), tally.clone())?,
-            raw,
-            tally,
-            budget: options.memory_budget.unwrap_or(u64::MAX),
-        };
-        Ok(Self {
-            target,
-            verifies: options.verify == Some(true),
-            poison: options.poison,
-            state: Arc::new(Mutex::new(state)),
-        })
+        let target = Abilities::of(&raw.device, opened.cooperative).target(options);
+        let pipelines = Pipelines::new(raw.clone(), tally.clone(), options.clone());
+        let mut stream = Stream::new(raw.clone(), &target, tally.clone())?;
+        // Other backends report lost work. Tests count passes too, so that this runs without a Mac.
+        if raw.device.adapter_info().backend == wgpu::Backend::Metal || options.poison || options.skipped_pass.is_some()
+        {
+            stream.pass_count = Some(PassCount::new(&raw, &target, &pipelines)?);
+        }
+        stream.skipped_pass = options.skipped_pass;
+        let (is_gl, budget) = (raw.is_gl, options.memory_budget.unwrap_or(u64::MAX));
+        let pool = Pool::new(target.buffer_bytes, tally.clone());
+        let state = Arc::new(Mutex::new(State { raw, pool, stream, tally, budget, swept: (0, 0) }));
+        Ok(Self { target, verifies: options.verify == Some(true), poison: options.poison, is_gl, pipelines, state })
     }
 
     pub fn upload(&self, bytes: &[u8]) -> Result<Arc<Buffer>> {
@@ -93,18 +75,19 @@ impl Gpu {
         if self.poison {
             state.poison(&buffer.block)?;
         }
-        state.stream.upload(&buffer.block, bytes)?;
+        state.with_room(bytes.len() as u64, |state| state.stream.upload(&buffer.block, bytes))?;
         Ok(Arc::new(buffer))
     }
 
     /// Builds the pipelines of `schedule`. `name` gives the name of the op with a launch's origin.
     pub fn prepare<'a>(&self, schedule: Schedule, name: impl Fn(usize) -> &'a str) -> Result<Executable> {
-        let state = &mut *lock(&self.state);
+        let _alone = self.is_gl.then(|| lock(&self.state));
+        let pipelines = self.pipelines.get(schedule.launches.iter().map(|launch| &launch.shader));
         let mut dispatches = Vec::with_capacity(schedule.launches.len());
-        for (step, launch) in schedule.launches.iter().enumerate() {
-            let pipeline = state.pipelines.get(&launch.shader, &state.raw, &state.tally)?;
-            let checked_op = launch.shader.checks_indices().then(|| Arc::from(name(launch.origins[0])));
-            let first = dispatches.len();
+        for (step, (launch, pipeline)) in schedule.launches.iter().zip(pipelines).enumerate() {
+            let op = name(launch.origins[0]);
+            let checked_op = launch.shader.checks_indices().then(|| Arc::from(op));
+            let (first, pipeline) = (dispatches.len(), pipeline.within(op)?);
             let parts = Dispatch::split(launch, &pipeline, self.target.submit_work);
             dispatches.extend(parts.map(|part| Dispatch { checked_op: checked_op.clone(), ..part }));
             if self.poison {
@@ -140,26 +123,22 @@ impl Gpu {
     pub async fn read(&self, buffer: &Buffer, range: Range<u64>, wait: Wait) -> Result<Vec<u8>> {
         let skipped = range.start % 4;
         let (start, length) = (range.start - skipped, (range.end - range.start) as usize);
-        let download =
-            self.download(Some(&buffer.block), start, (range.end - start).max(1).next_multiple_of(4), wait)?;
-        let bytes = download.wait().await.as_ref().map_err(Clone::clone)?;
-        Ok(bytes[skipped as usize..][..length].to_vec())
+        let read = self.download(Some(&buffer.block), start, (range.end - start).max(1).next_multiple_of(4), wait)?;
+        Ok(read.wait().await?[skipped as usize..][..length].to_vec())
     }
 
     pub(super) async fn synchronize(&self, wait: Wait) -> Result<()> {
-        self.download(None, 0, 4, wait)?.wait().await.clone().map(drop)
+        self.download(None, 0, 4, wait)?.wait().await.map(drop)
     }
 
-    fn download(&self, block: Option<&Block>, start: u64, bytes: u64, wait: Wait) -> Result<Arc<Download>> {
-        let (download, raw) = {
-            let mut state = lock(&self.state);
-            (state.stream.download(block, start, bytes)?, state.raw.clone())
-        };
-        let (state, awaited) = (self.state.clone(), download.clone());
+    fn download(&self, block: Option<&Block>, start: u64, bytes: u64, wait: Wait) -> Result<Read> {
+        let read = lock(&self.state).with_room(bytes, |state| state.stream.download(block, start, bytes))?;
+        let (state, Read { raw, bytes, count }) = (self.state.clone(), read.clone());
         let drive = move || {
             let _alone = raw.is_gl.then(|| lock(&state));
             if let Err(error) = raw.poll(None) {
-                awaited.set(Err(error));
+                count.inspect(|(count, _)| count.set(Err(error.clone())));
+                bytes.set(Err(error));
             }
         };
         match wait {
@@ -171,7 +150,7 @@ impl Gpu {
                     .map_err(|error| error!(Device, "no thread to wait on: {error}"))?;
             }
         }
-        Ok(download)
+        Ok(read)
     }
 
     /// An application's buffer as the storage of a tensor of `ty`.
@@ -218,12 +197,13 @@ impl Gpu {
     }
 
     pub(super) fn shaders(&self) -> Vec<ShaderSource> {
-        lock(&self.state).pipelines.sources()
+        self.pipelines.sources()
     }
 }
 
 impl State {
     fn allocate(&mut self, bytes: u64) -> Result<Buffer> {
+        self.drop_stale();
         if let Some(buffer) = self.pool.reuse(bytes) {
             return self.raw.check().map(|()| buffer);
         }
@@ -231,22 +211,38 @@ impl State {
         self.shrink_pool(self.pool.cap().min(budget).saturating_sub(size));
         let fits = live + size <= budget;
         ensure!(fits, OutOfMemory, "no room for {size} bytes beside the {live} in use, within the budget of {budget}");
-        match self.pool.create(&self.raw, bytes) {
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
-                // The driver frees a buffer only once the work that uses it has run.
-                self.shrink_pool(0);
-                self.stream.submit()?;
-                self.raw.poll(None)?;
-                let failed =
-                    |_| error!(OutOfMemory, "the device has no room for {size} bytes beside the {live} in use");
-                self.pool.create(&self.raw, bytes).map_err(failed)
-            }
-            created => created,
+        self.with_room(size, |state| state.pool.create(&state.raw, bytes))
+    }
+
+    /// Runs `work`, which needs `bytes`. If memory runs out, frees all that can be and runs it again.
+    fn with_room<T>(&mut self, bytes: u64, work: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
+        let is_full = |outcome: &Result<T>| outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfMemory);
+        let mut outcome = work(self);
+        if is_full(&outcome) {
+            // The driver frees a buffer only once the work that uses it has run.
+            self.shrink_pool(0);
+            self.raw.poll(None)?;
+            self.stream.submit()?;
+            self.raw.poll(None)?;
+            outcome = work(self);
+        }
+        let live = self.tally.live_bytes.get();
+        ensure!(!is_full(&outcome), OutOfMemory, "the device has no room for {bytes} bytes beside the {live} in use");
+        outcome
+    }
+
+    /// Now and then, frees the buffers that have been idle since the time before, so that one large job does not pin
+    /// its memory for good.
+    fn drop_stale(&mut self) {
+        let (batch, time) = self.swept;
+        if self.stream.number >= batch + BATCHES_PER_SWEEP {
+            self.swept = (self.stream.number, next_id());
+            self.shrink_pool(self.tally.reserved_bytes.get().saturating_sub(self.pool.stale_bytes(time)));
         }
     }
 
     fn shrink_pool(&mut self, bytes: u64) {
-        self.stream.forget(&[self.pool.shrink_to(bytes), self.pool.drop_retired()].concat());
+        self.stream.groups.forget(&[self.pool.shrink_to(bytes), self.pool.drop_retired()].concat());
     }
 
     fn poison(&mut self, block: &Block) -> Result<()> {

@@ -1,12 +1,14 @@
 //! Adapters, buffers, pipelines and readback: the only user of wgpu.
 
 mod adapter;
+mod bind_groups;
 mod counters;
 mod executable;
 mod fault;
 mod gpu;
 mod interop;
 mod options;
+mod pass_count;
 mod pipelines;
 mod pool;
 mod profile;
@@ -14,6 +16,8 @@ mod readback;
 mod scope;
 mod signal;
 mod stream;
+mod target;
+mod upload;
 
 use std::fmt;
 use std::sync::Arc;
@@ -167,7 +171,7 @@ impl Device {
 
     /// What programs are lowered for. On the host, which only shows them, that is the least that WebGPU promises.
     pub(crate) fn target(&self) -> Target {
-        let baseline = || gpu::target(&wgpu::Limits::defaults(), DeviceKind::Gpu, &DeviceOptions::default());
+        let baseline = || target::Abilities::baseline().target(&DeviceOptions::default());
         self.gpu().map_or_else(baseline, |gpu| gpu.target.clone())
     }
 

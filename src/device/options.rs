@@ -29,8 +29,12 @@ pub struct DeviceOptions {
     pub(super) kind: Option<DeviceKind>,
     pub(super) tiles: Option<Tiles>,
     pub(super) baseline: Option<bool>,
+    pub(super) downlevel: Option<bool>,
     pub(super) binding_bytes: Option<u64>,
     pub(super) poison: bool,
+    pub(super) loose: Option<bool>,
+    pub(super) spoiled: Option<(&'static str, &'static str)>,
+    pub(super) skipped_pass: Option<u32>,
     pub(super) cooperative: Option<bool>,
     pub(super) adapter: Option<usize>,
     pub(super) verify: Option<bool>,
@@ -70,11 +74,24 @@ impl DeviceOptions {
         Self { baseline: Some(baseline), ..self }
     }
 
+    /// As [`baseline`](Self::baseline), but with wgpu's `Limits::downlevel_defaults()`, the least that wspore runs within.
+    /// `WSPORE_DOWNLEVEL` is `1` or `0`.
+    pub fn downlevel(self, downlevel: bool) -> Self {
+        Self { downlevel: Some(downlevel), ..self }
+    }
+
     /// Multiplies `f16` matrices on tensor cores, where the adapter has cooperative matrices. It is off by default,
     /// because wgpu marks them experimental: a fault in wgpu or the driver there may be undefined behaviour. It does not
     /// apply to [`Device::from_wgpu`](crate::Device::from_wgpu). `WSPORE_COOPERATIVE` is `1` or `0`.
     pub fn cooperative(self, cooperative: bool) -> Self {
         Self { cooperative: Some(cooperative), ..self }
+    }
+
+    /// Makes every shader's arithmetic as loose as WGSL lets a GPU make it: subnormals become zero, division multiplies
+    /// by a reciprocal, and sums are regrouped. It is slow, and is for testing on a software adapter, which is exact.
+    /// `WSPORE_LOOSE` is `1` or `0`.
+    pub fn loose(self, loose: bool) -> Self {
+        Self { loose: Some(loose), ..self }
     }
 
     /// Lowers the size of a binding, to 4,096 bytes at the least, so that small tensors test the code for huge ones.
@@ -89,6 +106,18 @@ impl DeviceOptions {
         Self { poison, ..self }
     }
 
+    /// Replaces this text in every shader, to stand for a driver that miscompiles or refuses one.
+    #[doc(hidden)]
+    pub fn spoil(self, from: &'static str, to: &'static str) -> Self {
+        Self { spoiled: Some((from, to)), ..self }
+    }
+
+    /// Leaves out the compute pass of this number, from 1, to stand for a driver that aborts one in silence.
+    #[doc(hidden)]
+    pub fn skip_pass(self, number: u32) -> Self {
+        Self { skipped_pass: Some(number), ..self }
+    }
+
     pub(super) fn with_environment(self) -> Result<Self> {
         let bytes = self.binding_bytes.unwrap_or(u64::MAX);
         ensure!(bytes >= 4096, Argument, "a binding size of {bytes} bytes is below 4096");
@@ -98,7 +127,9 @@ impl DeviceOptions {
             kind: or_variable(self.kind, "WSPORE_DEVICE", &kinds)?,
             tiles: or_variable(self.tiles, "WSPORE_TILES", &tiles)?,
             baseline: or_variable(self.baseline, "WSPORE_BASELINE", SWITCH)?,
+            downlevel: or_variable(self.downlevel, "WSPORE_DOWNLEVEL", SWITCH)?,
             cooperative: or_variable(self.cooperative, "WSPORE_COOPERATIVE", SWITCH)?,
+            loose: or_variable(self.loose, "WSPORE_LOOSE", SWITCH)?,
             verify: or_variable(self.verify, "WSPORE_VERIFY", SWITCH)?,
             ..self
         })

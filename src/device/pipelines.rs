@@ -1,14 +1,16 @@
-//! The pipeline cache.
+//! The pipeline cache, which compiles outside the device's lock.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use super::Tally;
+use super::adapter::name_of;
 use super::scope::Raw;
-use crate::error::Result;
-use crate::kernel::{Shader, validate};
-use crate::sync::next_id;
+use super::{DeviceOptions, Tally};
+use crate::error::{Error, ErrorKind, Result};
+use crate::kernel::{Shader, loosen, validate};
+use crate::sync::{lock, next_id};
 
 /// The WGSL of one pipeline, as the driver was given it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,39 +37,104 @@ pub(super) struct BindLayout {
     pipeline: wgpu::PipelineLayout,
 }
 
-#[derive(Default)]
+/// Empty until its shader has compiled, and locked meanwhile, so that other threads wait for that one compile.
+type Entry = Arc<Mutex<Option<Arc<Pipeline>>>>;
+
 pub(super) struct Pipelines {
-    built: FxHashMap<Shader, Arc<Pipeline>>,
+    raw: Raw,
+    tally: Arc<Tally>,
+    options: DeviceOptions,
+    entries: Mutex<FxHashMap<Shader, Entry>>,
     /// By whether each storage binding is written.
-    layouts: FxHashMap<Vec<bool>, Arc<BindLayout>>,
+    layouts: Mutex<FxHashMap<Vec<bool>, Arc<BindLayout>>>,
 }
 
 impl Pipelines {
-    pub fn get(&mut self, shader: &Shader, raw: &Raw, tally: &Tally) -> Result<Arc<Pipeline>> {
-        if let Some(pipeline) = self.built.get(shader) {
-            return Ok(pipeline.clone());
-        }
-        let source = ShaderSource { name: shader.name(), wgsl: shader.assemble() };
-        let layout = self.layout(shader, raw)?;
+    pub fn new(raw: Raw, tally: Arc<Tally>, options: DeviceOptions) -> Self {
+        Self { raw, tally, options, entries: Mutex::default(), layouts: Mutex::default() }
+    }
 
-        let compiled = raw.scoped(|| compile(&raw.device, &source, &layout, matches!(shader, Shader::File(_))));
+    /// The pipeline of each shader. Those that are new compile side by side, since FXC takes seconds over a large one.
+    pub fn get<'a>(&self, shaders: impl Iterator<Item = &'a Shader>) -> SmallVec<[Result<Arc<Pipeline>>; 2]> {
+        let mut missing = Vec::<(&Shader, Entry)>::new();
+        let mut entries = lock(&self.entries);
+        let wanted: SmallVec<[_; 2]> = shaders
+            .map(|shader| {
+                let known = entries.get(shader).cloned();
+                let entry = known.unwrap_or_else(|| {
+                    let entry = entries.entry(shader.clone()).or_default();
+                    missing.push((shader, entry.clone()));
+                    entry.clone()
+                });
+                (shader, entry)
+            })
+            .collect();
+        drop(entries);
+        // GL has one context, and a browser one thread.
+        if missing.len() > 1 && !self.raw.is_gl && !cfg!(target_family = "wasm") {
+            self.build_side_by_side(&missing);
+        }
+        wanted.iter().map(|(shader, entry)| self.built(shader, entry)).collect()
+    }
+
+    /// A shader that fails here, or that no thread can be had for, is left to the caller to build.
+    fn build_side_by_side(&self, missing: &[(&Shader, Entry)]) {
+        let queue = Mutex::new(missing.iter());
+        let work =
+            || std::iter::from_fn(|| lock(&queue).next()).for_each(|(shader, entry)| _ = self.built(shader, entry));
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(missing.len());
+        std::thread::scope(|scope| {
+            // Drivers' compilers recurse deeply, so each thread gets the stack of a main thread.
+            (1..threads).for_each(|_| _ = std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, work));
+            work();
+        });
+    }
+
+    /// A failure is not kept, so the next call tries again.
+    fn built(&self, shader: &Shader, entry: &Entry) -> Result<Arc<Pipeline>> {
+        let mut entry = lock(entry);
+        match &*entry {
+            Some(pipeline) => Ok(pipeline.clone()),
+            None => Ok(entry.insert(Arc::new(self.build(shader)?)).clone()),
+        }
+    }
+
+    fn build(&self, shader: &Shader) -> Result<Pipeline> {
+        let source = ShaderSource { name: shader.name(), wgsl: shader.assemble() };
+        let layout = self.layout(shader)?;
+        let mut wgsl = source.wgsl.clone();
+        if let Some((from, to)) = self.options.spoiled {
+            wgsl = wgsl.replace(from, to);
+        }
+        if self.options.loose == Some(true) {
+            wgsl = loosen(&wgsl)?;
+        }
+        let is_own = matches!(shader, Shader::File(_));
+        let compiled = self.raw.scoped(|| compile(&self.raw.device, &source.name, &wgsl, &layout, is_own));
         // wgpu's error for a bad shader has no detail, so naga is asked for it.
-        let compiled = compiled.map_err(|error| validate(&source.wgsl).err().unwrap_or(error))?;
-        tally.pipelines.add(1);
-        let pipeline = Arc::new(Pipeline { id: next_id(), raw: compiled, layout, source });
-        self.built.insert(shader.clone(), pipeline.clone());
-        Ok(pipeline)
+        let raw = compiled.map_err(|error| self.refusal(&source.name, validate(&wgsl).err().unwrap_or(error)))?;
+        self.tally.pipelines.add(1);
+        Ok(Pipeline { id: next_id(), raw, layout, source })
+    }
+
+    fn refusal(&self, kernel: &str, cause: Error) -> Error {
+        let driver = name_of(&self.raw.device.adapter_info());
+        match cause.kind() {
+            ErrorKind::DeviceLost => cause,
+            kind => Error::new(kind, cause.op(), format!("{driver} refused the shader {kernel}: {}", cause.message())),
+        }
     }
 
     pub fn sources(&self) -> Vec<ShaderSource> {
-        let mut built: Vec<_> = self.built.values().collect();
+        let entries: Vec<_> = lock(&self.entries).values().cloned().collect();
+        let mut built: Vec<_> = entries.iter().filter_map(|entry| lock(entry).clone()).collect();
         built.sort_by_key(|pipeline| pipeline.id);
         built.into_iter().map(|pipeline| pipeline.source.clone()).collect()
     }
 
-    fn layout(&mut self, shader: &Shader, raw: &Raw) -> Result<Arc<BindLayout>> {
-        let writes = shader.writes();
-        if let Some(layout) = self.layouts.get(&writes) {
+    fn layout(&self, shader: &Shader) -> Result<Arc<BindLayout>> {
+        let (writes, raw, mut layouts) = (shader.writes(), &self.raw, lock(&self.layouts));
+        if let Some(layout) = layouts.get(&writes) {
             return Ok(layout.clone());
         }
         let storage = writes.iter().map(|writes| wgpu::BufferBindingType::Storage { read_only: !writes });
@@ -88,7 +155,7 @@ impl Pipelines {
                 wgpu::PipelineLayoutDescriptor { label: None, bind_group_layouts: &[Some(&group)], immediate_size: 0 };
             Arc::new(BindLayout { id: next_id(), pipeline: raw.device.create_pipeline_layout(&descriptor), raw: group })
         })?;
-        self.layouts.insert(writes, layout.clone());
+        layouts.insert(writes, layout.clone());
         Ok(layout)
     }
 }
@@ -96,9 +163,9 @@ impl Pipelines {
 /// `is_own` is for the kernels of `shaders/`, which hold no text from users. They do without two of wgpu's guards: a
 /// counter in every loop, which takes a third of a reduction's time on lavapipe, and zeroed workgroup memory, which
 /// they always write before they read, and which Mesa's GL takes twenty seconds to compile.
-fn compile(device: &wgpu::Device, source: &ShaderSource, layout: &BindLayout, is_own: bool) -> wgpu::ComputePipeline {
-    let label = Some(source.name.as_str());
-    let descriptor = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl((&source.wgsl).into()) };
+fn compile(device: &wgpu::Device, name: &str, wgsl: &str, layout: &BindLayout, is_own: bool) -> wgpu::ComputePipeline {
+    let label = Some(name);
+    let descriptor = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(wgsl.into()) };
     let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: !is_own, ..wgpu::ShaderRuntimeChecks::checked() };
     // SAFETY: bounds checks stay on, so all that this asks is that every loop ends. Each loop in `shaders/` moves a
     // counter towards a constant or a size from the host, whatever the tensors hold.

@@ -12,8 +12,11 @@ use super::scope::Raw;
 use crate::error::Result;
 use crate::sync::{lock, next_id};
 
-/// Idle buffers are kept until the pool holds this much, or twice the most that was ever live.
+/// The pool may always hold this much.
 const ALWAYS_KEPT: u64 = 256 << 20;
+/// It may hold twice the most that was ever live, but never this much more. Metal reports no failure when memory is
+/// full, and pages instead, so the pool cannot wait for one.
+const MOST_SLACK: u64 = 512 << 20;
 
 /// A wgpu buffer.
 pub(super) struct Block {
@@ -22,6 +25,12 @@ pub(super) struct Block {
     pub size: u64,
     /// The last batch with a command that uses it.
     pub batch: AtomicU64,
+}
+
+impl Block {
+    pub fn new(raw: wgpu::Buffer, size: u64) -> Arc<Self> {
+        Arc::new(Self { raw, id: next_id(), size, batch: AtomicU64::new(0) })
+    }
 }
 
 /// A block in use, which returns to the pool when dropped.
@@ -86,7 +95,7 @@ impl Pool {
         let raw = raw.buffer(size, Usage::STORAGE | Usage::VERTEX | Usage::COPY_SRC | Usage::COPY_DST)?;
         self.tally.allocations.add(1);
         self.tally.reserved_bytes.add(size);
-        Ok(self.lend(Arc::new(Block { raw, id: next_id(), size, batch: AtomicU64::new(0) }), bytes))
+        Ok(self.lend(Block::new(raw, size), bytes))
     }
 
     fn lend(self: &Arc<Self>, block: Arc<Block>, bytes: u64) -> Buffer {
@@ -97,8 +106,7 @@ impl Pool {
 
     /// The first `size` bytes of an application's buffer.
     pub fn adopt(self: &Arc<Self>, raw: wgpu::Buffer, size: u64, bytes: u64) -> Buffer {
-        let block = Arc::new(Block { raw, id: next_id(), size, batch: AtomicU64::new(0) });
-        Buffer { block, bytes, is_shared: true.into(), counted: 0, pool: self.clone() }
+        Buffer { block: Block::new(raw, size), bytes, is_shared: true.into(), counted: 0, pool: self.clone() }
     }
 
     /// Drops the shared blocks that are out of use, and returns their ids.
@@ -108,7 +116,14 @@ impl Pool {
 
     /// How many bytes the pool may hold.
     pub fn cap(&self) -> u64 {
-        ALWAYS_KEPT.max(2 * self.tally.peak_bytes.get())
+        let peak = self.tally.peak_bytes.get();
+        ALWAYS_KEPT.max(peak + peak.min(MOST_SLACK))
+    }
+
+    /// What the pool holds beyond the least that it may, in blocks that have been idle since before `time`.
+    pub fn stale_bytes(&self, time: u64) -> u64 {
+        let stale = lock(&self.idle).values().filter(|(_, since)| *since < time).map(|(block, _)| block.size).sum();
+        self.tally.reserved_bytes.get().saturating_sub(ALWAYS_KEPT).min(stale)
     }
 
     /// Drops the blocks that have been idle longest until at most `bytes` are reserved. Returns their ids.

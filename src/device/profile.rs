@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::readback::Download;
+use super::readback::{Download, Staging};
 use super::scope::Raw;
 use crate::error::{Error, ErrorKind, Result, ensure};
 
@@ -72,13 +72,13 @@ impl fmt::Display for Profile {
 
 /// A profile being taken.
 pub(super) struct Profiler {
-    pub queries: wgpu::QuerySet,
-    pub resolved: wgpu::Buffer,
+    queries: wgpu::QuerySet,
+    resolved: wgpu::Buffer,
     nanos_per_tick: f64,
     /// The name and bytes of each dispatch.
     pub kernels: Vec<(String, u64)>,
     /// For each batch, a start and an end tick per dispatch.
-    pub ticks: Vec<Arc<Download>>,
+    ticks: Vec<Arc<Download>>,
 }
 
 impl Profiler {
@@ -95,6 +95,31 @@ impl Profiler {
             kernels: Vec::new(),
             ticks: Vec::new(),
         })
+    }
+
+    /// The timestamps of a batch's pass of this number.
+    pub fn around(&self, pass: u32) -> wgpu::ComputePassTimestampWrites<'_> {
+        wgpu::ComputePassTimestampWrites {
+            query_set: &self.queries,
+            beginning_of_pass_write_index: Some(2 * pass),
+            end_of_pass_write_index: Some(2 * pass + 1),
+        }
+    }
+
+    /// Waits for the batch that was just submitted, and then resolves its timestamps in a submit of their own. On Apple
+    /// GPUs, those resolved in the submit that took them are mostly stale.
+    pub fn collect(&mut self, raw: &Raw, staging: &Staging, passes: u32) -> Result<()> {
+        raw.poll(None)?;
+        let transfer = staging.transfer(raw, &self.resolved, 0, 16 * u64::from(passes))?;
+        raw.scoped(|| {
+            let mut encoder = raw.device.create_command_encoder(&Default::default());
+            encoder.resolve_query_set(&self.queries, 0..2 * passes, &self.resolved, 0);
+            transfer.encode(&mut encoder);
+            raw.queue.submit([encoder.finish()]);
+            staging.map(raw, &transfer);
+        })?;
+        self.ticks.push(transfer.download);
+        Ok(())
     }
 
     pub async fn finish(self) -> Result<Profile> {

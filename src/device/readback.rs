@@ -37,6 +37,42 @@ pub(super) fn now<T>(future: impl Future<Output = T>) -> Option<T> {
     }
 }
 
+/// A read that has been submitted.
+#[derive(Clone)]
+pub(super) struct Read {
+    pub raw: Raw,
+    pub bytes: Arc<Download>,
+    /// The device's [count of passes](super::pass_count), and what it should be.
+    pub count: Option<(Arc<Download>, u32)>,
+}
+
+impl Read {
+    pub async fn wait(&self) -> Result<&[u8]> {
+        let bytes = self.bytes.wait().await.as_ref().map_err(Clone::clone)?;
+        match &self.count {
+            Some((count, expected)) if count.wait().await.as_deref() != Ok(&expected.to_le_bytes()) => {
+                Err(self.raw.lose("the driver dropped some of its work"))
+            }
+            _ => Ok(bytes),
+        }
+    }
+}
+
+/// A copy from the device into a staging buffer.
+pub(super) struct Transfer {
+    from: wgpu::Buffer,
+    start: u64,
+    to: wgpu::Buffer,
+    pub bytes: u64,
+    pub download: Arc<Download>,
+}
+
+impl Transfer {
+    pub fn encode(&self, encoder: &mut wgpu::CommandEncoder) {
+        encoder.copy_buffer_to_buffer(&self.from, self.start, &self.to, 0, self.bytes);
+    }
+}
+
 /// Mappable buffers. The small ones, which a training loop needs at every step, are used again.
 #[derive(Clone, Default)]
 pub(super) struct Staging(Arc<Mutex<Vec<wgpu::Buffer>>>);
@@ -44,17 +80,18 @@ pub(super) struct Staging(Arc<Mutex<Vec<wgpu::Buffer>>>);
 impl Staging {
     const SMALL: u64 = 64 << 10;
 
-    pub fn take(&self, raw: &Raw, bytes: u64) -> Result<wgpu::Buffer> {
-        if let Some(spare) = (bytes <= Self::SMALL).then(|| lock(&self.0).pop()).flatten() {
-            return Ok(spare);
-        }
-        raw.buffer(bytes.max(Self::SMALL), wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST)
+    pub fn transfer(&self, raw: &Raw, from: &wgpu::Buffer, start: u64, bytes: u64) -> Result<Transfer> {
+        let spare = (bytes <= Self::SMALL).then(|| lock(&self.0).pop()).flatten();
+        let usage = wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST;
+        let to = spare.map_or_else(|| raw.buffer(bytes.max(Self::SMALL), usage), Ok)?;
+        Ok(Transfer { from: from.clone(), start, to, bytes, download: Arc::new(Download::new()) })
     }
 
-    /// Delivers the first `bytes` of `buffer` once the work submitted so far has filled them.
-    pub fn map(&self, raw: &Raw, buffer: wgpu::Buffer, bytes: u64, download: Arc<Download>) {
+    /// Delivers the bytes of a transfer that has been submitted, once they are there.
+    pub fn map(&self, raw: &Raw, transfer: &Transfer) {
         let (spares, raw) = (self.0.clone(), raw.clone());
-        buffer.clone().map_async(wgpu::MapMode::Read, ..bytes, move |mapped| {
+        let (buffer, bytes, download) = (transfer.to.clone(), transfer.bytes, transfer.download.clone());
+        transfer.to.map_async(wgpu::MapMode::Read, ..bytes, move |mapped| {
             let data = mapped.ok().and_then(|()| Some(buffer.get_mapped_range(..bytes).ok()?.to_vec()));
             if data.is_some() && buffer.size() == Self::SMALL {
                 buffer.unmap();

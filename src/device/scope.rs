@@ -37,9 +37,11 @@ impl Raw {
         });
     }
 
+    /// One that the host may write starts mapped.
     pub fn buffer(&self, size: u64, usage: wgpu::BufferUsages) -> Result<wgpu::Buffer> {
+        let mapped_at_creation = usage.contains(wgpu::BufferUsages::MAP_WRITE);
         self.scoped(|| {
-            self.device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
+            self.device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation })
         })
     }
 

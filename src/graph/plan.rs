@@ -72,7 +72,8 @@ impl Plan {
         }
         let sources = sources(trace, &carriers, &checks);
         let outputs = results.into_iter().zip(outputs.iter().map(|&output| sources[output].clone())).collect();
-        let executable = gpu.prepare(schedule, |origin| trace.nodes[origin].op.name())?;
+        let executable =
+            gpu.prepare(schedule, |origin| trace.nodes.get(origin).map_or("contiguous", |node| node.op.name()))?;
         Ok(Self { executable, bound, outputs, carriers, checks })
     }
 

@@ -35,7 +35,8 @@ impl Access {
 pub(crate) struct Binding {
     pub dtype: DType,
     pub access: Access,
-    /// A buffer past the binding size is bound as several pages, and each access picks its page.
+    /// A buffer past the binding size is bound as several pages, and each access picks its page. One that lies
+    /// in [`Binding::PACKED`] has none.
     pub pages: usize,
     pub page_bytes: u64,
     /// Whether quads move as 64-bit words.
@@ -58,6 +59,13 @@ pub(super) fn four(part: impl Fn(usize) -> String) -> String {
 }
 
 impl Binding {
+    /// The name of the array of words that holds several operands, where there are too few bindings for each to have one.
+    pub const PACKED: &str = "packed_words";
+
+    pub fn packed(dtype: DType, access: Access) -> Self {
+        Self { dtype, access, pages: 0, page_bytes: 0, long_words: false }
+    }
+
     /// Declares the buffer `name` from binding number `first` on. `offset` is added to every position.
     pub(super) fn declare(&self, name: &str, first: usize, offset: &str) -> String {
         let accessors = Accessors { binding: self, name, offset };
@@ -114,8 +122,9 @@ impl Accessors<'_> {
         let per_cell = self.cell_bytes() / binding.dtype.size();
         let mut text = format!("fn {verb}_{name}(i: u32{rest} {{\n    let at = {offset}i;\n");
         let cell = format!("(at >> {}u)", per_cell.ilog2());
-        if binding.pages == 1 {
-            return text + &format!("    {}\n}}\n", statement(&format!("{name}_page0[{cell}]")));
+        if binding.pages <= 1 {
+            let cell = if binding.pages == 0 { self.packed_cell(&cell) } else { format!("{name}_page0[{cell}]") };
+            return text + &format!("    {}\n}}\n", statement(&cell));
         }
         let per_page = binding.page_bytes / self.cell_bytes() as u64;
         text += &format!("    switch {cell} >> {}u {{\n", per_page.ilog2());
@@ -125,6 +134,17 @@ impl Accessors<'_> {
             text += &format!("        {label}: {{ {body} }}\n");
         }
         text + "    }\n}\n"
+    }
+
+    /// The cell of this number, put together from its words.
+    fn packed_cell(&self, cell: &str) -> String {
+        let words = self.cell_bytes() / 4;
+        let word = |at: usize| format!("{}[{cell} * {words}u + {at}u]", Binding::PACKED);
+        let parts = match words {
+            8 => four(|lane| format!("vec2({}, {})", word(2 * lane), word(2 * lane + 1))),
+            _ => (0..words).map(word).collect::<Vec<_>>().join(", "),
+        };
+        format!("{}({parts})", self.cell_type())
     }
 
     /// How far up its word the element at `at` lies.

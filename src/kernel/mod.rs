@@ -2,6 +2,7 @@
 
 mod access;
 mod link;
+mod loose;
 mod map;
 mod params;
 mod shader;
@@ -9,6 +10,7 @@ mod user;
 
 pub(crate) use access::{Access, Binding};
 pub(crate) use link::{Name, Source, source};
+pub(crate) use loose::loosen;
 pub(crate) use map::{Load, MapCall, MapShader, Snippet};
 pub(crate) use params::{Divisor, Header, Param, Params};
 pub(crate) use shader::{Define, Entry, FileShader, Shader};

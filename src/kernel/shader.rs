@@ -37,8 +37,8 @@ pub(crate) struct Entry {
     pub by_groups: bool,
     /// The size of a workgroup.
     pub lanes: u32,
-    /// The size of a subgroup, if lanes are numbered subgroup by subgroup.
-    pub subgroup: Option<u32>,
+    /// Whether lanes are numbered subgroup by subgroup.
+    pub by_subgroups: bool,
 }
 
 /// What a name in a kernel's file stands for.
@@ -115,13 +115,12 @@ pub(super) fn link_entry(
     sources: &[Source],
     defines: &[(&'static str, Define)],
 ) -> String {
-    let Entry { by_groups, lanes, subgroup } = entry;
-    let root = if subgroup.is_some() { "main_by_subgroups" } else { "main_by_position" };
+    let Entry { by_groups, lanes, by_subgroups } = entry;
+    let root = if by_subgroups { "main_by_subgroups" } else { "main_by_position" };
     let functions = [("START", if by_groups { "start_group" } else { "start_thread" }), ("KERNEL", function)];
     let mut defines = defines.to_vec();
     defines.extend(functions.map(|(name, function)| (name, Define::Function(Name::from_slice(&[function])))));
     defines.push(("LANES", Define::Constant(lanes)));
-    defines.extend(subgroup.map(|size| ("SUBGROUP", Define::Constant(size))));
     for (name, define) in &defines {
         header += &match define {
             Define::Class(dtype) => {

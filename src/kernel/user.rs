@@ -17,12 +17,18 @@ pub(crate) fn validate(wgsl: &str) -> Result<(Module, ModuleInfo)> {
     let wgsl = wgsl.trim_start_matches('\u{feff}');
     let module =
         naga::front::wgsl::parse_str(wgsl).map_err(|error| error!(Shader, "{}", error.emit_to_string(wgsl).trim()))?;
-    let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
+    let info = validator().validate(&module);
     Ok((module, info.map_err(|error| error!(Shader, "{}", error.emit_to_string(wgsl).trim()))?))
 }
 
-fn write(module: &Module, info: &ModuleInfo) -> Result<String> {
-    naga::back::wgsl::write_string(module, info, naga::back::wgsl::WriterFlags::empty())
+fn validator() -> Validator {
+    Validator::new(ValidationFlags::all(), Capabilities::all())
+}
+
+/// The text of a module that has been changed since it was validated.
+pub(super) fn write(module: &Module) -> Result<String> {
+    let info = validator().validate(module).map_err(|error| error!(Shader, "{error}"))?;
+    naga::back::wgsl::write_string(module, &info, naga::back::wgsl::WriterFlags::empty())
         .map_err(|error| error!(Shader, "{error}"))
 }
 
@@ -48,7 +54,7 @@ impl UserFunctions {
     }
 
     fn new(name: &str, number: usize, wgsl: &str) -> Result<Self> {
-        let (mut module, info) = validate(wgsl)?;
+        let (mut module, _) = validate(wgsl)?;
         let is_pure =
             module.entry_points.is_empty() && module.global_variables.is_empty() && module.overrides.is_empty();
         ensure!(is_pure, Shader, "takes only functions, constants and types; a whole shader is a ShaderOp");
@@ -76,7 +82,7 @@ impl UserFunctions {
             module.types.replace(handle, naga::Type { name: Some(suffix("struct", handle.index())), ..ty });
         }
 
-        let source = Some(Source { path: suffix("file", 0).leak(), text: write(&module, &info)?.leak() });
+        let source = Some(Source { path: suffix("file", 0).leak(), text: write(&module)?.leak() });
         let snippet = |own: String| Snippet { function: Name::from_slice(&[stem, own.leak()]), source };
         Ok(Self {
             functions: found.into_iter().map(|(given, arguments, own)| (given, arguments, snippet(own))).collect(),
@@ -100,7 +106,7 @@ pub(crate) struct UserShader {
 
 impl UserShader {
     pub fn new(name: &str, wgsl: &str) -> Result<Self> {
-        let (mut module, info) = validate(wgsl)?;
+        let (mut module, _) = validate(wgsl)?;
         let is_compute = matches!(&module.entry_points[..], [only] if only.stage == ShaderStage::Compute);
         ensure!(is_compute, Shader, "the shader must have exactly one entry point, which is @compute");
         let mut bound = Vec::new();
@@ -123,7 +129,7 @@ impl UserShader {
         }
         Ok(Self {
             name: name.into(),
-            wgsl: write(&module, &info)?,
+            wgsl: write(&module)?,
             buffers: bound.into_iter().map(|(.., buffer)| buffer).collect(),
         })
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::launch::{Reach, THREAD_ENTRY};
-use super::{Grid, Launch, Map, Operand, Place, Slot, Target, Tiles};
+use super::{BYTE_WORK, Grid, Launch, Map, Operand, Place, Slot, Target, Tiles};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::kernel::{Access, Divisor, Load, MapCall, MapShader, Params, Shader};
@@ -13,6 +13,8 @@ use crate::layout::Span;
 
 /// The most buffers in a group, however many the adapter allows: more only slows compiling.
 const MAX_BUFFERS: usize = 24;
+/// About how many instructions each unit of a call's weight runs.
+const WEIGHT_WORK: u64 = 8;
 
 pub(super) struct Group<'a> {
     maps: SmallVec<[&'a Map; 4]>,
@@ -94,8 +96,8 @@ impl<'a> Group<'a> {
         }
         // On a software adapter, starting an invocation is a good part of what one light quad costs. More than two
         // would slow compiling.
-        let is_light = binder.shader.loads.iter().all(|load| !matches!(load, Load::Strided { .. }))
-            && self.maps.iter().map(|map| map.snippet.weight()).sum::<usize>() <= 2;
+        let weight: usize = self.maps.iter().map(|map| map.snippet.weight()).sum();
+        let is_light = weight <= 2 && binder.shader.loads.iter().all(|load| !matches!(load, Load::Strided { .. }));
         if is_light && self.target.tiles == Tiles::Software {
             binder.shader.quads = 2;
         }
@@ -105,7 +107,7 @@ impl<'a> Group<'a> {
             shader: Shader::Map(binder.shader),
             windows: binder.windows,
             params: binder.params.finish(),
-            work: binder.bytes + (window.len() as u64 * self.maps.len() as u64),
+            work: BYTE_WORK * binder.bytes + WEIGHT_WORK * weight as u64 * window.len() as u64,
             bytes: binder.bytes,
             origins: self.maps.iter().map(|map| map.origin).collect(),
         }

@@ -3,10 +3,10 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::launch::{Reach, THREAD_ENTRY};
-use super::{Grid, Launch, Operand, Program};
+use super::{BYTE_WORK, Grid, Launch, Operand, Program};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
-use crate::kernel::{Access, Define, Entry, FileShader, Name, Param, Params, Shader, Source};
+use crate::kernel::{Access, Binding, Define, Entry, FileShader, Name, Param, Params, Shader, Source};
 
 /// A launch being described. Parameters may differ from launch to launch; all else makes a pipeline.
 #[must_use]
@@ -34,12 +34,12 @@ impl Kernel {
 
     /// Calls `function(group, lane)` for `count` workgroups of `lanes`, which the shader knows as `LANES`.
     pub fn groups(source: Source, function: &'static str, count: usize, lanes: usize) -> Self {
-        Self::new(source, function, Entry { by_groups: true, lanes: lanes as u32, subgroup: None }, count)
+        Self::new(source, function, Entry { by_groups: true, lanes: lanes as u32, by_subgroups: false }, count)
     }
 
-    /// Numbers the lanes of a [`Self::groups`] kernel subgroup by subgroup, whose `size` it knows as `SUBGROUP`.
-    pub fn in_subgroups(mut self, size: usize) -> Self {
-        self.shader.entry.subgroup = Some(size as u32);
+    /// Numbers the lanes of a [`Self::groups`] kernel subgroup by subgroup, whose size it finds in `subgroup_lanes`.
+    pub fn in_subgroups(mut self) -> Self {
+        self.shader.entry.by_subgroups = true;
         self
     }
 
@@ -99,6 +99,12 @@ impl Kernel {
         self.operand(name, operand, Use::AsIs(Access::Array { writes }))
     }
 
+    /// Drops the outputs given so far, for a pass that does not reach them.
+    pub fn without_outputs(mut self) -> Self {
+        self.operands.retain(|(.., usage)| !matches!(usage, Use::AsIs(access) if access.writes()));
+        self
+    }
+
     fn operand(mut self, name: &'static str, operand: &Operand, usage: Use) -> Self {
         self.operands.push((name, operand.clone(), usage));
         self
@@ -146,7 +152,7 @@ impl Kernel {
         self
     }
 
-    /// About how many operations the launch takes, where that is far more than its operands have elements. Long work
+    /// About how many multiply-adds the launch takes, where that is far more than its operands have elements. Long work
     /// is split over submits by this.
     pub fn work(mut self, operations: u64) -> Self {
         self.work = operations;
@@ -158,18 +164,32 @@ impl Kernel {
         if self.count == 0 {
             return Ok(None);
         }
+        let mut operands = SmallVec::<[_; 4]>::new();
+        for (name, operand, usage) in self.operands {
+            operands.push(match usage {
+                Use::Dense(access) if access.by_quads() => (name, program.aligned(&operand)?, access),
+                Use::Dense(access) => (name, program.dense(&operand)?, access),
+                Use::AsIs(access) => (name, operand, access),
+            });
+        }
+        let mut packed = None;
+        if operands.len() + usize::from(self.shader.checks_indices) > program.target.bindings {
+            let read = operands.iter_mut().filter(|(.., access)| matches!(access, Access::Read | Access::ReadQuads));
+            let words = program.pack(read.map(|(_, operand, _)| operand))?;
+            packed = words.slot();
+            operands.push((Binding::PACKED, words, Access::Array { writes: false }));
+        }
+
         let (mut windows, mut bytes) = (SmallVec::new(), 0);
-        for (name, operand, usage) in &self.operands {
-            let (operand, access) = match *usage {
-                Use::Dense(access) if access.by_quads() => (program.aligned(operand)?, access),
-                Use::Dense(access) => (program.dense(operand)?, access),
-                Use::AsIs(access) => (operand.clone(), access),
-            };
+        for (name, operand, access) in operands {
             let slot = operand.slot().ok_or_else(|| error!(Shader, "the operand `{name}` is not stored"))?;
             let elements = operand.layout.extent();
             bytes += operand.count().min(elements.len()) as u64 * operand.dtype.size() as u64;
             let reach = Reach { slot, slot_bytes: program.slots[slot].bytes, dtype: operand.dtype, elements };
-            let (binding, first) = reach.bind(access, program.target, &mut windows);
+            let (binding, first) = match packed == Some(slot) && name != Binding::PACKED {
+                true => (Binding::packed(operand.dtype, access), 0),
+                false => reach.bind(access, program.target, &mut windows),
+            };
             self.shader.buffers.push((name, binding));
             self.params.push(operand.layout.offset - first);
         }
@@ -185,7 +205,7 @@ impl Kernel {
             windows,
             params: self.params.finish(),
             grid: Grid::Line { groups, threads: self.count as u32 },
-            work: self.work.max(bytes),
+            work: self.work.max(BYTE_WORK * bytes),
             bytes,
             origins: smallvec![program.origin],
         }))

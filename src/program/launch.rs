@@ -14,7 +14,7 @@ pub(crate) struct Launch {
     pub windows: SmallVec<[Window; 4]>,
     pub params: SmallVec<[u32; 24]>,
     pub grid: Grid,
-    /// Roughly how many operations it takes.
+    /// In the unit of [`Target::submit_work`].
     pub work: u64,
     /// The size of its operands.
     pub bytes: u64,
@@ -23,7 +23,7 @@ pub(crate) struct Launch {
 }
 
 /// For kernels whose invocations do not cooperate.
-pub(super) const THREAD_ENTRY: Entry = Entry { by_groups: false, lanes: 256, subgroup: None };
+pub(super) const THREAD_ENTRY: Entry = Entry { by_groups: false, lanes: 256, by_subgroups: false };
 
 /// WebGPU's limit on each dimension of a grid.
 pub(crate) const MAX_GRID: u32 = 65_535;
@@ -65,7 +65,7 @@ impl Launch {
 }
 
 /// The largest unit that a shader loads: four 64-bit elements. Buffers are padded to it.
-const CELL: u64 = 32;
+pub(super) const CELL: u64 = 32;
 
 /// Elements of a slot that a shader must reach.
 pub(super) struct Reach {

@@ -7,6 +7,7 @@ mod kernel;
 mod launch;
 mod memory;
 mod operand;
+mod pack;
 mod target;
 mod user;
 mod write;
@@ -17,7 +18,7 @@ pub(crate) use memory::Schedule;
 pub(crate) use operand::{Operand, Place};
 use smallvec::SmallVec;
 pub use target::Tiles;
-pub(crate) use target::{LOOP_BUDGET, Target};
+pub(crate) use target::{BYTE_WORK, LOOP_BUDGET, Target};
 
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
@@ -83,7 +84,10 @@ impl<'a> Program<'a> {
     pub fn map(&mut self, snippet: Snippet, inputs: &[Operand], ty: &TensorType) -> Result<Operand> {
         let result = self.allocate(ty)?;
         if let (Place::Slot(output), count @ 1..) = (result.place, ty.count()) {
-            let inputs = inputs.iter().map(|input| input.broadcast_to(&ty.shape)).collect();
+            let mut inputs: SmallVec<_> = inputs.iter().map(|input| input.broadcast_to(&ty.shape)).collect();
+            if inputs.iter().filter_map(Operand::slot).count() >= self.target.bindings {
+                self.pack(inputs.iter_mut())?;
+            }
             self.steps.push(Step::Map(Map { snippet, inputs, output, dtype: ty.dtype, count, origin: self.origin }));
         }
         Ok(result)

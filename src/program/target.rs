@@ -8,6 +8,9 @@ use crate::layout::TensorType;
 /// 65,535 turns in all, counting each loop's entry and both sides of a divergent branch, so this leaves a margin.
 pub(crate) const LOOP_BUDGET: usize = 16_384;
 
+/// What moving a byte counts for in [`Target::submit_work`]. A GPU does at least this many multiply-adds in that time.
+pub(crate) const BYTE_WORK: u64 = 4;
+
 /// Which family of kernels and tile sizes a device uses. Both give right results on any adapter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -27,12 +30,15 @@ pub(crate) struct Target {
     /// A binding starts at a multiple of this.
     pub binding_alignment: u64,
     pub buffer_bytes: u64,
-    /// About how many operations one submit may hold, which keeps it well under a driver's watchdog.
+    /// The memory that a workgroup's lanes may share.
+    pub workgroup_bytes: usize,
+    /// How much work one submit may hold, which keeps it well under a driver's watchdog. The unit is a multiply-add of
+    /// a tiled product.
     pub submit_work: u64,
     /// Whether the adapter moves a quad faster as two 64-bit words.
     pub long_words: bool,
-    /// The size of a subgroup, where there are subgroups and they have only one size.
-    pub subgroup: Option<usize>,
+    /// The least and the greatest size of a subgroup, where there are subgroups. The driver picks one for each shader.
+    pub subgroup_sizes: Option<[usize; 2]>,
     /// The side of the adapter's cooperative matrices, of f16 summed in f32.
     pub cooperative: Option<usize>,
 }
@@ -40,8 +46,9 @@ pub(crate) struct Target {
 impl Target {
     /// `entry`, with its lanes numbered the way that costs this adapter least.
     pub fn entry(&self, entry: Entry) -> Entry {
-        let is_cheaper = |&size: &u32| self.tiles == Tiles::Software && entry.lanes.is_multiple_of(size);
-        Entry { subgroup: entry.subgroup.or(self.subgroup.map(|size| size as u32).filter(is_cheaper)), ..entry }
+        let is_cheaper =
+            |[_, most]: [usize; 2]| self.tiles == Tiles::Software && entry.lanes.is_multiple_of(most as u32);
+        Entry { by_subgroups: entry.by_subgroups || self.subgroup_sizes.is_some_and(is_cheaper), ..entry }
     }
 
     /// The size of each binding of a buffer that needs several.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
-use super::{Launch, MAX_GRID, Operand, Program, Window};
+use super::{BYTE_WORK, Launch, MAX_GRID, Operand, Program, Window};
 use crate::error::{Result, ensure};
 use crate::kernel::{Params, Shader, UserShader};
 use crate::layout::TensorType;
@@ -54,7 +54,7 @@ impl Program<'_> {
             windows,
             params: Params::new().finish(),
             grid: super::Grid::Given(grid),
-            work: total,
+            work: BYTE_WORK * total,
             bytes: total,
             origins: smallvec![self.origin],
         })?;

@@ -4,7 +4,7 @@ use crate::error::{Result, ensure, error};
 use crate::host::HostArray;
 use crate::kernel::{Divisor, Source, source};
 use crate::layout::TensorType;
-use crate::program::{Kernel, LOOP_BUDGET, Operand};
+use crate::program::{BYTE_WORK, Kernel, LOOP_BUDGET, Operand};
 
 /// An invocation reads a rectangle of more pixels than this as a row and then a column, in two passes.
 pub(super) const ONE_PASS: usize = 1024;
@@ -84,7 +84,7 @@ pub(super) fn reading(kernel: Kernel, [rows, columns]: [usize; 2], out: &Operand
     let fits = rows.saturating_mul(columns + 2) <= LOOP_BUDGET;
     let limit = LOOP_BUDGET / 3;
     ensure!(fits, Limit, "one result reads {rows} x {columns} pixels, past the limit of {limit} along an axis");
-    Ok(kernel.work(out.count() as u64 * (rows * columns) as u64))
+    Ok(kernel.work(4 * BYTE_WORK * out.count() as u64 * (rows * columns) as u64))
 }
 
 /// Sums for a reference to add to, one for each element of `ty`.

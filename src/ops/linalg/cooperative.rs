@@ -13,7 +13,8 @@ const SMALLEST: usize = 48;
 
 /// `a` times `b`, or `None` if the ordinary kernels should do it.
 pub(super) fn multiply(program: &mut Program, a: &Operand, b: &Operand, ty: &TensorType) -> Result<Option<Operand>> {
-    let (Some(side), Some(subgroup), DType::F16) = (program.target.cooperative, program.target.subgroup, ty.dtype)
+    let (Some(side), Some([_, subgroup]), DType::F16) =
+        (program.target.cooperative, program.target.subgroup_sizes, ty.dtype)
     else {
         return Ok(None);
     };
@@ -36,7 +37,7 @@ pub(super) fn multiply(program: &mut Program, a: &Operand, b: &Operand, ty: &Ten
         sums.count() / (tile * tile),
         4 * subgroup,
     )
-    .in_subgroups(subgroup)
+    .in_subgroups()
     .function("BLOCK", &[if side == 16 { "coop_mat16x16" } else { "coop_mat8x8" }])
     .constant("SIDE", side)
     .unrolled("BLOCKS", BLOCKS)

@@ -63,8 +63,9 @@ impl<'a> Sweep<'a> {
         let plan = Plan::new(lines, program.target.tiles);
         let is_whole = x.count() >= LEAST_WHOLE && x.layout.offset.is_multiple_of(4) && plan.lines.are_whole_quads();
 
-        let subgroup =
-            program.target.subgroup.filter(|_| program.target.tiles == Tiles::Hardware && self.state.size() == 4);
+        let in_subgroups = program.target.subgroup_sizes.is_some()
+            && program.target.tiles == Tiles::Hardware
+            && self.state.size() == 4;
         let kernel = |function, parts: usize| {
             let kernel = Kernel::groups(source!("reduce/sweep.wgsl"), function, plan.blocks() * parts, plan.lanes)
                 .include(STATISTICS)
@@ -82,12 +83,12 @@ impl<'a> Sweep<'a> {
                 Some(y) => kernel.function("WRITE", &["write_elements"]).output("y", y),
                 None => kernel,
             };
-            let kernel = match subgroup {
-                Some(size) => kernel
+            let kernel = match in_subgroups {
+                true => kernel
                     .include(source!("reduce/subgroups.wgsl"))
                     .function("POOL", &["pool_team_in_subgroups"])
-                    .in_subgroups(size),
-                None => kernel.function("POOL", &["pool_team"]),
+                    .in_subgroups(),
+                false => kernel.function("POOL", &["pool_team"]),
             };
             bind(plan.describe(kernel))
         };
@@ -95,7 +96,7 @@ impl<'a> Sweep<'a> {
             return program.launch(kernel("sweep_lines", 1));
         }
         let partials = program.allocate(&TensorType::new(self.state, [plan.lines.count(), plan.parts, 4]))?;
-        program.launch(kernel("sweep_parts", plan.parts).output_quads("partials", &partials))?;
+        program.launch(kernel("sweep_parts", plan.parts).without_outputs().output_quads("partials", &partials))?;
         let parts = if spreads { plan.parts } else { 1 };
         program.launch(kernel("sweep_partials", parts).input_quads("partials", &partials))
     }
