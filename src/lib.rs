@@ -18,6 +18,7 @@
 //! | Compile | [`jit`] |
 //! | Build and train a model | [`nn`], [`optim`] |
 //! | Load and save | [`io`] |
+//! | Check a driver | [`doctor`] |
 //! | Add an op | [`ElementwiseOp`], [`ShaderOp`] |
 //!
 //! Everything that can fail returns a [`Result`], operators too: see [`IntoOperand`] for how they chain.
@@ -48,6 +49,7 @@ pub mod nn;
 
 #[cfg(feature = "mpi")]
 pub mod distributed;
+pub mod doctor;
 pub mod io;
 pub mod optim;
 

@@ -1,12 +1,12 @@
 // A product through workgroup memory, for GPUs. 16 x 16 lanes own a square tile, each 4 * QUADS rows and columns of it.
-// A turn stages STEPS steps of both factors, one quad of each per lane. The stages have two halves, so that one
-// barrier a turn is enough, and the next turn's loads are in flight while this one multiplies.
+// A turn stages STEPS steps of both factors, one quad of each per lane. The next turn's loads are in flight while this
+// one multiplies. Where there is room for two STAGES (double buffering), one barrier a turn is enough.
 
 // The quads along a side of the tile. Quad q is lines q, q + SIDE, q + 2 * SIDE and q + 3 * SIDE.
 const SIDE = 16u * QUADS;
 
-var<workgroup> left_stage: array<T4, 2u * LANES>;
-var<workgroup> right_stage: array<T4, 2u * LANES>;
+var<workgroup> left_stage: array<T4, STAGES * LANES>;
+var<workgroup> right_stage: array<T4, STAGES * LANES>;
 
 // The (quad, step) that a lane fetches. Neighbouring lanes go the way that the factor lies in memory.
 fn fetched_by(lane: u32, lies_along_depth: u32) -> vec2<u32> {
@@ -59,7 +59,10 @@ fn product_staged(group: u32, lane: u32) {
                 }
             }
         }
-        stage ^= LANES;
+        if STAGES == 1u {
+            workgroupBarrier();
+        }
+        stage = (stage + LANES) % (STAGES * LANES);
     }
 
     for (var p = 0u; p < QUADS; p++) {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::pipelines::Pipeline;
@@ -13,6 +14,15 @@ pub(crate) struct Executable {
     /// As in [`Schedule`](crate::program::Schedule).
     pub(super) buffers: Vec<u64>,
     pub(super) results: Vec<usize>,
+}
+
+impl Executable {
+    /// The distinct names, in the order of their first dispatches.
+    pub fn kernels(&self) -> impl Iterator<Item = String> {
+        let mut seen = FxHashSet::default();
+        let names = self.dispatches.iter().map(|dispatch| &dispatch.pipeline.source.name);
+        names.filter(move |name| seen.insert(*name)).cloned()
+    }
 }
 
 #[derive(Clone)]

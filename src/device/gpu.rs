@@ -14,7 +14,7 @@ use super::pool::{Block, Pool};
 use super::readback::Read;
 use super::scope::Raw;
 use super::stream::Stream;
-use super::target::Abilities;
+use super::target::{Abilities, facts};
 use super::{Buffer, DeviceOptions, Fault, Profile, ShaderSource, Tally, Wait};
 use crate::error::{ErrorKind, Result, Within, ensure, error};
 use crate::layout::TensorType;
@@ -180,6 +180,10 @@ impl Gpu {
     pub(super) fn handles(&self) -> (wgpu::Device, wgpu::Queue) {
         let raw = &lock(&self.state).raw;
         (raw.device.clone(), raw.queue.clone())
+    }
+
+    pub fn facts(&self) -> [(&'static str, String); 5] {
+        facts(&self.handles().0.adapter_info(), &self.target)
     }
 
     pub(super) fn trim(&self) {

@@ -63,6 +63,31 @@ impl Abilities {
     }
 }
 
+/// A device in a few named lines, for a bug report.
+pub(super) fn facts(info: &wgpu::AdapterInfo, target: &Target) -> [(&'static str, String); 5] {
+    let wgpu::AdapterInfo { name, vendor, device, device_type, driver, driver_info, backend, .. } = info;
+    let Target { tiles, bindings, workgroup_bytes, .. } = target;
+    let [binding, buffer] = [target.binding_bytes, target.buffer_bytes].map(|bytes| bytes >> 20);
+    let features = [
+        target.subgroup_sizes.map(|[least, most]| format!("subgroups of {least} to {most}")),
+        target.cooperative.map(|side| format!("cooperative matrices of {side} x {side}")),
+        target.long_words.then(|| "64-bit words".into()),
+    ];
+    let features: Vec<_> = features.into_iter().flatten().collect();
+    [
+        ("adapter", format!("{name} ({device_type:?}, {vendor:04x}:{device:04x})")),
+        ("driver", format!("{backend} {driver} {driver_info}").trim().into()),
+        (
+            "limits",
+            format!(
+                "{bindings} bindings of {binding} MiB, buffers of {buffer} MiB, {workgroup_bytes} bytes a workgroup"
+            ),
+        ),
+        ("tiles", format!("{tiles:?}").to_lowercase()),
+        ("features", if features.is_empty() { "none".into() } else { features.join(", ") }),
+    ]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -160,6 +160,14 @@ impl<F> Jit<F> {
         Ok(value)
     }
 
+    /// The distinct kernels of the latest recording.
+    pub(crate) fn kernels(&self) -> Vec<String> {
+        match lock(&self.cache).last().map(|cached| &cached.action) {
+            Some(Action::Replay(recording)) => recording.kernels(),
+            _ => Vec::new(),
+        }
+    }
+
     fn find(&self, signature: &Signature) -> Option<Arc<Cached>> {
         let mut cache = lock(&self.cache);
         let position = cache.iter().rposition(|cached| {

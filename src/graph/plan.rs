@@ -12,7 +12,7 @@ use crate::program::{Operand, Program, Schedule, Target};
 use crate::tensor::{Origin, Storage, Tensor, Trace};
 
 pub(super) struct Plan {
-    executable: Executable,
+    pub executable: Executable,
     /// The inputs whose buffers the executable takes.
     bound: Vec<usize>,
     outputs: Vec<(Operand, Sources)>,

@@ -22,6 +22,10 @@ impl Recording {
         Ok(Self { graph, structure, device: device.clone(), plan })
     }
 
+    pub fn kernels(&self) -> Vec<String> {
+        self.plan.iter().flat_map(|plan| plan.executable.kernels()).collect()
+    }
+
     pub fn replay<R: Tree>(&self, name: &str, arguments: &[Tensor]) -> Result<R> {
         let Graph { trace, outputs, assigned } = &self.graph;
         journal::check_thread(arguments).within(name)?;

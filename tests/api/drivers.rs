@@ -24,7 +24,7 @@ fn the_loose_mode_divides_flushes_and_regroups_as_a_gpu_may() -> Result<()> {
         return Ok(());
     }
     let plain = |body: &str, a: &Tensor, b: &Tensor| {
-        let wgsl = format!("fn plain(a: f32, b: f32) -> f32 {{ return {body}; }}");
+        let wgsl = format!("fn forward(a: f32, b: f32) -> f32 {{ return {body}; }}");
         ElementwiseOp::new("plain", &wgsl)?.call(&[a, b])?.to_vec::<f32>()
     };
     let (n, one) = (whole_numbers(1000, &device)?, |x| vector([x], &device));

@@ -1,6 +1,7 @@
 //! Behaviour that a table of cases cannot hold: errors, counters, threads and state.
 
 mod custom;
+mod doctor;
 mod drivers;
 mod elementwise;
 mod endurance;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 /// A module may use those before it.
 const MODULES: &str =
-    "error sync dtype layout host kernel program device tensor tree ops autodiff graph nn optim io distributed";
+    "error sync dtype layout host kernel program device tensor tree ops autodiff graph nn optim io distributed doctor";
 
 fn files(path: &Path) -> Vec<PathBuf> {
     fs::read_dir(path)

@@ -52,7 +52,7 @@ pub(crate) struct Plan {
 impl Plan {
     /// Splits k where there are too few tiles to fill the adapter, and where a loop would be too long.
     pub fn new(program: &Program, product: &Product, shape: &[usize]) -> Self {
-        let tiling = Tiling::choose(product, program.target.tiles);
+        let tiling = Tiling::choose(product, program.target);
         let (wanted, shortest) = tiling.appetite(program.target.tiles);
         let [.., turn] = tiling.extent();
         let for_speed = (wanted / count(product.tiles(tiling))).min(product.depth / shortest);
@@ -97,7 +97,11 @@ impl Plan {
             .param("out_row", product.out_row)
             .param("left_along_depth", u32::from(product.left_along_depth))
             .param("right_along_depth", u32::from(product.right_along_depth))
-            .work([batches, rows, columns, depth].iter().fold(1u64, |work, &size| work.saturating_mul(size as u64)))
+            .work(
+                [batches, rows, columns, depth]
+                    .iter()
+                    .fold(self.tiling.cost(), |work, &size| work.saturating_mul(size as u64)),
+            )
     }
 
     /// Adds up the parts that the kernel wrote.

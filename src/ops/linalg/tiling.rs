@@ -2,7 +2,7 @@
 
 use super::Product;
 use crate::kernel::source;
-use crate::program::{Kernel, Tiles};
+use crate::program::{BYTE_WORK, Kernel, Target, Tiles};
 
 /// The workgroup size of the kernels that use workgroup memory.
 const LANES: usize = 256;
@@ -17,16 +17,16 @@ pub(super) enum Tiling {
     Direct,
     Registers { rows: usize, quads: usize, steps: usize, lanes: usize },
     Blocks { bands: usize, lanes: usize },
-    Staged { quads: usize },
+    Staged { quads: usize, stages: usize },
     Skinny { rows: usize, quads: usize, steps: usize },
 }
 
 impl Tiling {
-    pub fn choose(product: &Product, tiles: Tiles) -> Self {
-        match tiles {
+    pub fn choose(product: &Product, target: &Target) -> Self {
+        match target.tiles {
             _ if product.dtype.size() == 8 => Self::Direct,
             Tiles::Software => Self::for_software(product),
-            Tiles::Hardware => Self::for_hardware(product),
+            Tiles::Hardware => Self::for_hardware(product, target.workgroup_bytes),
         }
     }
 
@@ -43,9 +43,11 @@ impl Tiling {
         }
     }
 
-    fn for_hardware(product: &Product) -> Self {
+    fn for_hardware(product: &Product, workgroup_bytes: usize) -> Self {
         let &Product { batches, rows, columns, .. } = product;
-        let few = if rows == 1 { 1 } else { 4 };
+        // How many quads each lane may keep in workgroup memory. The downlevel limit is just short of four.
+        let room = if workgroup_bytes >= 4 * 16 * LANES { 4 } else { 2 };
+        let few = if rows == 1 { 1 } else { room };
         if rows <= 16 && product.is_long() {
             let widest = if product.right_along_depth { 8 } else { 32 };
             Self::Skinny { rows: few, quads: columns.div_ceil(4).min(widest).next_power_of_two(), steps: 2 }
@@ -55,7 +57,8 @@ impl Tiling {
             Self::Direct
         } else {
             let large_tiles = batches * rows.div_ceil(128) * columns.div_ceil(128);
-            Self::Staged { quads: if rows.min(columns) > 64 && large_tiles >= BUSY_GROUPS / 2 { 2 } else { 1 } }
+            let is_large = rows.min(columns) > 64 && large_tiles >= BUSY_GROUPS / 2;
+            Self::Staged { quads: if is_large { 2 } else { 1 }, stages: room / 2 }
         }
     }
 
@@ -65,7 +68,7 @@ impl Tiling {
             Self::Direct => [1, 1, 1],
             Self::Registers { rows, quads, steps, lanes } => [rows, 4 * quads * lanes, steps],
             Self::Blocks { bands, lanes } => [4 * bands, 4 * lanes, 4],
-            Self::Staged { quads } => [64 * quads, 64 * quads, LANES / (16 * quads)],
+            Self::Staged { quads, .. } => [64 * quads, 64 * quads, LANES / (16 * quads)],
             Self::Skinny { rows, quads, steps } => [rows, 4 * quads, steps * LANES / quads],
         }
     }
@@ -79,6 +82,11 @@ impl Tiling {
             (Tiles::Hardware, Self::Skinny { .. }) => (2 * BUSY_GROUPS, 8 * self.extent()[2]),
             (Tiles::Hardware, _) => (BUSY_GROUPS, 256),
         }
+    }
+
+    /// The work of one multiply-add, which outside a tile is that of loading its factors.
+    pub fn cost(self) -> u64 {
+        if matches!(self, Self::Direct) { 8 * BYTE_WORK } else { 1 }
     }
 
     /// A launch of `count` tiles.
@@ -98,10 +106,13 @@ impl Tiling {
                     .flag("LEFT_ALONG_DEPTH", product.left_along_depth)
                     .flag("RIGHT_ALONG_DEPTH", product.right_along_depth)
             }
-            Self::Staged { quads } => Kernel::groups(source!("linalg/staged.wgsl"), "product_staged", count, LANES)
-                .unrolled("QUADS", quads)
-                .unrolled("FOUR", 4)
-                .unrolled("STEPS", self.extent()[2]),
+            Self::Staged { quads, stages } => {
+                Kernel::groups(source!("linalg/staged.wgsl"), "product_staged", count, LANES)
+                    .constant("STAGES", stages)
+                    .unrolled("QUADS", quads)
+                    .unrolled("FOUR", 4)
+                    .unrolled("STEPS", self.extent()[2])
+            }
             Self::Skinny { rows, quads, steps } => {
                 Kernel::groups(source!("linalg/skinny.wgsl"), "product_skinny", count, LANES)
                     .unrolled("ROWS", rows)
