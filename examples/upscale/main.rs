@@ -1,18 +1,27 @@
 //! Learns to double a photograph's resolution from that photograph.
 
+mod colour;
+mod decode;
 mod model;
+mod output;
 mod photo;
+mod picture;
+#[cfg(test)]
+mod tests;
 
 use std::error::Error;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
 use wspore::Device;
 
-use crate::model::{Upscaler, bicubic, psnr};
+use crate::model::{TILE, Upscaler};
+use crate::output::Output;
 use crate::photo::Photo;
+
+type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 /// Learns to double a photograph's resolution from that photograph.
 #[derive(Parser)]
@@ -37,16 +46,16 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
-    let format = photo::output_format(&arguments.out, arguments.photo.as_deref())?;
-    let photo = match &arguments.photo {
-        Some(path) => Photo::open(path).map_err(|error| format!("{}: {error}", path.display()))?,
-        None => Photo::decode(include_bytes!("coffee.png"))?,
+fn run(arguments: &Arguments) -> Result<()> {
+    let (input, out) = (arguments.photo.as_deref(), &arguments.out);
+    let output = about(out, Output::new(out, input))?;
+    let photo = match input {
+        Some(path) => about(path, Photo::open(path, output.format))?,
+        None => Photo::new(include_bytes!("coffee.png"), output.format)?,
     };
     let device = Device::auto()?;
     println!("adapter: {device}");
-    let colour = photo.colour(&device)?;
-    let upscaler = pollster::block_on(Upscaler::new(&colour))?;
+    let upscaler = pollster::block_on(Upscaler::new(&photo.picture, TILE, &device))?;
 
     let style = ProgressStyle::with_template("training {bar:40} {pos}/{len} {msg}")?;
     let progress = ProgressBar::new(arguments.steps).with_style(style);
@@ -61,13 +70,15 @@ fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     }
     progress.finish();
 
-    let enlarged = pollster::block_on(upscaler.enlarge(&colour))?;
-    photo
-        .save_enlarged(&enlarged, &arguments.out, format)
-        .map_err(|error| format!("{}: {error}", arguments.out.display()))?;
-    println!("wrote {}", arguments.out.display());
-    let (half, truth) = upscaler.pair();
-    let model = psnr(&pollster::block_on(upscaler.enlarge(half))?, truth)?.item::<f32>()?;
-    println!("psnr: model {model:.2} dB, bicubic {:.2} dB", psnr(&bicubic(half)?, truth)?.item::<f32>()?);
+    let enlarged = pollster::block_on(upscaler.enlarge())?;
+    about(out, output.write(|file| photo.encode(enlarged, file)))?;
+    println!("wrote {}", out.display());
+    let [model, bicubic] = pollster::block_on(upscaler.psnr())?;
+    println!("psnr: model {model:.2} dB, bicubic {bicubic:.2} dB");
     Ok(())
+}
+
+/// Names the file in an error.
+fn about<T>(path: &Path, result: Result<T>) -> Result<T> {
+    result.map_err(|error| format!("{}: {error}", path.display()).into())
 }

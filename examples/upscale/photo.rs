@@ -1,78 +1,84 @@
-//! Photo files to and from tensors.
+//! A photo's pixels, and how to encode their enlargement so that it is of the same kind: grey or colour, with alpha
+//! if the format has it, and in the same colour space.
 
-use std::error::Error;
-use std::io::Cursor;
+use std::io::Write;
 use std::path::Path;
 
-use image::imageops::FilterType;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
-use wspore::{DType, Device, Tensor};
+use image::codecs::jpeg::JpegEncoder;
+use image::{ColorType, ImageEncoder, ImageFormat};
+use png::Info;
+use png::chunk::ChunkType;
 
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+use crate::decode::decode;
+use crate::picture::Picture;
+use crate::{Result, colour};
 
-pub struct Photo(DynamicImage);
+/// libjpeg, and so most viewers, open nothing longer.
+const LONGEST_JPEG_SIDE: usize = 65_500;
 
-/// Checked before training, so that no work is lost to a bad name.
-pub fn output_format(out: &Path, input: Option<&Path>) -> Result<ImageFormat> {
-    let format =
-        ImageFormat::from_path(out).ok().filter(|format| matches!(format, ImageFormat::Png | ImageFormat::Jpeg));
-    let is_input = out
-        .canonicalize()
-        .is_ok_and(|out| input.is_some_and(|input| input.canonicalize().is_ok_and(|input| input == out)));
-    let fault = match format {
-        None => "the name must end in .png, .jpg or .jpeg",
-        Some(_) if is_input => "this is the photo itself; choose another --out",
-        Some(_) if !std::path::absolute(out)?.parent().is_some_and(Path::is_dir) => "there is no such folder",
-        Some(format) => return Ok(format),
-    };
-    Err(format!("{}: {fault}", out.display()).into())
+pub struct Photo {
+    pub picture: Picture,
+    format: ImageFormat,
+    is_grey: bool,
+    profile: Option<Vec<u8>>,
+    png_chunks: Vec<(ChunkType, Vec<u8>)>,
 }
 
 impl Photo {
-    pub fn open(path: &Path) -> Result<Self> {
-        Self::decode(&std::fs::read(path)?)
+    pub fn open(path: &Path, format: ImageFormat) -> Result<Self> {
+        Self::new(&std::fs::read(path)?, format)
     }
 
-    /// Goes by the contents, whatever the file is called, and turns the photo upright as its camera noted.
-    pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let reader = ImageReader::new(Cursor::new(bytes)).with_guessed_format()?;
-        if !matches!(reader.format(), Some(ImageFormat::Png | ImageFormat::Jpeg)) {
-            return Err("this is not a PNG or JPEG file".into());
-        }
-        let mut decoder = reader.into_decoder()?;
-        let orientation = decoder.orientation()?;
-        image::Limits::default().reserve(decoder.total_bytes())?;
-        let mut image = DynamicImage::from_decoder(decoder)?;
-        image.apply_orientation(orientation);
-        Ok(Self(image))
-    }
-
-    /// `[3, height, width]`, from 0 to 1.
-    pub fn colour(&self, device: &Device) -> wspore::Result<Tensor> {
-        let pixels =
-            Tensor::new([self.0.height() as usize, self.0.width() as usize, 3], self.0.to_rgb8().as_raw(), device)?;
-        pixels.permute([2, 0, 1])?.cast(DType::F32)? / 255.0
-    }
-
-    /// Writes `colour`, grey if this photo is, and with this photo's alpha enlarged too if the format has alpha.
-    pub fn save_enlarged(&self, colour: &Tensor, path: &Path, format: ImageFormat) -> Result<()> {
-        let (width, height) = (2 * self.0.width(), 2 * self.0.height());
-        let bytes = (colour.permute([1, 2, 0])? * 255.0)?.round()?.cast(DType::U8)?.to_vec()?;
-        let image =
-            DynamicImage::from(RgbImage::from_raw(width, height, bytes).ok_or("the result has the wrong size")?);
-        let has_alpha = self.0.color().has_alpha() && format == ImageFormat::Png;
-        let mut image = image.into_rgba8();
-        if has_alpha {
-            let plain = self.0.resize_exact(width, height, FilterType::CatmullRom).into_rgba8();
-            image.pixels_mut().zip(plain.pixels()).for_each(|(pixel, plain)| pixel[3] = plain[3]);
-        }
-        let image = DynamicImage::from(image);
-        let image: DynamicImage = match (self.0.color().has_color(), has_alpha) {
-            (true, true) => image,
-            (true, false) => image.into_rgb8().into(),
-            (false, true) => image.into_luma_alpha8().into(),
-            (false, false) => image.into_luma8().into(),
+    /// Decodes a file, and refuses it now if `format` could not hold its enlargement.
+    pub fn new(file: &[u8], format: ImageFormat) -> Result<Self> {
+        let (image, metadata) = decode(file)?;
+        let (height, width, is_grey) = (image.height() as usize, image.width() as usize, !image.color().has_color());
+        let profile = match format {
+            ImageFormat::Png => colour::embedded_profile(&metadata, is_grey),
+            _ if 2 * height.max(width) > LONGEST_JPEG_SIDE => {
+                let size = format!("{} by {}", 2 * width, 2 * height);
+                return Err(format!("a JPEG's sides end at {LONGEST_JPEG_SIDE} pixels; write {size} as a PNG").into());
+            }
+            _ => colour::jpeg_profile(&metadata, is_grey)?,
         };
-        Ok(image.save_with_format(path, format)?)
+        let picture = if image.color().has_alpha() && format == ImageFormat::Png {
+            Picture { height, width, channels: 4, bytes: image.into_rgba8().into_raw() }
+        } else {
+            Picture { height, width, channels: 3, bytes: image.into_rgb8().into_raw() }
+        };
+        Ok(Self { picture, format, is_grey, profile, png_chunks: colour::png_chunks(&metadata) })
     }
+
+    pub fn encode(&self, enlarged: Picture, file: &mut dyn Write) -> Result<()> {
+        let (width, height) = (enlarged.width.try_into()?, enlarged.height.try_into()?);
+        let has_alpha = enlarged.channels == 4;
+        let bytes = if self.is_grey { grey(&enlarged) } else { enlarged.bytes };
+        if self.format == ImageFormat::Jpeg {
+            let mut encoder = JpegEncoder::new(file);
+            encoder.set_icc_profile(self.profile.clone().unwrap_or_default())?;
+            let kind = if self.is_grey { ColorType::L8 } else { ColorType::Rgb8 };
+            return Ok(encoder.write_image(&bytes, width, height, kind.into())?);
+        }
+        let mut header = Info::with_size(width, height);
+        header.icc_profile = self.profile.as_deref().map(Into::into);
+        header.color_type = match (self.is_grey, has_alpha) {
+            (false, false) => png::ColorType::Rgb,
+            (false, true) => png::ColorType::Rgba,
+            (true, false) => png::ColorType::Grayscale,
+            (true, true) => png::ColorType::GrayscaleAlpha,
+        };
+        let mut encoder = png::Encoder::with_info(file, header)?;
+        encoder.set_compression(png::Compression::Fast);
+        let mut writer = encoder.write_header()?;
+        self.png_chunks.iter().try_for_each(|(name, data)| writer.write_chunk(*name, data))?;
+        writer.write_image_data(&bytes)?;
+        Ok(writer.finish()?)
+    }
+}
+
+/// Each pixel's mean colour, and its alpha if it has one.
+fn grey(picture: &Picture) -> Vec<u8> {
+    let pixels = picture.bytes.chunks_exact(picture.channels).map(|pixel| pixel.split_at(3));
+    let mean = |colour: &[u8]| ((colour.iter().copied().map(u16::from).sum::<u16>() + 1) / 3) as u8;
+    pixels.flat_map(|(colour, alpha)| [mean(colour)].into_iter().chain(alpha.first().copied())).collect()
 }

@@ -2,11 +2,14 @@
 
 #[path = "../../upscale/model.rs"]
 mod model;
+#[path = "../../upscale/picture.rs"]
+mod picture;
 
 use wasm_bindgen::prelude::*;
-use wspore::{DType, Device, DeviceKind, DeviceOptions, Tensor};
+use wspore::{Device, DeviceKind, DeviceOptions};
 
-use crate::model::{Upscaler, bicubic, psnr};
+use crate::model::{TILE, Upscaler};
+use crate::picture::Picture;
 
 /// Reading the loss waits for the device, and lets the page draw.
 const STEPS_PER_READ: u32 = 5;
@@ -24,8 +27,8 @@ extern "C" {
 pub struct Enlarged {
     /// RGBA, at twice the width and height.
     pub pixels: Vec<u8>,
-    pub model_psnr: f32,
-    pub bicubic_psnr: f32,
+    pub model_psnr: f64,
+    pub bicubic_psnr: f64,
 }
 
 #[wasm_bindgen]
@@ -54,29 +57,21 @@ impl Trainer {
         steps: u32,
         progress: Progress,
     ) -> Result<Enlarged, JsError> {
-        let rgba = Tensor::new([height, width, 4], pixels, &self.0)?;
-        let photo = (rgba.narrow(..3, 2)?.permute([2, 0, 1])?.cast(DType::F32)? / 255.0)?;
-        let upscaler = Upscaler::new(&photo).await?;
+        if [width, height].iter().try_fold(4, |count: usize, &side| count.checked_mul(side)) != Some(pixels.len()) {
+            return Err(JsError::new(&format!("{} bytes are not {width} by {height} RGBA pixels", pixels.len())));
+        }
+        let photo = Picture { height, width, channels: 4, bytes: pixels };
+        let upscaler = Upscaler::new(&photo, TILE, &self.0).await?;
 
         let step = upscaler.training_step(steps)?;
         for taken in 1..=steps {
             let loss = step.call(())?;
             if taken % STEPS_PER_READ == 0 || taken == 1 || taken == steps {
-                progress.report(taken, number(&loss).await?);
+                progress.report(taken, loss.to_vec_async().await?[0]);
             }
         }
 
-        let enlarged = upscaler.enlarge(&photo).await?.permute([1, 2, 0])?;
-        let opaque = enlarged.pad([[0, 0], [0, 0], [0, 1]], 1f32)?;
-        let (half, truth) = upscaler.pair();
-        Ok(Enlarged {
-            pixels: (opaque * 255.0)?.round()?.cast(DType::U8)?.to_vec_async().await?,
-            model_psnr: number(&psnr(&upscaler.enlarge(half).await?, truth)?).await?,
-            bicubic_psnr: number(&psnr(&bicubic(half)?, truth)?).await?,
-        })
+        let [model_psnr, bicubic_psnr] = upscaler.psnr().await?;
+        Ok(Enlarged { pixels: upscaler.enlarge().await?.bytes, model_psnr, bicubic_psnr })
     }
-}
-
-async fn number(scalar: &Tensor) -> wspore::Result<f32> {
-    Ok(scalar.to_vec_async().await?[0])
 }
