@@ -1,22 +1,20 @@
 //! A photo as a classifier's input, prepared as timm does.
 
+#[path = "../../upscale/decode.rs"]
+mod decode;
+
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use image::{DynamicImage, ImageDecoder, ImageReader, Rgb, RgbImage};
+use anyhow::{Context, Error, Result, ensure};
+use image::{Rgb, RgbImage};
 use serde::Deserialize;
 use wspore::{Device, Tensor};
 
-/// A PNG or JPEG file, whatever its name, turned upright.
+/// A whole PNG or JPEG file, whatever its name, turned upright.
 pub fn open(path: &Path) -> Result<RgbImage> {
-    let decode = || -> Result<_> {
-        let reader = || ImageReader::open(path)?.with_guessed_format();
-        // `decode` holds a file to a memory limit, which a bare decoder does not.
-        let mut photo: DynamicImage = reader()?.decode()?;
-        photo.apply_orientation(reader()?.into_decoder()?.orientation()?);
-        Ok(photo.into_rgb8())
-    };
-    decode().with_context(|| format!("cannot read {} as a PNG or JPEG image", path.display()))
+    let read = || -> Result<_> { decode::decode(&std::fs::read(path)?).map_err(Error::from_boxed) };
+    let (photo, _) = read().with_context(|| format!("cannot read {} as a PNG or JPEG image", path.display()))?;
+    Ok(photo.into_rgb8())
 }
 
 /// The `pretrained_cfg` of a timm model.

@@ -46,3 +46,16 @@ fn a_bad_image_is_refused_before_any_download() {
         assert_refused(folder.path(), &["resnet", "photo.png"], "cannot read photo.png");
     }
 }
+
+#[test]
+fn a_cut_jpeg_is_refused() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("photo.jpg");
+    image::open("../upscale/coffee.png").unwrap().into_rgb8().save(&path).unwrap();
+    assert_eq!(pretrained::photo::open(&path).unwrap(), image::open(&path).unwrap().into_rgb8());
+    let whole = fs::read(&path).unwrap();
+    for length in [100, whole.len() / 2, whole.len() - 3] {
+        fs::write(&path, &whole[..length]).unwrap();
+        assert_refused(folder.path(), &["resnet", "photo.jpg"], "cut short");
+    }
+}
