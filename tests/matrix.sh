@@ -9,12 +9,12 @@
 #   WSPORE_WASM_PREFIX      see examples/web/build.sh
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
-ROWS=(lavapipe conda-lavapipe gl swiftshader baseline hardware-tiles conda-hardware-tiles host browser
-    browser-hardware-tiles)
+ROWS=(lavapipe conda-lavapipe gl swiftshader baseline downlevel hardware-tiles conda-hardware-tiles subgroups-of-4
+    subgroups-of-16 loose loose-hardware-tiles host browser browser-hardware-tiles)
 
 # A choice left in the environment would change what a row tests.
-unset WSPORE_DEVICE WSPORE_TILES WSPORE_BASELINE WSPORE_COOPERATIVE WSPORE_CASES
-unset WGPU_BACKEND WGPU_ADAPTER_NAME VK_DRIVER_FILES VK_ICD_FILENAMES
+unset WSPORE_DEVICE WSPORE_TILES WSPORE_BASELINE WSPORE_DOWNLEVEL WSPORE_LOOSE WSPORE_COOPERATIVE WSPORE_CASES
+unset WGPU_BACKEND WGPU_ADAPTER_NAME VK_DRIVER_FILES VK_ICD_FILENAMES LP_NATIVE_VECTOR_WIDTH
 export XDG_RUNTIME_DIR=${XDG_RUNTIME_DIR:-/tmp}
 
 apt_install() {
@@ -79,6 +79,13 @@ run() (
         gl) gl ;;
         swiftshader) folder=$(chromium_folder) && vulkan "$folder/vk_swiftshader_icd.json" 'SwiftShader*\[vulkan*' ;;
         baseline) lavapipe && export WSPORE_BASELINE=1 ;;
+        downlevel) lavapipe && export WSPORE_DOWNLEVEL=1 WSPORE_TILES=hardware ;;
+        subgroups-of-*)
+            bits=$((32 * ${1##*-}))
+            conda_lavapipe && want="*$bits bits*" && export LP_NATIVE_VECTOR_WIDTH=$bits WSPORE_TILES=hardware
+            ;;
+        loose) lavapipe && export WSPORE_LOOSE=1 ;;
+        loose-hardware-tiles) lavapipe && export WSPORE_LOOSE=1 WSPORE_TILES=hardware ;;
         hardware-tiles) lavapipe && export WSPORE_TILES=hardware ;;
         conda-hardware-tiles) conda_lavapipe && export WSPORE_TILES=hardware WSPORE_COOPERATIVE=1 ;;
         host) want=host && export WSPORE_DEVICE=host ;;

@@ -63,7 +63,7 @@ pub(super) const ALL: &[Case] = cases! {
     forward "matmul" (F32[1, 1031], F32[1031, 515]) |x| x[0].matmul(&x[1]);
     forward "matmul" (F16[132, 72], F16[72, 136]) |x| x[0].matmul(&x[1]);
     both_ways "conv2d" (F32[1, 1, 128, 129], F32[65, 1, 3, 3]) |x| x[0].conv2d(&x[1], ConvOptions::default().padding(1));
-    both_ways "max_pool2d" (F32[2, 3, 65, 67]) |x| x[0].max_pool2d(3, PoolOptions::default());
+    both_ways "max_pool2d" (F32[2, 3, 65, 67]) |x| x[0].max_pool2d(3, PoolOptions::default().stride(2));
     forward "resize_bilinear" (F32[2, 3, 41, 47]) |x| x[0].resize_bilinear([97, 61], Align::Edges);
     both_ways "attention" (F32[2, 131, 64], F32[2, 131, 64], F32[2, 131, 64])
         |x| x[0].attention(&x[1], &x[2], AttentionOptions::default().causal(true));

@@ -45,6 +45,15 @@ fn only_the_device_uses_wgpu_and_the_graph_uses_no_op() {
 }
 
 #[test]
+fn no_shader_shows_fast_math_the_bits_of_an_infinity_or_nan() {
+    for path in files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("shaders")) {
+        let text = fs::read_to_string(&path).unwrap().to_lowercase();
+        let shown = ["0x7f800000", "0xff800000", "0x7fc00000"].into_iter().find(|bits| text.contains(bits));
+        assert_eq!(shown, None, "{} should take this from params; see shaders/lib/float.wgsl", path.display());
+    }
+}
+
+#[test]
 fn the_readme_shows_the_quickstart_as_it_is() {
     let program = include_str!("../../examples/quickstart.rs").split_once("\n\n").unwrap().1;
     assert!(include_str!("../../README.md").contains(program));
