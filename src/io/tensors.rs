@@ -140,12 +140,15 @@ pub fn save_tensors(
 pub(super) fn write(path: &Path, mut tensors: Vec<(String, Tensor)>, metadata: Option<(&str, &str)>) -> Result<()> {
     // Widest first, so that each tensor starts on a multiple of its element size for readers that map the file.
     tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size()));
-    let (mut infos, mut end) = (Vec::new(), 0);
+    let (mut infos, mut end) = (Vec::new(), 0usize);
     let mut names = FxHashSet::default();
     for (name, tensor) in &tensors {
         ensure!(names.insert(name), Argument, "the name {name:?} comes twice");
         ensure!(name != "__metadata__", Argument, "the name {name:?} is reserved by the format");
-        let data_offsets = (end, end + tensor.ty().bytes() as usize);
+        // The header's offsets are `usize`, which a 32-bit system can outgrow.
+        let next = usize::try_from(end as u64 + tensor.ty().bytes());
+        let data_offsets =
+            (end, next.map_err(|_| error!(Limit, "a file on this system holds at most 4 GiB of tensors"))?);
         infos.push((
             name.clone(),
             TensorInfo { dtype: stored(tensor.dtype()), shape: tensor.shape().to_vec(), data_offsets },
