@@ -3,7 +3,6 @@
 #
 #   test.sh page             trains in the page, tries bad files, and writes target/web/page.png
 #   test.sh cases [FILTER]   the conformance cases; WSPORE_CASES, WSPORE_TILES and WSPORE_BASELINE apply
-#   test.sh shaders [FOLDER] compiles the .wgsl files there, by default all that the property tests assemble
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd -P)
 root=$(cd "$here/../.." && pwd)
@@ -11,15 +10,7 @@ root=$(cd "$here/../.." && pwd)
 case ${1:-} in
 page) "$here/build.sh" ;;
 cases) "$here/build.sh" conformance ;;
-shaders)
-    if (($# == 1)); then
-        set -- shaders "$root/target/web/shaders"
-        rm -rf "$2"
-        # A browser has none of the optional features that shaders use natively.
-        WSPORE_BASELINE=1 WSPORE_SHADERS=$2 cargo test --manifest-path "$root/Cargo.toml" --test properties -- --quiet
-    fi
-    ;;
-*) echo "usage: test.sh page | cases [FILTER] | shaders [FOLDER]" >&2; exit 2 ;;
+*) echo "usage: test.sh page | cases [FILTER]" >&2; exit 2 ;;
 esac
 
 [[ -d $root/target/web/node_modules/playwright-core ]] ||

@@ -2,7 +2,6 @@
 
 use std::rc::Rc;
 
-use fastrand::Rng;
 use wspore::{DType, Device, Tensor, vjp};
 
 use crate::common::Values;
@@ -16,8 +15,7 @@ const FLAVOURS: [(Size, bool); 4] =
     [(Size::Small, false), (Size::Large, true), (Size::Large, false), (Size::Small, true)];
 
 pub fn row(row: &Row, devices: &[(&str, Device)], seed: u64) -> Result<(), String> {
-    let mut rng =
-        Rng::with_seed(row.name.bytes().fold(seed, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into())));
+    let mut rng = row.rng(seed);
     for (position, &dtype) in row.dtypes.iter().enumerate() {
         // Compiling takes most of the time, so only a row's first dtype meets every flavour on every device.
         let (first, rounds) = if position == 0 { (0, FLAVOURS.len() * devices.len()) } else { (rng.usize(..12), 2) };
@@ -37,7 +35,7 @@ pub fn row(row: &Row, devices: &[(&str, Device)], seed: u64) -> Result<(), Strin
 fn check(case: &Case, draw: &mut Draw, device: &Device, is_view: bool) -> Outcome {
     let want = (case.run)(&case.inputs, &draw.host)?;
     let moved =
-        case.inputs.iter().map(|input| if is_view { as_view(input, device, draw) } else { input.to_device(device) });
+        case.inputs.iter().map(|input| if is_view { draw.view(input, device) } else { input.to_device(device) });
     let moved = moved.collect::<Result<Vec<_>, _>>()?;
     let got = (case.run)(&moved, device)?;
     assert_eq!(got.len(), want.len(), "the number of results");
@@ -107,20 +105,6 @@ fn finite_differences(case: &Case, seeds: &[Tensor], grads: &[Tensor], draw: &mu
         }
     }
     Ok(())
-}
-
-/// The same values on `device`, reversed along one axis, transposed, and cut from a larger tensor at an odd offset.
-fn as_view(input: &Tensor, device: &Device, draw: &mut Draw) -> wspore::Result<Tensor> {
-    let mut axes: Vec<_> = (0..input.rank() as isize).collect();
-    draw.rng.shuffle(&mut axes);
-    let mut inverse = axes.clone();
-    axes.iter().enumerate().for_each(|(to, &from)| inverse[from as usize] = to as isize);
-    let flip = Vec::from_iter((input.rank() > 0 && draw.rng.bool()).then_some(0));
-    let stored = input.permute(&axes)?.flip(&flip[..])?;
-    let skipped = draw.rng.usize(..4);
-    let bytes = [vec![1; skipped * input.dtype().size()], stored.to_bytes()?].concat();
-    let padded = Tensor::from_bytes([skipped + input.len()], input.dtype(), &bytes, device)?;
-    padded.slice(skipped..)?.reshape(stored.shape())?.flip(flip)?.permute(inverse)
 }
 
 fn compare(got: &Tensor, want: &Tensor, is_exact: bool) -> Outcome {

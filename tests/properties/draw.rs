@@ -92,6 +92,20 @@ impl Draw {
         self.upload(&Values::Floats(values), shape, self.dtype)
     }
 
+    /// The same values on `device`, reversed along one axis, transposed, and cut from a larger tensor at an odd offset.
+    pub fn view(&mut self, input: &Tensor, device: &Device) -> wspore::Result<Tensor> {
+        let mut axes: Vec<_> = (0..input.rank() as isize).collect();
+        self.rng.shuffle(&mut axes);
+        let mut inverse = axes.clone();
+        axes.iter().enumerate().for_each(|(to, &from)| inverse[from as usize] = to as isize);
+        let flip = Vec::from_iter((input.rank() > 0 && self.rng.bool()).then_some(0));
+        let stored = input.permute(&axes)?.flip(&flip[..])?;
+        let skipped = self.rng.usize(..4);
+        let bytes = [vec![1; skipped * input.dtype().size()], stored.to_bytes()?].concat();
+        let padded = Tensor::from_bytes([skipped + input.len()], input.dtype(), &bytes, device)?;
+        padded.slice(skipped..)?.reshape(stored.shape())?.flip(flip)?.permute(inverse)
+    }
+
     pub fn upload(&self, values: &Values, shape: &[usize], dtype: DType) -> Tensor {
         values.to_tensor(shape, dtype, &self.host).expect("the values fill the shape")
     }

@@ -1,8 +1,8 @@
 //! Seeded property tests, from one table. Each op is compared with its host reference on dense, strided, empty and
-//! odd-sized inputs, with buffers poisoned, and its gradients with finite differences. Then every shader that was
-//! assembled is validated and translated, and every function in `shaders/` must have been part of one.
+//! odd-sized inputs, with buffers poisoned, and its gradients with finite differences. Then every function in
+//! `shaders/` must have been part of a shader that ran.
 //!
-//! `WSPORE_SEED` picks another seed, and `WSPORE_SHADERS=FOLDER` writes the shaders there for other compilers to try.
+//! `WSPORE_SEED` picks another seed, and `WSPORE_SHADERS=FOLDER` writes the shaders there for `tests/compilers/check`.
 
 mod check;
 #[path = "../common/mod.rs"]
@@ -11,9 +11,11 @@ mod draw;
 mod rows;
 mod shaders;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
+use wspore::wgpu::Features;
 use wspore::{Device, DeviceKind, DeviceOptions, Tiles};
 
 fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
@@ -43,16 +45,29 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
         return Ok(ExitCode::SUCCESS);
     }
 
-    let mut sources: Vec<_> = devices.iter().flat_map(|(_, device)| device.shaders()).collect();
-    sources.sort_by(|a, b| a.wgsl.cmp(&b.wgsl));
-    sources.dedup();
+    let sources = shaders::distinct(devices.iter().flat_map(|(_, device)| device.shaders()).collect());
     if let Some(folder) = std::env::var_os("WSPORE_SHADERS").filter(|folder| !folder.is_empty()) {
         shaders::write(&sources, folder.as_ref()).map_err(|error| format!("{}: {error}", folder.display()))?;
     }
-    sources.iter().try_for_each(shaders::translate)?;
-    println!("{} shaders validated, and translated to SPIR-V, MSL and HLSL\n", sources.len());
+    println!("{} shaders ran\n", sources.len());
     if conclusion.num_filtered_out == 0 {
-        shaders::check_all_were_dispatched(&sources, &devices[0].1)?;
+        shaders::check_all_are_reached(&sources, |file| has_no_use_for(&devices[0].1, file))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Whether a file of `shaders/` is for an optional feature that `device` does not use.
+fn has_no_use_for(device: &Device, file: &Path) -> bool {
+    let Some((raw, _)) = device.wgpu() else { return true };
+    let has_one_size = raw.adapter_info().subgroup_min_size == raw.adapter_info().subgroup_max_size;
+    let is_software = device.kind() == DeviceKind::Software && std::env::var_os("WSPORE_TILES").is_none();
+    let has = |feature| {
+        raw.features().contains(feature) && if feature == Features::SHADER_INT64 { is_software } else { has_one_size }
+    };
+    let optional = [
+        ("long_words.wgsl", Features::SHADER_INT64),
+        ("subgroups.wgsl", Features::SUBGROUP),
+        ("cooperative.wgsl", Features::EXPERIMENTAL_COOPERATIVE_MATRIX),
+    ];
+    optional.iter().any(|&(name, feature)| file.ends_with(name) && !has(feature))
 }

@@ -10,6 +10,7 @@ mod reduce;
 
 use std::rc::Rc;
 
+use fastrand::Rng;
 use wspore::DType::{self, *};
 use wspore::{Device, Result, Tensor};
 
@@ -31,6 +32,13 @@ pub struct Row {
     pub name: &'static str,
     pub dtypes: &'static [DType],
     pub build: Box<dyn Fn(&mut Draw) -> Case + Send>,
+}
+
+impl Row {
+    /// Each row draws from a stream of its own, so that adding one changes no other.
+    pub fn rng(&self, seed: u64) -> Rng {
+        Rng::with_seed(self.name.bytes().fold(seed, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into())))
+    }
 }
 
 fn row(name: &'static str, dtypes: &'static [DType], build: impl Fn(&mut Draw) -> Case + Send + 'static) -> Row {

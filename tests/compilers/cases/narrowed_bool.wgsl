@@ -1,0 +1,12 @@
+// Refused by: Metal stand-in
+// To Metal, `bool & bool` is an int, which a struct's constructor may not narrow.
+
+@group(0) @binding(0) var<storage, read_write> data: array<u32>;
+
+struct Step { at: u32, live: bool }
+
+@compute @workgroup_size(64)
+fn main(@builtin(local_invocation_index) lane: u32) {
+    let step = Step(lane, (data[0] > 1u) & (lane < data[1]));
+    data[step.at] = u32(step.live);
+}
