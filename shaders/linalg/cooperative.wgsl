@@ -6,6 +6,7 @@ enable f16;
 enable wgpu_cooperative_matrix;
 
 fn product_cooperative(group: u32, lane: u32) {
+    // The group is sized for the largest subgroups. If they are smaller, the surplus ones repeat the first four.
     let subgroup = lane / subgroup_lanes;
     if subgroup >= 4u {
         return;
