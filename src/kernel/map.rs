@@ -152,9 +152,14 @@ impl MapShader {
         for (MapCall { snippet, arguments, dtype }, value) in self.calls.iter().zip(self.loads.len()..) {
             let mut call =
                 format!("{}({})", snippet.function.join("_"), list(arguments.iter().map(|value| format!("v{value}"))));
-            // A narrow value rounds or wraps here, as it would in a buffer between two dispatches.
-            if dtype.size() < 4 && self.calls.iter().any(|later| later.arguments.contains(&value)) {
-                call = format!("decode_{dtype}(encode_{dtype}({call}))");
+            // A value rounds or wraps here, as it would in a buffer between two dispatches. Without the barrier, a
+            // driver would regroup a chain of sums, and so undo a compensated one.
+            if self.calls.iter().any(|later| later.arguments.contains(&value)) {
+                call = match dtype {
+                    DType::F32 => format!("opaque({call})"),
+                    _ if dtype.size() < 4 => format!("decode_{dtype}(encode_{dtype}({call}))"),
+                    _ => call,
+                };
             }
             text += &format!("    let v{value} = {call};\n");
         }
