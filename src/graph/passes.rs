@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::tensor::{Node, Origin, Parameter, Storage, Trace};
+use crate::tensor::{DynKey, Node, Origin, Parameter, Storage, Trace};
 
 pub(super) struct Graph {
     pub trace: Trace,
@@ -23,8 +23,8 @@ impl Graph {
     }
 
     pub fn simplify(&mut self) {
-        share(&mut self.trace, &mut self.outputs);
-        prune(&mut self.trace, &self.outputs);
+        eliminate_common_subexpressions(&mut self.trace, &mut self.outputs);
+        eliminate_dead_code(&mut self.trace, &self.outputs);
     }
 
     /// The types of these values, for a message.
@@ -33,8 +33,8 @@ impl Graph {
     }
 }
 
-/// Makes calls of the same op on the same values one call.
-fn share(trace: &mut Trace, outputs: &mut [usize]) {
+/// Merges nodes with equal ops and inputs.
+fn eliminate_common_subexpressions(trace: &mut Trace, outputs: &mut [usize]) {
     let mut standing_for: Vec<_> = (0..trace.types.len()).collect();
     let mut constants = FxHashMap::default();
     for (value, origin) in &trace.inputs {
@@ -48,15 +48,15 @@ fn share(trace: &mut Trace, outputs: &mut [usize]) {
     let mut seen = FxHashMap::default();
     for Node { op, inputs, outputs } in &mut trace.nodes {
         inputs.iter_mut().for_each(|input| *input = standing_for[*input]);
-        let first =
-            seen.entry((op.name().to_owned(), format!("{op:?}"), inputs.clone())).or_insert_with(|| outputs.clone());
+        let key: &dyn DynKey = &**op;
+        let first = seen.entry((key, inputs.clone())).or_insert_with(|| outputs.clone());
         outputs.iter().zip(first).for_each(|(&output, first)| standing_for[output] = *first);
     }
     outputs.iter_mut().for_each(|output| *output = standing_for[*output]);
 }
 
 /// Drops the calls and inputs that no output depends on.
-fn prune(trace: &mut Trace, outputs: &[usize]) {
+fn eliminate_dead_code(trace: &mut Trace, outputs: &[usize]) {
     let mut is_live = vec![false; trace.types.len()];
     outputs.iter().for_each(|&output| is_live[output] = true);
     for node in trace.nodes.iter().rev() {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bit_set::BitSet;
 use rustc_hash::FxHashMap;
 
 use super::passes::Graph;
@@ -15,7 +16,7 @@ pub(super) struct Plan {
     pub executable: Executable,
     /// The inputs whose buffers the executable takes.
     bound: Vec<usize>,
-    outputs: Vec<(Operand, Sources)>,
+    outputs: Vec<(Operand, BitSet)>,
     /// The inputs that may carry faults, which are the first sources of faults.
     carriers: Vec<usize>,
     /// For each op that checks indices, its number as a source.
@@ -91,12 +92,13 @@ impl Plan {
             .iter()
             .enumerate()
             .flat_map(|(source, &input)| inputs[input].faults().iter().map(move |fault| (source, fault)));
-        let mut faults = FxHashMap::<u64, (&Arc<Fault>, Sources)>::default();
+        let mut faults = FxHashMap::<u64, (&Arc<Fault>, BitSet)>::default();
         for (source, fault) in inherited.chain(run.faults.iter().map(|(origin, fault)| (self.checks[origin], fault))) {
-            faults.entry(fault.id).or_insert((fault, Sources::default())).1.insert(source);
+            faults.entry(fault.id).or_insert((fault, BitSet::new())).1.insert(source);
         }
         let results = self.outputs.iter().zip(run.results).map(|((operand, sources), buffer)| {
-            let faults = Faults::join(faults.values().filter(|(_, from)| from.meets(sources)).map(|(fault, _)| *fault));
+            let faults =
+                Faults::join(faults.values().filter(|(_, from)| !from.is_disjoint(sources)).map(|(fault, _)| *fault));
             Tensor::assemble(operand.ty(), Storage::Buffer(buffer, operand.layout.clone()), faults, device)
         });
         Ok(results.collect())
@@ -104,34 +106,14 @@ impl Plan {
 }
 
 /// For each value, the sources of faults that it depends on.
-fn sources(trace: &Trace, carriers: &[usize], checks: &FxHashMap<usize, usize>) -> Vec<Sources> {
-    let mut sources = vec![Sources::default(); trace.types.len()];
-    carriers.iter().enumerate().for_each(|(source, &input)| sources[trace.inputs[input].0].insert(source));
+fn sources(trace: &Trace, carriers: &[usize], checks: &FxHashMap<usize, usize>) -> Vec<BitSet> {
+    let mut sources = vec![BitSet::new(); trace.types.len()];
+    carriers.iter().enumerate().for_each(|(source, &input)| _ = sources[trace.inputs[input].0].insert(source));
     for (origin, node) in trace.nodes.iter().enumerate() {
-        let mut all = Sources::default();
-        checks.get(&origin).into_iter().for_each(|&source| all.insert(source));
-        node.inputs.iter().for_each(|&input| all.extend(&sources[input]));
+        let mut all = BitSet::new();
+        all.extend(checks.get(&origin).copied());
+        node.inputs.iter().for_each(|&input| all.union_with(&sources[input]));
         node.outputs.iter().for_each(|&output| sources[output].clone_from(&all));
     }
     sources
-}
-
-/// A set of small numbers.
-#[derive(Clone, Default)]
-struct Sources(Vec<u64>);
-
-impl Sources {
-    fn insert(&mut self, source: usize) {
-        self.0.resize(self.0.len().max(source / 64 + 1), 0);
-        self.0[source / 64] |= 1 << (source % 64);
-    }
-
-    fn extend(&mut self, other: &Self) {
-        self.0.resize(self.0.len().max(other.0.len()), 0);
-        self.0.iter_mut().zip(&other.0).for_each(|(own, other)| *own |= other);
-    }
-
-    fn meets(&self, other: &Self) -> bool {
-        self.0.iter().zip(&other.0).any(|(own, other)| own & other != 0)
-    }
 }

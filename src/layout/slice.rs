@@ -32,7 +32,7 @@ pub struct Slice {
 }
 
 /// The positions that a [`Slice`] takes from an axis of known size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Span {
     pub start: usize,
     pub count: usize,

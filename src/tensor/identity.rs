@@ -6,7 +6,7 @@ use crate::host::{HostArray, HostCall};
 use crate::layout::TensorType;
 use crate::program::{Operand, Program};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Identity {
     /// A new name for a tensor, which tapes can tell from its other uses.
     Alias,

@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 
 use super::Tensor;
+use super::key::DynKey;
 use crate::error::{Result, error};
 use crate::host::{HostArray, HostCall};
 use crate::layout::TensorType;
@@ -10,9 +11,8 @@ use crate::program::{Operand, Program};
 
 /// One primitive, with its attributes.
 ///
-/// Its `Debug` form must show all that its result depends on: graphs print ops by it, and take two calls that print
-/// alike and have the same inputs for one.
-pub(crate) trait Op: Debug + Send + Sync {
+/// It derives `Debug`, by which graphs print it, and `PartialEq`, `Eq` and `Hash`, by which they merge equal calls.
+pub(crate) trait Op: Debug + Send + Sync + DynKey {
     /// The name that errors give.
     fn name(&self) -> &str;
 

@@ -325,3 +325,31 @@ fn an_op_on_another_thread_is_an_error_and_not_a_frozen_value_or_a_zero() {
     let afterwards = kept.into_inner().unwrap().unwrap();
     assert_eq!(floats(&std::thread::spawn(move || afterwards * 2.0).join().unwrap().unwrap()), [2.0]);
 }
+
+#[test]
+fn a_fused_chain_keeps_its_order_and_its_roundings() -> Result<()> {
+    let device = device();
+    let lost = jit(|(a, b): (Tensor, Tensor)| &a + &b - &a - &b);
+    // Joined into one fused multiply-add, this would give the product's rounding error.
+    let joined = jit(|(a, b): (Tensor, Tensor)| &a * &a - b);
+    let root = 1.0 + f32::EPSILON;
+    for _ in 0..2 {
+        assert_eq!(floats(&lost.call((vector([1e8], &device), vector([1.0], &device)))?), [-1.0]);
+        assert_eq!(floats(&joined.call((vector([root], &device), vector([root * root], &device)))?), [0.0]);
+    }
+    assert_eq!(device.counters().replays, 2);
+    Ok(())
+}
+
+#[test]
+fn calls_are_merged_only_if_their_float_attributes_have_the_same_bits() -> Result<()> {
+    let device = device();
+    let (x, weight) = (vector([1.0, 1.0], &device), vector([1.0, 1.0], &device));
+    let f = jit(|x: Tensor| [0.0, 3.0, 3.0].iter().map(|&eps| x.rms_norm(&weight, eps)).collect::<Result<Vec<_>>>());
+    f.call(x.clone())?;
+    let before = device.counters().dispatches;
+    let results: Vec<_> = f.call(x)?.iter().map(|y| (floats(y)[0] * 100.0).round()).collect();
+    assert_eq!(results, [100.0, 50.0, 50.0]);
+    assert_eq!(device.counters().dispatches - before, if has_adapter(&device) { 2 } else { 0 });
+    Ok(())
+}

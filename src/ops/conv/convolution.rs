@@ -13,7 +13,7 @@ use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
 
 /// One of the three tensors of a convolution. A transposed convolution goes from `Output` to `Input`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Role {
     Input,
     Weight,
@@ -32,7 +32,7 @@ impl Role {
 }
 
 /// Shapes that have been checked against each other.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Geometry {
     pub input: [usize; 4],
     pub weight: [usize; 4],
@@ -123,7 +123,7 @@ impl Geometry {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Convolution {
     name: &'static str,
     geometry: Geometry,

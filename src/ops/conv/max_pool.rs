@@ -13,7 +13,7 @@ use crate::tensor::{Call, Gradient, Op, Tensor, apply};
 
 const SHADER: Source = source!("conv/max_pool.wgsl");
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct MaxPool {
     windows: [Window; 2],
     /// The height and width of the result.
@@ -70,7 +70,7 @@ impl Op for MaxPool {
 }
 
 /// Takes the pool's input and the gradient of its result.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct MaxPoolBackward(MaxPool);
 
 impl Op for MaxPoolBackward {

@@ -13,7 +13,7 @@ use crate::tensor::{Call, Gradient, Op, Tensor, apply};
 
 const SHADER: Source = source!("conv/resample.wgsl");
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Filter {
     Average { window: Window, count_padding: bool },
     Nearest,
@@ -21,7 +21,7 @@ enum Filter {
 }
 
 /// The map along one axis.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Line {
     filter: Filter,
     input: usize,
@@ -91,7 +91,7 @@ impl Line {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Resample {
     lines: [Line; 2],
     /// Whether this is the transposed map, from outputs to inputs.

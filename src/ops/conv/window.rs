@@ -10,7 +10,7 @@ use crate::error::{Result, ensure};
 const MAX_COORDINATE: usize = i32::MAX as usize;
 
 /// Tap `t` of output `o` reads input `o * stride + t * dilation - padding[0]`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Window {
     pub size: usize,
     pub stride: usize,

@@ -10,7 +10,7 @@ use crate::kernel::{Snippet, UserFunctions};
 use crate::layout::{TensorType, same_dtype};
 use crate::ops::elementwise::{broadcast_result, each_element, floats};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Tensor, apply, identified_by};
 
 /// An elementwise op of your own, from WGSL functions on `f32`. It broadcasts, takes `f32`, `f16` and `bf16`,
 /// differentiates and fuses as the built-in ones do.
@@ -120,6 +120,8 @@ impl fmt::Debug for Function {
         write!(f, "Function({})", self.snippet.function.join("_"))
     }
 }
+
+identified_by!(Function, |function| (&function.name, function.snippet));
 
 impl Op for Function {
     fn name(&self) -> &str {

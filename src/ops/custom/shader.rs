@@ -11,7 +11,7 @@ use crate::kernel::UserShader;
 use crate::layout::TensorType;
 use crate::program::{Operand, Program};
 use crate::sync::next_id;
-use crate::tensor::{Call, Gradient, Op, Storage, Tensor, apply_all};
+use crate::tensor::{Call, Gradient, Op, Storage, Tensor, apply_all, identified_by};
 
 /// An op of your own, from a whole compute shader.
 ///
@@ -108,6 +108,8 @@ struct Dispatch {
     outputs: Vec<TensorType>,
     workgroups: [u32; 3],
 }
+
+identified_by!(Dispatch, |call| (call.op.id, &call.outputs, call.workgroups));
 
 impl Op for Dispatch {
     fn name(&self) -> &str {

@@ -3,17 +3,17 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 
 use super::backward::Backward;
-use super::erf::erfc;
 use super::function::Function;
 use super::methods::methods;
 use crate::error::Result;
 use crate::tensor::Tensor;
 
 static RELU: Function = Function::numbers("relu", |x| if x[0] <= 0.0 { 0.0 } else { x[0] }, |x| x[0].max(0))
-    .backward(&[Backward::of_result("relu_backward", |grad, y| if y[0] <= 0.0 { 0.0 } else { grad })]);
+    .backward(&[Backward::of_result("relu_backward", |grad, y| if y[0] <= 0.0 { 0.0 } else { grad }).flat()]);
 
-static LEAKY_RELU: Function = Function::floats("leaky_relu", |x| if x[0] > 0.0 { x[0] } else { x[1] * x[0] })
-    .backward(&[Backward::of_inputs("leaky_relu_backward", |grad, x| if x[0] > 0.0 { grad } else { x[1] * grad })]);
+static LEAKY_RELU: Function = Function::floats("leaky_relu", |x| if x[0] > 0.0 { x[0] } else { x[1] * x[0] }).backward(
+    &[Backward::of_inputs("leaky_relu_backward", |grad, x| if x[0] > 0.0 { grad } else { x[1] * grad }).flat()],
+);
 
 static ELU: Function =
     Function::floats("elu", |x| if x[0] > 0.0 { x[0] } else { x[1] * x[0].exp_m1() }).backward(&[Backward::of_inputs(
@@ -67,7 +67,7 @@ static GELU: Function = Function::floats("gelu", |x| x[0] * normal_cdf(x[0])).ba
 })]);
 
 fn normal_cdf(x: f64) -> f64 {
-    0.5 * erfc(-x * FRAC_1_SQRT_2)
+    0.5 * libm::erfc(-x * FRAC_1_SQRT_2)
 }
 
 /// `(1 + tanh(u)) / 2` is `sigmoid(2u)`. These are the coefficients of `x` and `x³` in `2u`.

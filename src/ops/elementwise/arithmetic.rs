@@ -15,13 +15,16 @@ static MUL: Function = Function::numbers("mul", |x| x[0] * x[1], |x| x[0].wrappi
 
 static NEG: Function = Function::numbers("neg", |x| -x[0], |x| -x[0]).rule(|call, _| call.grad()?.neg());
 
-static ABS: Function = Function::numbers("abs", |x| x[0].abs(), |x| x[0].abs())
-    .backward(&[Backward::of_inputs("abs_backward", |grad, x| with_sign(grad, x[0]))]);
+static ABS: Function = Function::numbers("abs", |x| x[0].abs(), |x| x[0].abs()).backward(&[Backward::of_inputs(
+    "abs_backward",
+    |grad, x| with_sign(grad, x[0]),
+)
+.flat()]);
 
-static SIGN: Function = Function::numbers("sign", |x| with_sign(1.0, x[0]), |x| x[0].signum());
-static FLOOR: Function = Function::floats("floor", |x| x[0].floor());
-static CEIL: Function = Function::floats("ceil", |x| x[0].ceil());
-static ROUND: Function = Function::floats("round", |x| x[0].round_ties_even());
+static SIGN: Function = Function::numbers("sign", |x| with_sign(1.0, x[0]), |x| x[0].signum()).flat();
+static FLOOR: Function = Function::floats("floor", |x| x[0].floor()).flat();
+static CEIL: Function = Function::floats("ceil", |x| x[0].ceil()).flat();
+static ROUND: Function = Function::floats("round", |x| x[0].round_ties_even()).flat();
 
 /// `value` times the sign of `x`, and zero if `x` has none.
 fn with_sign(value: f64, x: f64) -> f64 {

@@ -11,7 +11,7 @@ use crate::host::{HostArray, HostCall};
 use crate::kernel::Snippet;
 use crate::layout::{TensorType, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Tensor, apply, identified_by};
 
 /// Takes the gradient of the result and the saved values.
 type Reference = fn(f64, &[f64]) -> f64;
@@ -28,17 +28,27 @@ pub(super) struct Backward {
     curvature: Option<Curvature>,
 }
 
+/// It becomes a [`Backward`] only by saying what its own derivative is, so none can be forgotten.
+pub(super) struct NeedsCurvature(Backward);
+
+impl NeedsCurvature {
+    pub const fn curvature(self, curvature: Curvature) -> Backward {
+        Backward { curvature: Some(curvature), ..self.0 }
+    }
+
+    /// For the slope of a piecewise linear function.
+    pub const fn flat(self) -> Backward {
+        self.0
+    }
+}
+
 impl Backward {
-    pub const fn of_inputs(name: &'static str, reference: Reference) -> Self {
-        Self { name, saves_result: false, reference, curvature: None }
+    pub const fn of_inputs(name: &'static str, reference: Reference) -> NeedsCurvature {
+        NeedsCurvature(Self { name, saves_result: false, reference, curvature: None })
     }
 
-    pub const fn of_result(name: &'static str, reference: Reference) -> Self {
-        Self { saves_result: true, ..Self::of_inputs(name, reference) }
-    }
-
-    pub const fn curvature(self, curvature: Curvature) -> Self {
-        Self { curvature: Some(curvature), ..self }
+    pub const fn of_result(name: &'static str, reference: Reference) -> NeedsCurvature {
+        NeedsCurvature(Self { name, saves_result: true, reference, curvature: None })
     }
 
     /// Takes the gradient back through a call of the forward function.
@@ -56,6 +66,8 @@ impl fmt::Debug for Backward {
         write!(f, "{}", self.name)
     }
 }
+
+identified_by!(Backward, |backward| backward.name);
 
 impl Op for &'static Backward {
     fn name(&self) -> &str {

@@ -14,22 +14,23 @@ use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
 
 static MAXIMUM: Function = Function::numbers("maximum", |x| maximum(x[0], x[1]), |x| x[0].max(x[1]))
-    .on(Domain::Ordered)
-    .rule(|call, input| MAXIMUM_BACKWARD.call(call.grad()?, &[&call.inputs[input], &call.inputs[1 - input]]));
+    .rule(|call, input| MAXIMUM_BACKWARD.call(call.grad()?, &[&call.inputs[input], &call.inputs[1 - input]]))
+    .on(Domain::Ordered);
 
 static MINIMUM: Function = Function::numbers("minimum", |x| minimum(x[0], x[1]), |x| x[0].min(x[1]))
-    .on(Domain::Ordered)
-    .rule(|call, input| MAXIMUM_BACKWARD.call(call.grad()?, &[&call.inputs[1 - input], &call.inputs[input]]));
+    .rule(|call, input| MAXIMUM_BACKWARD.call(call.grad()?, &[&call.inputs[1 - input], &call.inputs[input]]))
+    .on(Domain::Ordered);
 
 static MAXIMUM_BACKWARD: Backward = Backward::of_inputs("maximum_backward", |grad, x| {
     if x[0] == x[1] { 0.5 * grad } else { only_if(x[0] > x[1] || x[0].is_nan() || x[1].is_nan(), grad) }
-});
+})
+.flat();
 
 static CLAMP: Function =
     Function::numbers("clamp", |x| minimum(maximum(x[0], x[1]), x[2]), |x| x[0].max(x[1]).min(x[2])).backward(&[
-        Backward::of_inputs("clamp_backward", |grad, x| only_if(x[1] <= x[0] && x[0] <= x[2], grad)),
-        Backward::of_inputs("clamp_low_backward", |grad, x| only_if(x[0] < x[1] && x[1] <= x[2], grad)),
-        Backward::of_inputs("clamp_high_backward", |grad, x| only_if(x[2] < x[0] || x[2] < x[1], grad)),
+        Backward::of_inputs("clamp_backward", |grad, x| only_if(x[1] <= x[0] && x[0] <= x[2], grad)).flat(),
+        Backward::of_inputs("clamp_low_backward", |grad, x| only_if(x[0] < x[1] && x[1] <= x[2], grad)).flat(),
+        Backward::of_inputs("clamp_high_backward", |grad, x| only_if(x[2] < x[0] || x[2] < x[1], grad)).flat(),
     ]);
 
 fn maximum(a: f64, b: f64) -> f64 {
@@ -61,7 +62,7 @@ methods! { Numbers:
     [-3f32, 0.5, 3.0], (0.0, 1.0) == f32[0.0, 0.5, 1.0]
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Select;
 
 impl Op for Select {

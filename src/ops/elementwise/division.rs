@@ -15,12 +15,13 @@ static DIV_BACKWARD: Backward =
     });
 
 static FLOOR_DIV: Function =
-    Function::numbers("floor_div", |x| divide_floats(x[0], x[1]).0, |x| divide_integers(x[0], x[1]).0);
+    Function::numbers("floor_div", |x| divide_floats(x[0], x[1]).0, |x| divide_integers(x[0], x[1]).0).flat();
 
 static REM: Function = Function::numbers("rem", |x| divide_floats(x[0], x[1]).1, |x| divide_integers(x[0], x[1]).1)
     .rule(|call, input| if input == 0 { call.grad().cloned() } else { REM_BACKWARD.pull(call) });
 
-static REM_BACKWARD: Backward = Backward::of_inputs("rem_backward", |grad, x| -grad * divide_floats(x[0], x[1]).0);
+static REM_BACKWARD: Backward =
+    Backward::of_inputs("rem_backward", |grad, x| -grad * divide_floats(x[0], x[1]).0).flat();
 
 /// Python's `divmod`, and IEEE's quotient where that raises.
 fn divide_floats(a: f64, b: f64) -> (f64, f64) {

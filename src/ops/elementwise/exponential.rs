@@ -1,9 +1,8 @@
 //! Exponentials, logarithms and the functions built on them.
 
-use std::f32::consts::FRAC_2_SQRT_PI;
+use std::f64::consts::FRAC_2_SQRT_PI;
 
 use super::backward::Backward;
-use super::erf::{erf, erf_slope};
 use super::function::Function;
 use super::methods::methods;
 use crate::tensor::Tensor;
@@ -41,8 +40,8 @@ static TANH: Function =
         ]);
 
 static ERF: Function =
-    Function::floats("erf", |x| erf(x[0]))
-        .backward(&[Backward::of_inputs("erf_backward", |grad, x| grad * erf_slope(x[0]))
+    Function::floats("erf", |x| libm::erf(x[0]))
+        .backward(&[Backward::of_inputs("erf_backward", |grad, x| grad * FRAC_2_SQRT_PI * (-x[0] * x[0]).exp())
             .curvature(|x, _| x[0].square()?.neg()?.exp()?.mul(&x[0])? * (-2.0 * FRAC_2_SQRT_PI))]);
 
 methods! { Floats:

@@ -13,7 +13,7 @@ use crate::host::{HostArray, HostCall};
 use crate::kernel::Snippet;
 use crate::layout::{Shape, TensorType, broadcast_shapes, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Tensor, apply, identified_by};
 
 type OnFloats = fn(&[f64]) -> f64;
 /// The result wraps to the dtype afterwards.
@@ -41,11 +41,30 @@ enum Reference {
 }
 
 enum Pullback {
-    /// The function is flat wherever it is continuous.
+    /// The function is flat wherever it is continuous, or gives no floats.
     Zero,
     /// One for each operand that can be a tensor.
     Shaders(&'static [Backward]),
     Rule(Rule),
+}
+
+/// A function of floats. It becomes a [`Function`] only by saying what its gradient is, so none can be forgotten.
+pub(super) struct NeedsGradient(Function);
+
+impl NeedsGradient {
+    pub const fn backward(self, shaders: &'static [Backward]) -> Function {
+        Function { pullback: Pullback::Shaders(shaders), ..self.0 }
+    }
+
+    /// A gradient composed of other ops.
+    pub const fn rule(self, rule: Rule) -> Function {
+        Function { pullback: Pullback::Rule(rule), ..self.0 }
+    }
+
+    /// For a step function, whose gradient is zero.
+    pub const fn flat(self) -> Function {
+        self.0
+    }
 }
 
 impl Function {
@@ -53,16 +72,16 @@ impl Function {
         Self { name, stem: name, domain, reference, pullback: Pullback::Zero }
     }
 
-    pub const fn floats(name: &'static str, float: OnFloats) -> Self {
-        Self::new(name, Domain::Floats, Reference::Floats(float))
+    pub const fn floats(name: &'static str, float: OnFloats) -> NeedsGradient {
+        NeedsGradient(Self::new(name, Domain::Floats, Reference::Floats(float)))
     }
 
     pub const fn integers(name: &'static str, domain: Domain, int: OnIntegers) -> Self {
         Self::new(name, domain, Reference::Integers(int))
     }
 
-    pub const fn numbers(name: &'static str, float: OnFloats, int: OnIntegers) -> Self {
-        Self::new(name, Domain::Numbers, Reference::Numbers(float, int))
+    pub const fn numbers(name: &'static str, float: OnFloats, int: OnIntegers) -> NeedsGradient {
+        NeedsGradient(Self::new(name, Domain::Numbers, Reference::Numbers(float, int)))
     }
 
     pub const fn test(name: &'static str, test: fn(&[f64]) -> bool) -> Self {
@@ -81,14 +100,6 @@ impl Function {
     /// Runs the WGSL of another function.
     pub const fn shader(self, stem: &'static str) -> Self {
         Self { stem, ..self }
-    }
-
-    pub const fn backward(self, shaders: &'static [Backward]) -> Self {
-        Self { pullback: Pullback::Shaders(shaders), ..self }
-    }
-
-    pub const fn rule(self, rule: Rule) -> Self {
-        Self { pullback: Pullback::Rule(rule), ..self }
     }
 
     /// Applies the function to `first` and `others`, whose numbers take the dtype of `first`.
@@ -122,6 +133,8 @@ impl fmt::Debug for Function {
         f.write_str(self.name)
     }
 }
+
+identified_by!(Function, |function| function.name);
 
 impl Op for &'static Function {
     fn name(&self) -> &str {

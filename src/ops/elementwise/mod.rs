@@ -12,7 +12,6 @@ mod cast;
 mod choose;
 mod compare;
 mod division;
-mod erf;
 mod exponential;
 mod function;
 mod methods;

@@ -13,7 +13,7 @@ use crate::tensor::{Op, Tensor, apply};
 const SOURCE: Source = source!("index/compact.wgsl");
 
 /// From the running count of a mask to the places of its true elements, padded to `size`.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Compact {
     name: &'static str,
     size: usize,
@@ -49,7 +49,7 @@ impl Op for Compact {
 }
 
 /// From places among the elements of a tensor of `shape` to their coordinates.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Unravel {
     shape: Shape,
 }

@@ -20,7 +20,7 @@ const BLOCK_BITS: usize = 6;
 const TOP_BLOCKS: usize = 1024;
 
 /// Takes places, a base that is a table or a scalar, and updates.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Fold {
     table: Table,
     shape: Shape,

@@ -12,7 +12,7 @@ use crate::tensor::{Call, Gradient, Op, Tensor, apply};
 const SOURCE: Source = source!("index/gather.wgsl");
 
 /// Takes places and a table.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Gather {
     table: Table,
     shape: Shape,

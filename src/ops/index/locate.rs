@@ -10,7 +10,7 @@ use crate::program::{Kernel, Operand, Program};
 use crate::tensor::{Op, Tensor, apply};
 
 /// The places of the entries of its inputs, one input after another. An entry has an index for each steered axis.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Locate {
     name: &'static str,
     /// For each input, the shape of its entries, and the place of each when its indices are zero.
@@ -21,7 +21,7 @@ struct Locate {
 }
 
 /// An axis along which an index moves the place.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Steered {
     axis: usize,
     size: usize,

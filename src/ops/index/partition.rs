@@ -19,7 +19,7 @@ const SOURCE: Source = source!("index/partition.wgsl");
 const MAX_PARTS: usize = 1 << 20;
 
 /// From the part of each entry to the entries sorted by part, and the start and count of each part among these.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Group {
     parts: usize,
 }
@@ -56,7 +56,7 @@ impl Op for Group {
 }
 
 /// From the results of [`Group`] to the entries of each part, padded to its size.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct PadParts {
     sizes: Vec<usize>,
 }

@@ -16,7 +16,7 @@ const CLEARED: usize = 32;
 
 /// Gives its places without those that a later one repeats, and for each row one more than the entry that owns it,
 /// or zero.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Claim {
     table: Table,
 }
@@ -54,7 +54,7 @@ fn last_entries(places: &[Option<usize>]) -> rustc_hash::FxHashMap<usize, usize>
 }
 
 /// Takes distinct places, a ground, and any number of parts whose rows are the entries.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Put {
     table: Table,
     shape: Shape,
@@ -62,7 +62,7 @@ struct Put {
 }
 
 /// What the rows that no place names are made from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Ground {
     /// A table, or a scalar zero.
     Base,

@@ -14,7 +14,7 @@ const SOURCE: Source = source!("index/share.wgsl");
 
 /// Takes the places, base, updates and result of a scatter. Gives the share of the result's gradient for each element
 /// of the base and of the updates, as if these were applied one by one with `maximum` or `minimum`.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Shares {
     table: Table,
 }

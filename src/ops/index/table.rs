@@ -9,7 +9,7 @@ use crate::program::{Kernel, Operand, Program, Tiles};
 use crate::tensor::Tensor;
 
 /// A dense tensor as `[outer, rows, inner]`. The rows that a list of places picks from it are `[outer, entries, inner]`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Table {
     /// The op that the user called.
     pub name: &'static str,
@@ -20,7 +20,7 @@ pub(super) struct Table {
 }
 
 /// Whether a row may be picked twice. If not, writing the rows needs no sort.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Repeats {
     Allowed,
     /// Only for a table whose `outer` is one.

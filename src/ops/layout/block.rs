@@ -57,7 +57,7 @@ fn blocks_in(shape: &[usize], block: usize) -> Result<[usize; 2]> {
     Ok([shape[2] / block, shape[3] / block])
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct DepthToSpace(Block);
 
 impl Op for DepthToSpace {

@@ -9,7 +9,7 @@ use crate::program::{Operand, Program};
 use crate::tensor::{Op, Tensor, apply};
 
 /// Repeats its input, a constant.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Full {
     shape: Shape,
 }

@@ -17,7 +17,7 @@ fn resized(ty: &TensorType, axis: usize, size: usize) -> TensorType {
     ty
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Concat {
     axis: usize,
 }
@@ -70,7 +70,7 @@ impl Op for Concat {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Split {
     axis: usize,
     sizes: Vec<usize>,

@@ -31,7 +31,7 @@ fn keep(
 }
 
 /// Keeps the elements of each matrix whose column minus row is in `diagonals`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Band {
     name: &'static str,
     diagonals: RangeInclusive<isize>,
@@ -71,7 +71,7 @@ impl Op for Band {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct OneHot {
     depth: usize,
     dtype: DType,

@@ -37,7 +37,7 @@ impl<T: Element> From<T> for PadMode {
 }
 
 /// Numbered as in the shader.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Rule {
     Edge,
     Reflect,
@@ -56,7 +56,7 @@ impl Rule {
 }
 
 /// Where a tensor lies in its padded form, and what surrounds it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Padding {
     rule: Rule,
     before: Shape,
@@ -80,7 +80,7 @@ impl Padding {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Pad(Padding);
 
 impl Op for Pad {
@@ -124,7 +124,7 @@ impl Op for Pad {
 }
 
 /// Adds the gradient of each copy to its original's.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct PadBackward(Padding);
 
 impl PadBackward {

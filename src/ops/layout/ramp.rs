@@ -10,7 +10,7 @@ use crate::program::{Operand, Program};
 use crate::tensor::{Op, Tensor, apply};
 
 /// Its inputs are constants: the start, the step and, for `linspace`, the last value.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Ramp {
     name: &'static str,
     count: usize,

@@ -12,7 +12,7 @@ use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
 
 /// A span of each axis.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Region(pub Vec<Span>);
 
 impl Region {
@@ -52,7 +52,7 @@ fn span_within(positions: &impl RangeBounds<usize>, size: usize) -> Option<Span>
     (start <= end && end <= size).then(|| Span::run(start, end - start))
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Take(Region);
 
 impl Op for Take {
@@ -84,7 +84,7 @@ impl Op for Take {
 }
 
 /// Its first input, broadcast to `shape`, with `region` replaced by its second, broadcast to that.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Paste {
     pub name: &'static str,
     pub shape: Shape,

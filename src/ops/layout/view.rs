@@ -9,7 +9,7 @@ use crate::tensor::{Call, Gradient, Op, Tensor, apply};
 /// In a shape given to [`Tensor::reshape`], the one size that follows from the others: NumPy's `-1`.
 pub const INFER: usize = usize::MAX;
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Reshape {
     shape: Shape,
 }
@@ -50,7 +50,7 @@ impl Op for Reshape {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Permute {
     axes: Shape,
 }
@@ -94,7 +94,7 @@ impl Op for Permute {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct BroadcastTo {
     shape: Shape,
 }

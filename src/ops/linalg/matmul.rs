@@ -13,7 +13,7 @@ use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
 
 /// Of operands whose rank is 2 or more.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Matmul;
 
 /// The batch axes of a shape, and those of its matrix or vector.

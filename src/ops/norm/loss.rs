@@ -77,7 +77,7 @@ impl CrossEntropyOptions {
 }
 
 /// From logits and labels to the loss and, if that is reduced, the `f32` that its sum was divided by.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct CrossEntropy {
     reduction: Reduction,
     ignore_index: i64,
@@ -183,7 +183,7 @@ impl Op for CrossEntropy {
 }
 
 /// From the logits, the labels, the gradient of the loss and its divisor to the gradient of the logits.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct CrossEntropyBackward(CrossEntropy);
 
 impl Op for CrossEntropyBackward {

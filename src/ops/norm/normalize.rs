@@ -7,13 +7,13 @@ use crate::kernel::{Divisor, Name, Snippet, Source, source};
 use crate::layout::{Layout, TensorType, same_dtype};
 use crate::ops::reduce::{Lines, Sweep, mean_and_squares, no_second_derivative};
 use crate::program::{Kernel, Operand, Program};
-use crate::tensor::{Call, Gradient, Op, apply_all};
+use crate::tensor::{Call, Gradient, Op, apply_all, identified_by};
 
 const SHADER: Source = source!("norm/normalize.wgsl");
 /// The axes of a [`Grid`] along which the channel stays the same.
 const CHANNEL_AXES: &[usize] = &[0, 3];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Kind {
     Layer,
     Rms,
@@ -33,6 +33,8 @@ pub(super) struct Normalize {
     pub kind: Kind,
     pub eps: f32,
 }
+
+identified_by!(Normalize, |Normalize { kind, eps }| (kind, eps.to_bits()));
 
 impl Normalize {
     fn grid(self, x: &[usize], scale: &[usize]) -> Grid {
@@ -204,7 +206,7 @@ impl Op for Normalize {
 
 /// From `x`, the scale, the means, the variances and the gradient of the result to the gradients of `x`, the scale
 /// and the bias.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct NormalizeBackward(Normalize);
 
 impl Op for NormalizeBackward {

@@ -9,7 +9,7 @@ use crate::ops::reduce::{Exponentials, Lines, Sweep, no_second_derivative};
 use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Softmax {
     axis: usize,
     is_log: bool,
@@ -49,7 +49,7 @@ impl Op for Softmax {
 }
 
 /// From `x` and the gradient of the result to the gradient of `x`.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct SoftmaxBackward(Softmax);
 
 impl Op for SoftmaxBackward {

@@ -12,7 +12,7 @@ use crate::tensor::{Call, Gradient, Op, Tensor, apply};
 const LANES: usize = 256;
 
 /// A running sum along one axis.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Scan {
     axis: usize,
     /// Whether it runs from the end, as the gradient of a running sum does.

@@ -23,7 +23,7 @@ pub enum Order {
 }
 
 /// The positions of the first `count` elements of each line, in sorted order.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Argsort {
     name: &'static str,
     axis: usize,

@@ -9,7 +9,7 @@ use crate::host::{HostArray, HostCall};
 use crate::kernel::{Name, Snippet, source};
 use crate::layout::{Span, TensorType};
 use crate::program::{Operand, Program};
-use crate::tensor::Op;
+use crate::tensor::{Op, identified_by};
 
 /// A float has 24 random bits, as many as `f32` holds.
 const FLOAT_STEPS: f64 = (1 << 24) as f64;
@@ -27,7 +27,19 @@ pub(super) enum Distribution {
     Bernoulli(f32),
 }
 
+identified_by!(Distribution, |distribution| (std::mem::discriminant(distribution), distribution.bits()));
+
 impl Distribution {
+    fn bits(&self) -> [i128; 3] {
+        let floats = |values: [f64; 3]| values.map(|value| value.to_bits().into());
+        match *self {
+            Self::Uniform(Range { start, end }) => floats([start.into(), end.into(), 0.0]),
+            Self::Normal { mean, std, bound } => floats([mean.into(), std.into(), bound]),
+            Self::Integers(Range { start, end }) => [start, end, 0],
+            Self::Bernoulli(p) => floats([p.into(), 0.0, 0.0]),
+        }
+    }
+
     fn check(&self, dtype: DType) -> Result<()> {
         match self {
             Self::Uniform(range) => {
@@ -118,7 +130,7 @@ fn snippet(function: &[&'static str]) -> Snippet {
 }
 
 /// Its input is the state, `[seed, counter]`. Each element takes one count.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Draw {
     pub name: &'static str,
     pub distribution: Distribution,

@@ -1,6 +1,6 @@
 //! The generator's arithmetic on the host.
 
-use std::f64::consts::{FRAC_2_SQRT_PI, PI, SQRT_2};
+use std::f64::consts::{PI, SQRT_2};
 
 /// Threefry-2x32 with 20 rounds, from Salmon and others, "Parallel random numbers: as easy as 1, 2, 3". The first word
 /// of each pair is the low one.
@@ -40,16 +40,9 @@ pub(super) fn below(mut bits: u64, span: u128) -> u64 {
     ((u128::from(bits) * span) >> 64) as u64
 }
 
-/// The share of a normal distribution within `bound` deviations of its mean, by a series whose terms have one sign.
+/// The probability that a normal draw is within `bound` deviations of its mean.
 pub(super) fn central_mass(bound: f64) -> f64 {
-    let z = bound / SQRT_2;
-    let (mut sum, mut term, mut odd) = (0.0, z, 1.0);
-    while sum + term != sum {
-        sum += term;
-        odd += 2.0;
-        term *= 2.0 * z * z / odd;
-    }
-    FRAC_2_SQRT_PI * (-z * z).exp() * sum
+    libm::erf(bound / SQRT_2)
 }
 
 /// The inverse of [`central_mass`], by Newton's method from Winitzki's estimate.

@@ -16,7 +16,7 @@ pub(crate) fn no_second_derivative() -> Result<Vec<Gradient>> {
 }
 
 /// From `x` and the gradient of the result to the gradient of `x`.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct ReduceBackward(pub Reduce);
 
 impl ReduceBackward {

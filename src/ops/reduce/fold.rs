@@ -13,7 +13,7 @@ use crate::program::{Kernel, Operand, Program};
 use crate::tensor::{Call, Gradient, Op, apply};
 
 /// What a line is reduced to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Fold {
     Sum,
     Mean,
@@ -110,7 +110,7 @@ impl Fold {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Reduce {
     pub fold: Fold,
     /// Ascending.

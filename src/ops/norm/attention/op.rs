@@ -8,7 +8,7 @@ use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, TensorType, broadcast_shapes, same_dtype};
 use crate::ops::reduce::no_second_derivative;
 use crate::program::{LOOP_BUDGET, Operand, Program};
-use crate::tensor::{Call, Gradient, Op, apply_all};
+use crate::tensor::{Call, Gradient, Op, apply_all, identified_by};
 
 /// One tile takes a loop turn or so for each quad of two rows.
 const MOST_WIDTH: usize = LOOP_BUDGET;
@@ -22,6 +22,13 @@ pub(super) struct Attention {
     pub has_mask: bool,
     pub has_offset: bool,
 }
+
+identified_by!(Attention, |Attention { scale, offset, has_mask, has_offset }| (
+    scale.to_bits(),
+    offset,
+    has_mask,
+    has_offset
+));
 
 /// The inputs of [`Attention`], by name.
 pub(super) struct Inputs<'a, T> {
@@ -140,7 +147,7 @@ impl Op for Attention {
 }
 
 /// From the inputs and results of [`Attention`], and the gradient of its first result, to those of `q`, `k` and `v`.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct AttentionBackward(Attention);
 
 fn last_three<T>(inputs: &[T]) -> [&T; 3] {
