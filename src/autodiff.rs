@@ -1,13 +1,13 @@
 //! Reverse-mode gradients of closures.
 
-use std::collections::hash_map::Entry as Slot;
+use std::collections::hash_map::Entry;
 use std::marker::PhantomData;
 
 use rustc_hash::FxHashMap;
 
 use crate::error::{Result, Within, ensure, named};
 use crate::layout::TensorType;
-use crate::tensor::{Call, Entry, Identity, Parameter, Tape, Tensor, apply, journal};
+use crate::tensor::{Call, Identity, Parameter, Tape, TapeEntry, Tensor, apply, journal};
 use crate::tree::{Leaves, Structure, Tree};
 
 /// Turns `f` into the function that gives its gradients, nested as its arguments are.
@@ -70,7 +70,7 @@ pub fn vjp<A: Tree, R: Tree>(f: impl FnOnce(A) -> Result<R>, arguments: A) -> Re
 
 /// The way back through one call of a function, made by [`vjp`]. It keeps that call's tensors alive.
 pub struct Pullback<A, R> {
-    entries: Vec<Entry>,
+    entries: Vec<TapeEntry>,
     arguments: Vec<Tensor>,
     argument_structure: Structure,
     /// Each watched parameter, with the tensors that reading it gave.
@@ -129,9 +129,13 @@ impl<A: Tree, R: Tree> Pullback<A, R> {
         self.backward(entries.into_iter(), seeds)
     }
 
-    fn backward(&self, entries: impl DoubleEndedIterator<Item = Entry>, seeds: Option<&R>) -> Result<(A, Vec<Tensor>)> {
+    fn backward(
+        &self,
+        entries: impl DoubleEndedIterator<Item = TapeEntry>,
+        seeds: Option<&R>,
+    ) -> Result<(A, Vec<Tensor>)> {
         let mut sums = named("grad", || self.seed(seeds))?;
-        for Entry { op, inputs, outputs, wanted } in entries.rev() {
+        for TapeEntry { op, inputs, outputs, wanted } in entries.rev() {
             let grads: Vec<_> = outputs.iter().map(|output| sums.0.remove(&output.id())).collect();
             if grads.iter().all(Option::is_none) {
                 continue;
@@ -160,11 +164,11 @@ impl<A: Tree, R: Tree> Pullback<A, R> {
         Ok((self.argument_structure.fill(arguments)?, parameters.collect::<Result<_>>()?))
     }
 
-    fn seed(&self, seeds: Option<&R>) -> Result<Sums> {
+    fn seed(&self, seeds: Option<&R>) -> Result<Cotangents> {
         let seeds = seeds.map(Leaves::of);
         let is_alike = seeds.as_ref().is_none_or(|seeds| seeds.structure == self.results.structure);
         ensure!(is_alike, Shape, "the output gradients are not nested as the outputs are");
-        let mut sums = Sums::default();
+        let mut sums = Cotangents::default();
         for (position, result) in
             self.results.tensors.iter().enumerate().filter(|(_, result)| result.dtype().is_float())
         {
@@ -189,13 +193,13 @@ impl<A, R> std::fmt::Debug for Pullback<A, R> {
 
 /// The gradient so far of each tensor, by its id.
 #[derive(Default)]
-struct Sums(FxHashMap<u64, Tensor>);
+struct Cotangents(FxHashMap<u64, Tensor>);
 
-impl Sums {
+impl Cotangents {
     fn add(&mut self, id: u64, grad: Tensor) -> Result<()> {
         match self.0.entry(id) {
-            Slot::Occupied(mut sum) => *sum.get_mut() = (sum.get() + grad)?,
-            Slot::Vacant(slot) => _ = slot.insert(grad),
+            Entry::Occupied(mut sum) => *sum.get_mut() = (sum.get() + grad)?,
+            Entry::Vacant(slot) => _ = slot.insert(grad),
         }
         Ok(())
     }

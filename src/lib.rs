@@ -32,7 +32,8 @@ mod dtype;
 mod layout;
 
 mod host;
-mod kernel;
+mod wgsl;
+
 mod program;
 
 mod device;

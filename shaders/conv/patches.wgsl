@@ -1,16 +1,16 @@
-// Where the elements of a convolution lie, seen as a product for the kernels of linalg/tile.wgsl. No matrix of patches
-// is ever built. Each operand is a stack of images, and a batch, a step and a column each count (outer, y, x), so the
-// same text serves the convolution and both its gradients.
+// Implicit GEMM: where the elements of a convolution lie, seen as a product for the kernels of linalg/tile.wgsl. No
+// matrix of patches is ever built. Each operand is a stack of images, and a batch, a step and a column each count
+// (outer, y, x), so the same text serves the convolution and both its gradients.
 
 // (position, y, x). Coordinates wrap, so one comparison finds those that are outside the image on either side.
-alias Place = vec3<u32>;
+alias Address = vec3<u32>;
 
 struct Batch {
     left: u32,
     // (y, x) of the first step in `left`.
     phase: vec2<u32>,
-    right: Place,
-    out: Place,
+    right: Address,
+    out: Address,
 }
 
 // (outer, y, x) from a row-major index.
@@ -20,9 +20,9 @@ fn unravel(index: u32, sizes: array<vec4<u32>, 2>) -> vec3<u32> {
 }
 
 // `walk` is (the outer stride, the steps in y and x, the width of the image).
-fn place_of(at: vec3<u32>, walk: vec4<u32>) -> Place {
+fn address_of(at: vec3<u32>, walk: vec4<u32>) -> Address {
     let moved = at * walk.xyz;
-    return Place(moved.x + moved.y * walk.w + moved.z, moved.yz);
+    return Address(moved.x + moved.y * walk.w + moved.z, moved.yz);
 }
 
 fn is_inside(at: vec2<u32>, image: vec4<u32>) -> bool {
@@ -31,33 +31,33 @@ fn is_inside(at: vec2<u32>, image: vec4<u32>) -> bool {
 
 fn batch_at(index: u32) -> Batch {
     let at = unravel(index, params.batch_sizes);
-    let left = place_of(at, params.left_batch);
-    let right = params.right_origin.xyz + place_of(at, params.right_batch);
-    return Batch(left.x, left.yz, right, params.out_origin.xyz + place_of(at, params.out_batch));
+    let left = address_of(at, params.left_batch);
+    let right = params.right_origin.xyz + address_of(at, params.right_batch);
+    return Batch(left.x, left.yz, right, params.out_origin.xyz + address_of(at, params.out_batch));
 }
 
-fn step_at(batch: Batch, k: u32) -> Step {
+fn step_at(batch: Batch, k: u32) -> Term {
     let at = unravel(k, params.step_sizes);
-    let left = place_of(at, params.left_step);
+    let left = address_of(at, params.left_step);
     let live = is_inside(batch.phase + left.yz, params.left_image);
-    return Step(select(0u, left.x, live), place_of(at, params.right_step), live);
+    return Term(select(0u, left.x, live), address_of(at, params.right_step), live);
 }
 
-fn right_column(batch: Batch, column: u32) -> Place {
-    return batch.right + place_of(unravel(column, params.column_sizes), params.right_column);
+fn right_column(batch: Batch, column: u32) -> Address {
+    return batch.right + address_of(unravel(column, params.column_sizes), params.right_column);
 }
 
-fn right_at(place: Place) -> T {
-    let inside = is_inside(place.yz, params.right_image);
-    return select(T(), load_right(select(0u, place.x, inside)), inside);
+fn right_at(address: Address) -> T {
+    let inside = is_inside(address.yz, params.right_image);
+    return select(T(), load_right(select(0u, address.x, inside)), inside);
 }
 
-fn out_column(batch: Batch, column: u32) -> Place {
-    return batch.out + place_of(unravel(column, params.column_sizes), params.out_column);
+fn out_column(batch: Batch, column: u32) -> Address {
+    return batch.out + address_of(unravel(column, params.column_sizes), params.out_column);
 }
 
-fn store_at(place: Place, distance: u32, value: T) {
-    if is_inside(place.yz, params.out_image) {
-        store_out(place.x + distance, value);
+fn store_at(address: Address, distance: u32, value: T) {
+    if is_inside(address.yz, params.out_image) {
+        store_out(address.x + distance, value);
     }
 }

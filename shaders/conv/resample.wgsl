@@ -7,12 +7,12 @@ fn weight_in_window(output: u32, input: u32, window: vec4<u32>) -> f32 {
     return 1.0 / f32(min(start + window.y, window.w) - max(start, window.z));
 }
 
-// `line` is (scale, shift, unit, last): an output lies at (output * scale + shift) / unit, but not past last / unit.
-fn weight_by_distance(output: u32, input: u32, line: vec4<u32>) -> f32 {
-    let position = clamp(bitcast<i32>(output * line.x + line.y), 0, i32(line.w));
-    let distance = abs(position - i32(input * line.z));
+// `mapping` is (scale, shift, unit, last): an output lies at (output * scale + shift) / unit, but not past last / unit.
+fn weight_by_distance(output: u32, input: u32, mapping: vec4<u32>) -> f32 {
+    let position = clamp(bitcast<i32>(output * mapping.x + mapping.y), 0, i32(mapping.w));
+    let distance = abs(position - i32(input * mapping.z));
     // On a GPU, n / n need not be 1.
-    return select(f32(i32(line.z) - distance) / f32(line.z), 1.0, distance == 0);
+    return select(f32(i32(mapping.z) - distance) / f32(mapping.z), 1.0, distance == 0);
 }
 
 fn weight_between(own: u32, other: u32, axis: vec4<u32>) -> f32 {

@@ -45,7 +45,7 @@ fn add_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
     return add_u64(a, b);
 }
 
-// Mesa folds x - x to zero, even for NaN and infinities.
+// Mesa simplifies x - x to zero, even for NaN and infinities.
 fn sub_f32(a: f32, b: f32) -> f32 {
     return nan_if(a - b, (bitcast<u32>(a) == bitcast<u32>(b)) & !is_finite_number(a));
 }

@@ -53,16 +53,16 @@ fn div_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
     return negate_wide_if(div_u64(abs_i64(a), abs_i64(b)), is_negative_wide(a ^ b));
 }
 
-// C's fmod, which is exact: the significands are divided eight bits a turn, for at most 32 turns. The built-in `%`
-// subtracts a rounded product, and is noise once the quotient is large.
+// C's fmod, which is exact: the significands are divided eight bits an iteration, for at most 32 iterations. The
+// built-in `%` subtracts a rounded product, and is noise once the quotient is large.
 fn truncated_remainder(a: f32, b: f32) -> f32 {
     let divisor = max(float_significand(b), 1u);
     var rest = float_significand(a);
-    var places = max(float_exponent(a) - float_exponent(b), 0);
+    var bits = max(float_exponent(a) - float_exponent(b), 0);
     loop {
-        rest = (rest << u32(min(places, 8))) % divisor;
-        places -= 8;
-        if places <= 0 {
+        rest = (rest << u32(min(bits, 8))) % divisor;
+        bits -= 8;
+        if bits <= 0 {
             break;
         }
     }

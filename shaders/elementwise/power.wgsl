@@ -91,7 +91,7 @@ fn pow_i32(base: i32, exponent: i32) -> i32 {
     return cast_i64_i32(pow_i64(cast_i32_i64(base), cast_i32_i64(exponent)));
 }
 
-// 63 turns at most: modulo 2^64, every base repeats its powers from 2^62 on with that period.
+// 63 iterations at most: modulo 2^64, every base repeats its powers from 2^62 on with that period.
 fn pow_u64(base: vec2<u32>, exponent: vec2<u32>) -> vec2<u32> {
     var product = vec2(1u, 0u);
     var factor = base;

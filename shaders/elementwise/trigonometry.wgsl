@@ -57,7 +57,7 @@ fn tan_backward_f32(grad: f32, y: f32) -> f32 {
     return grad * (1.0 + y * y);
 }
 
-// Folds the plane into the first sixteenth of a turn, where Taylor's series serves.
+// Range reduction: reflects the plane into the first sixteenth of a turn, where Taylor's series serves.
 fn atan2_f32(y: f32, x: f32) -> f32 {
     let low = min(magnitude_bits(y), magnitude_bits(x));
     let high = max(magnitude_bits(y), magnitude_bits(x));

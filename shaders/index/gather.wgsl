@@ -1,4 +1,4 @@
-// y[outer, entry, column] = x[outer, places[entry], column], or zero where there is no place.
+// y[outer, entry, column] = x[outer, row_ids[entry], column], or zero where there is no row id.
 
 fn gather_source(i: u32) -> u32 {
     let column = divide(i, params.inner);
@@ -6,8 +6,8 @@ fn gather_source(i: u32) -> u32 {
     if params.outer > 1u {
         entry = divide(column.x, params.entries);
     }
-    let place = load_places(entry.y);
-    return select(NO_INDEX, (entry.x * params.rows + place) * params.inner.x + column.y, place < params.rows);
+    let row_id = load_row_ids(entry.y);
+    return select(NO_INDEX, (entry.x * params.rows + row_id) * params.inner.x + column.y, row_id < params.rows);
 }
 
 fn gather_one(i: u32) -> T {

@@ -1,6 +1,6 @@
 // Finds each part among entries that are sorted by their part.
 
-// How many keys are below `key`.
+// How many keys are below `key`, by binary search.
 fn keys_below(key: u32) -> u32 {
     var low = 0u;
     var high = params.entries;
@@ -21,17 +21,17 @@ fn measure_parts(part: u32) {
     store_counts(part, keys_below(part + 1u) - start);
 }
 
-// Each invocation owns one place of the part `params.part`, which is padded to `params.size`.
+// Each invocation owns one entry of the part `params.part`, which is padded to `params.size`.
 fn pad_part(i: u32) {
     let count = load_counts(params.part);
     if i == 0u && count > params.size {
         report_overflow(count, params.size);
     }
     if i < params.size {
-        var place = NO_INDEX;
+        var row_id = NO_INDEX;
         if i < count {
-            place = load_order(load_starts(params.part) + i);
+            row_id = load_order(load_starts(params.part) + i);
         }
-        store_places(params.first + i, place);
+        store_row_ids(params.first + i, row_id);
     }
 }

@@ -1,4 +1,5 @@
-// The piece of a row that one invocation moves, where rows are whole quads: QUADS of them. singles.wgsl serves the rest.
+// The piece of a row that one invocation moves, where rows are whole quads: QUADS of them. singles.wgsl serves the
+// rest.
 
 alias Piece = array<T4, QUADS>;
 const PIECE_WIDTH = 4u * QUADS;

@@ -1,4 +1,4 @@
-// Padding with a tensor's own elements, and its adjoint. The rule is a parameter, so that all share their pipelines.
+// Padding with a tensor's own elements, and its adjoint. The border is a parameter, so that all share their pipelines.
 
 const PAD_EDGE = 0u;
 const PAD_WRAP = 2u;
@@ -11,7 +11,7 @@ fn padded_source(padded: u32, before: u32, period: vec4<u32>) -> u32 {
     let phase = divide(beyond, period).y;
     let wrapped = select(period.w - phase, 0u, phase == 0u);
     let reflected = min(phase, 2u * last - phase);
-    let inward = select(select(reflected, wrapped, params.rule == PAD_WRAP), 0u, params.rule == PAD_EDGE);
+    let inward = select(select(reflected, wrapped, params.border == PAD_WRAP), 0u, params.border == PAD_EDGE);
     return select(select(last - inward, inward, is_before), padded - before, padded - before <= last);
 }
 
@@ -33,11 +33,11 @@ fn pad_quad(thread: u32) {
     store4_y(first, quad);
 }
 
-// This pass's share of the sum over the coordinates from `start` to `end`, a period apart.
+// This pass's part of the sum over the coordinates from `start` to `end`, a period apart.
 fn sum_copies(line: u32, start: u32, end: u32) -> f32 {
     var sum = 0.0;
     var at = start + params.first_copy * params.period.x;
-    for (var turn = 0u; turn < RUN && at < end; turn++) {
+    for (var iteration = 0u; iteration < RUN && at < end; iteration++) {
         sum += load_grad(line + at * params.inner.x);
         at += params.period.x;
     }
@@ -53,11 +53,11 @@ fn fold_padding(thread: u32) {
     let is_first = outer.y == 0u;
     let is_last = outer.y + 1u == params.size.x;
     var span = vec2(divide(own, params.period).y, params.padded);
-    if params.rule == PAD_EDGE {
+    if params.border == PAD_EDGE {
         span = vec2(select(own, 0u, is_first), select(own + 1u, params.padded, is_last));
     }
     var sum = sum_copies(line, span.x, span.y);
-    if params.rule != PAD_EDGE && params.rule != PAD_WRAP && !is_first && !is_last {
+    if params.border != PAD_EDGE && params.border != PAD_WRAP && !is_first && !is_last {
         let mirrored = divide(params.before, params.period).y + params.period.x - outer.y;
         sum += sum_copies(line, mirrored - select(0u, params.period.x, mirrored >= params.period.x), params.padded);
     }

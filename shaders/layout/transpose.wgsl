@@ -1,7 +1,7 @@
 // Copies a batch of matrices whose columns are adjacent in `x` and whose rows are adjacent in `y`, a tile at a time,
 // so that both sides use whole cache lines. Tiles are found as write.wgsl finds elements.
 
-// The spare column puts the elements of a tile's column in different memory banks.
+// Against bank conflicts, the spare column puts the elements of a tile's column in different memory banks.
 var<workgroup> staged: array<array<T, TILE + 1u>, TILE>;
 
 // How many (columns, rows) of the matrix lie in and beyond a tile.
@@ -13,8 +13,8 @@ fn left_from_tile(tile: u32, width: u32, height: u32) -> vec2<u32> {
 
 fn stage_tile(start: u32, left: vec2<u32>, lane: u32) {
     let row = lane % TILE;
-    for (var turn = 0u; turn < FOUR; turn++) {
-        let column = lane / TILE + turn * (LANES / TILE);
+    for (var iteration = 0u; iteration < FOUR; iteration++) {
+        let column = lane / TILE + iteration * (LANES / TILE);
         if column < left.x && row < left.y {
             staged[column][row] = load_x(start + column * params.column_stride + row);
         }
@@ -28,8 +28,8 @@ fn transpose_tile(group: u32, lane: u32) {
     let left = left_from_tile(group, TILE, TILE);
     stage_tile(at.x, left, lane);
     let column = lane % TILE;
-    for (var turn = 0u; turn < FOUR; turn++) {
-        let row = lane / TILE + turn * (LANES / TILE);
+    for (var iteration = 0u; iteration < FOUR; iteration++) {
+        let row = lane / TILE + iteration * (LANES / TILE);
         if column < left.x && row < left.y {
             store_y(at.y + row * params.row_stride + column, staged[column][row]);
         }
@@ -50,8 +50,8 @@ fn transpose_tile_by_quads(group: u32, lane: u32) {
     }
 }
 
-// For software adapters, where both views are whole vectors. Each invocation turns four vectors in its registers, and
-// neighbours share a tile of four columns, so that together they read whole cache lines.
+// For software adapters, where both views are whole vectors. Each invocation transposes four vectors in its registers,
+// and neighbours share a tile of four columns, so that together they read whole cache lines.
 fn transpose_in_registers(thread: u32) {
     let tile = thread / (TILE / 4u);
     let row = thread * 4u % TILE;

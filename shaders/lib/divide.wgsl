@@ -1,5 +1,5 @@
-// Division by a size that is known when the kernel is launched. No adapter divides integers quickly, so the host
-// passes a `Divisor`: (size, multiplier, shift, stride).
+// Division by multiplying with a magic number (Granlund and Montgomery), for a size that is known at launch. No adapter
+// divides integers quickly, so the host passes a `Divisor`: (size, multiplier, shift, stride).
 
 // (n / size, n % size), for n below 2^31.
 fn divide(n: u32, divisor: vec4<u32>) -> vec2<u32> {

@@ -1,4 +1,4 @@
-// The entry point of every kernel. A grid is one-dimensional to its kernel, but is dispatched folded into rows,
+// The entry point of every kernel. A grid is one-dimensional to its kernel, but is dispatched in rows,
 // and perhaps in several parts, so these undo that and drop the surplus.
 
 // lavapipe would work out local_invocation_index with three times as many divisions.

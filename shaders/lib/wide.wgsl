@@ -48,13 +48,13 @@ fn estimate_wide(x: vec2<u32>) -> f32 {
     return f32(x.y) * 0x1p32f + f32(x.x);
 }
 
-// a / b for b above zero. Each turn takes off an f32 estimate that is surely too small, and gains 17 bits. Long
-// division would take 64 turns.
+// a / b for b above zero. Each iteration takes off an f32 estimate that is surely too small, and gains 17 bits. Long
+// division would take 64 iterations.
 fn quotient_wide(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
     let inverse = (1.0 - 0x1p-18f) / estimate_wide(b);
     var quotient = vec2(0u);
     var rest = a;
-    for (var turn = 0u; turn < 4u; turn++) {
+    for (var iteration = 0u; iteration < 4u; iteration++) {
         let part = whole_part(estimate_wide(rest) * inverse);
         quotient = add_u64(quotient, part);
         rest = sub_u64(rest, mul_u64(part, b));

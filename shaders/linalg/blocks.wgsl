@@ -3,10 +3,10 @@
 // BANDS blocks of 4 x 4 sums, one below another.
 
 // Four steps of four lines of a factor: [step][line].
-alias Block = array<T4, 4>;
+alias Microtile = array<T4, 4>;
 
 // Where the four vectors of a block lie. Past the edge, a block repeats the last line or step.
-fn block_places(line: u32, lines: u32, strides: vec2<u32>, k: u32, end: u32, is_along_depth: bool) -> vec4<u32> {
+fn block_addresses(line: u32, lines: u32, strides: vec2<u32>, k: u32, end: u32, is_along_depth: bool) -> vec4<u32> {
     let four = vec4(0u, 1u, 2u, 3u);
     if is_along_depth {
         return min(line + four, vec4(lines - 1u)) * strides.x + k;
@@ -15,8 +15,8 @@ fn block_places(line: u32, lines: u32, strides: vec2<u32>, k: u32, end: u32, is_
 }
 
 // A factor that lies along k has whole quads of steps. In another, the dead ones are zeroed.
-fn block_of(v: Block, live_steps: u32, is_along_depth: bool) -> Block {
-    var block: Block;
+fn block_of(v: Microtile, live_steps: u32, is_along_depth: bool) -> Microtile {
+    var block: Microtile;
     for (var s = 0u; s < FOUR; s++) {
         let is_live = LEFT_ALONG_DEPTH || RIGHT_ALONG_DEPTH || s < live_steps;
         block[s] = select(select(T4(), v[s], is_live), T4(v[0][s], v[1][s], v[2][s], v[3][s]), is_along_depth);
@@ -24,23 +24,23 @@ fn block_of(v: Block, live_steps: u32, is_along_depth: bool) -> Block {
     return block;
 }
 
-fn left_block(tile: Tile, row: u32, k: u32) -> Block {
+fn left_block(tile: Tile, row: u32, k: u32) -> Microtile {
     let strides = vec2(bitcast<u32>(params.left_row), params.step_strides.x);
-    let at = tile.batch.left + block_places(tile.row + row, params.rows, strides, k, tile.end, LEFT_ALONG_DEPTH);
-    let vectors = Block(load4_left(at.x), load4_left(at.y), load4_left(at.z), load4_left(at.w));
+    let at = tile.batch.left + block_addresses(tile.row + row, params.rows, strides, k, tile.end, LEFT_ALONG_DEPTH);
+    let vectors = Microtile(load4_left(at.x), load4_left(at.y), load4_left(at.z), load4_left(at.w));
     return block_of(vectors, tile.end - k, LEFT_ALONG_DEPTH);
 }
 
-fn right_block(tile: Tile, column: u32, k: u32) -> Block {
+fn right_block(tile: Tile, column: u32, k: u32) -> Microtile {
     let strides = vec2(params.column_strides.y, params.step_strides.y);
-    let at = tile.batch.right + block_places(tile.column + column, params.columns, strides, k, tile.end, RIGHT_ALONG_DEPTH);
-    let vectors = Block(load4_right(at.x), load4_right(at.y), load4_right(at.z), load4_right(at.w));
+    let at = tile.batch.right + block_addresses(tile.column + column, params.columns, strides, k, tile.end, RIGHT_ALONG_DEPTH);
+    let vectors = Microtile(load4_right(at.x), load4_right(at.y), load4_right(at.z), load4_right(at.w));
     return block_of(vectors, tile.end - k, RIGHT_ALONG_DEPTH);
 }
 
 fn product_by_blocks(group: u32, lane: u32) {
     let tile = tile_at(group, 4u * BANDS, 4u * LANES);
-    var sums: array<Block, BANDS>;
+    var sums: array<Microtile, BANDS>;
     for (var k = tile.first; k < tile.end; k += 4u) {
         let terms = right_block(tile, 4u * lane, k);
         for (var band = 0u; band < BANDS; band++) {

@@ -1,6 +1,6 @@
 // Where the elements of a product of strided matrices lie, for the kernels of tile.wgsl.
 
-alias Place = u32;
+alias Address = u32;
 
 struct Batch {
     left: u32,
@@ -20,22 +20,22 @@ fn batch_at(index: u32) -> Batch {
     return Batch(start.x, start.y, start.z);
 }
 
-fn step_at(batch: Batch, k: u32) -> Step {
-    return Step(k * params.step_strides.x, k * params.step_strides.y, true);
+fn step_at(batch: Batch, k: u32) -> Term {
+    return Term(k * params.step_strides.x, k * params.step_strides.y, true);
 }
 
-fn right_column(batch: Batch, column: u32) -> Place {
+fn right_column(batch: Batch, column: u32) -> Address {
     return batch.right + column * params.column_strides.y;
 }
 
-fn right_at(place: Place) -> T {
-    return load_right(place);
+fn right_at(address: Address) -> T {
+    return load_right(address);
 }
 
-fn out_column(batch: Batch, column: u32) -> Place {
+fn out_column(batch: Batch, column: u32) -> Address {
     return batch.out + column * params.column_strides.z;
 }
 
-fn store_at(place: Place, distance: u32, value: T) {
-    store_out(place + distance, value);
+fn store_at(address: Address, distance: u32, value: T) {
+    store_out(address + distance, value);
 }

@@ -1,4 +1,4 @@
-// Adds up the parts of a product that was split along k. An invocation owns one element of up to FAN_IN parts, and
+// Split-K: adds up the partial products. An invocation owns one element of up to FAN_IN parts, and
 // adds them in order, so the result does not depend on timing.
 
 fn add_parts(thread: u32) {

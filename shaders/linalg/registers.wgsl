@@ -1,5 +1,5 @@
-// A product in registers alone, with no barrier. A lane owns ROWS rows of 4 * QUADS columns. All lanes of a group have
-// the same rows, so a load of `left` has one address, which a software adapter does once instead of lane by lane.
+// A product by register tiling alone, with no barrier. A lane owns ROWS rows of 4 * QUADS columns. All lanes of a group
+// have the same rows, so a load of `left` has one address, which a software adapter does once instead of lane by lane.
 
 fn product_in_registers(group: u32, lane: u32) {
     let tile = tile_at(group, ROWS, 4u * QUADS * LANES);
@@ -14,7 +14,7 @@ fn product_in_registers(group: u32, lane: u32) {
 
     var sums: array<array<T4, QUADS>, ROWS>;
     for (var k = tile.first; k < tile.end; k += STEPS) {
-        var steps: array<Step, STEPS>;
+        var steps: array<Term, STEPS>;
         var terms: array<array<T4, QUADS>, STEPS>;
         for (var s = 0u; s < STEPS; s++) {
             steps[s] = tile_step(tile, k + s);

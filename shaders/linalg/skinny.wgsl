@@ -1,5 +1,5 @@
-// A product with few rows, for GPUs, where the time goes to reading `right` once. A group owns ROWS rows of a few
-// quads of columns. The lanes of a quad each sum a slice of k, and their sums are then added in order.
+// A product with few rows (GEMV and its like), for GPUs, where the time goes to reading `right` once. A group owns ROWS
+// rows of a few quads of columns. The lanes of a quad each sum a slice of k, and their sums are then added in order.
 
 var<workgroup> slice_sums: array<array<T4, LANES>, ROWS>;
 

@@ -1,6 +1,7 @@
-// A product through workgroup memory, for GPUs. 16 x 16 lanes own a square tile, each 4 * QUADS rows and columns of it.
-// A turn stages STEPS steps of both factors, one quad of each per lane. The next turn's loads are in flight while this
-// one multiplies. Where there is room for two STAGES (double buffering), one barrier a turn is enough.
+// A tiled product through workgroup (shared) memory, for GPUs. 16 x 16 lanes own a square tile, each 4 * QUADS rows and
+// columns of it. An iteration stages STEPS steps of both factors, one quad of each per lane. The next iteration's loads
+// are in flight while this one multiplies. Where there is room for two STAGES (double buffering), one barrier an
+// iteration is enough.
 
 // The quads along a side of the tile. Quad q is lines q, q + SIDE, q + 2 * SIDE and q + 3 * SIDE.
 const SIDE = 16u * QUADS;
@@ -13,12 +14,12 @@ fn fetched_by(lane: u32, lies_along_depth: u32) -> vec2<u32> {
     return select(vec2(lane % SIDE, lane / SIDE), vec2(lane / STEPS, lane % STEPS), lies_along_depth == 1u);
 }
 
-// The XOR spreads the steps of one quad over the memory banks, where there is no room for padding.
+// An XOR swizzle spreads the steps of one quad over the memory banks, where there is no room for padding.
 fn staged_at(quad: u32, s: u32) -> u32 {
     return s * SIDE + (quad ^ (s & 7u));
 }
 
-fn left_terms(rows: vec4<u32>, at: Step) -> T4 {
+fn left_terms(rows: vec4<u32>, at: Term) -> T4 {
     return T4(left_term(rows.x, at), left_term(rows.y, at), left_term(rows.z, at), left_term(rows.w, at));
 }
 

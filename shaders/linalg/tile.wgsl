@@ -1,16 +1,16 @@
 // What the product kernels share. Each computes tiles of out[row, column] = Σ left[row, k] * right[k, column], over
 // one run of k for one matrix of a batch. Where those elements lie is left to a second file, which declares:
 //
-//   Place                         a position in `right` or `out`; those of a column and of a step add up
+//   Address                       a position in `right` or `out`; those of a column and of a step add up
 //   Batch, batch_at(index)        with `left`, the position of the left matrix
-//   step_at(batch, k)             a Step
-//   right_column(batch, column)   and right_at(place), which reads
-//   out_column(batch, column)     and store_at(place, distance, value), which writes `distance` further on
+//   step_at(batch, k)             a Term
+//   right_column(batch, column)   and right_at(address), which reads
+//   out_column(batch, column)     and store_at(address, distance, value), which writes `distance` further on
 
 // What one k adds to a row's and a column's position. Its terms count only if it is live.
-struct Step {
+struct Term {
     left: u32,
-    right: Place,
+    right: Address,
     live: bool,
 }
 
@@ -43,15 +43,15 @@ fn tile_row(tile: Tile, row: u32) -> u32 {
     return tile.batch.left + min(tile.row + row, params.rows - 1u) * bitcast<u32>(params.left_row);
 }
 
-fn tile_step(tile: Tile, k: u32) -> Step {
+fn tile_step(tile: Tile, k: u32) -> Term {
     let at = step_at(tile.batch, min(k, tile.end - 1u));
     // Named, because in Metal `&` gives an int, which a struct's constructor may not narrow.
     let live = at.live & (k < tile.end);
-    return Step(at.left, at.right, live);
+    return Term(at.left, at.right, live);
 }
 
 // Four columns, `gap` apart, so that neighbouring lanes read and write neighbouring elements.
-alias Columns = array<Place, 4>;
+alias Columns = array<Address, 4>;
 
 fn tile_columns(tile: Tile, column: u32, gap: u32) -> Columns {
     let at = min(tile.column + column + gap * vec4(0u, 1u, 2u, 3u), vec4(params.columns - 1u));
@@ -64,11 +64,11 @@ fn tile_columns(tile: Tile, column: u32, gap: u32) -> Columns {
 }
 
 // Both factors of a dead step are zeroed, since either could be infinite.
-fn left_term(row: u32, at: Step) -> T {
+fn left_term(row: u32, at: Term) -> T {
     return select(T(), load_left(row + at.left), at.live);
 }
 
-fn right_terms(columns: Columns, at: Step) -> T4 {
+fn right_terms(columns: Columns, at: Term) -> T4 {
     let terms = T4(
         right_at(columns[0] + at.right),
         right_at(columns[1] + at.right),

@@ -1,11 +1,11 @@
-// The norms, in the frame of reduce/sweep.wgsl. Each element belongs to one statistic (a mean and a variance) and to
-// one channel (a scale and a bias). The result and the gradient of `x` take a statistic's elements as a line, and the
-// gradients of the scale and bias take a channel's. CROSSING gives a quad's indices of the other kind. Without
+// The norms, in the frame of reduce/line_kernel.wgsl. Each element belongs to one statistic (a mean and a variance) and
+// to one channel (a scale and a bias). The result and the gradient of `x` take a statistic's elements as a line, and
+// the gradients of the scale and bias take a channel's. CROSSING gives a quad's indices of the other kind. Without
 // CENTERED, the mean is zero and there is no bias.
 
 // Layers: statistics are rows, and channels are columns.
-fn crossing_by_place(quad: Quad) -> vec4<u32> {
-    return quad.place;
+fn crossing_by_index(quad: Quad) -> vec4<u32> {
+    return quad.index;
 }
 
 // Batches: statistics are channels.
@@ -19,7 +19,7 @@ fn quotients(n: vec4<u32>, divisor: vec4<u32>) -> vec4<u32> {
 
 // Groups: a statistic covers a few channels of one sample.
 fn channels_of_group(quad: Quad) -> vec4<u32> {
-    return divide(quad.line, params.groups).y * params.group_channels + quotients(quad.place, params.pixels);
+    return divide(quad.line, params.groups).y * params.group_channels + quotients(quad.index, params.pixels);
 }
 
 fn groups_of_channel(quad: Quad) -> vec4<u32> {
@@ -30,11 +30,11 @@ fn scales_of(channel: vec4<u32>) -> vec4<f32> {
     return vec4(load_scale(channel.x), load_scale(channel.y), load_scale(channel.z), load_scale(channel.w));
 }
 
-fn norm_summary(share: Share, moments: vec4<f32>) -> vec2<f32> {
+fn norm_summary(work: LaneWork, moments: vec4<f32>) -> vec2<f32> {
     let variance = div_f32(moments.z, params.length);
-    if share.leads && share.part == 0u {
-        store_mean(share.line, moments.y);
-        store_variance(share.line, variance);
+    if work.leads && work.part == 0u {
+        store_mean(work.line, moments.y);
+        store_variance(work.line, variance);
     }
     return vec2(moments.y, inverseSqrt(variance + params.eps));
 }
@@ -72,8 +72,8 @@ fn norm_backward_terms(quad: Quad) -> vec4<f32> {
     return vec4(live_total(quad, g), live_total(quad, g * (read_x(quad) - load_mean(quad.line))), 0.0, 0.0);
 }
 
-fn norm_backward_summary(share: Share, sums: vec4<f32>) -> NormSlope {
-    return norm_slope(share.line, vec2(sums.x, sums.y * inverse_deviation_of(share.line)));
+fn norm_backward_summary(work: LaneWork, sums: vec4<f32>) -> NormSlope {
+    return norm_slope(work.line, vec2(sums.x, sums.y * inverse_deviation_of(work.line)));
 }
 
 fn norm_backward_apply(quad: Quad, slope: NormSlope) {
@@ -100,9 +100,9 @@ fn affine_terms(quad: Quad) -> vec4<f32> {
     return vec4(live_total(quad, grad), live_total(quad, grad * z), 0.0, 0.0);
 }
 
-fn affine_store(share: Share, sums: vec4<f32>) {
-    store_affine(share.line, sums.y);
-    store_affine(params.affine_stride + share.line, sums.x);
+fn affine_store(work: LaneWork, sums: vec4<f32>) {
+    store_affine(work.line, sums.y);
+    store_affine(params.affine_stride + work.line, sums.x);
 }
 
 // A batch's two kinds of line are the same, so one fold serves all three gradients.
@@ -111,11 +111,11 @@ fn batch_backward_terms(quad: Quad) -> vec4<f32> {
     return affine_terms(quad);
 }
 
-fn batch_backward_summary(share: Share, sums: vec4<f32>) -> NormSlope {
-    if share.leads && share.part == 0u {
-        affine_store(share, sums);
+fn batch_backward_summary(work: LaneWork, sums: vec4<f32>) -> NormSlope {
+    if work.leads && work.part == 0u {
+        affine_store(work, sums);
     }
-    return norm_slope(share.line, sums.xy * load_scale(share.line));
+    return norm_slope(work.line, sums.xy * load_scale(work.line));
 }
 
 fn batch_backward_apply(quad: Quad, slope: NormSlope) {

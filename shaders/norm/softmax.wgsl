@@ -1,7 +1,7 @@
-// softmax and log_softmax, in the frame of reduce/sweep.wgsl. The gradients start from `x` again: a 16-bit result has
-// lost too much to start from.
+// softmax and log_softmax, in the frame of reduce/line_kernel.wgsl. The gradients start from `x` again: a 16-bit result
+// has lost too much to start from.
 
-fn softmax_summary(share: Share, state: vec4<f32>) -> vec2<f32> {
+fn softmax_summary(work: LaneWork, state: vec4<f32>) -> vec2<f32> {
     return vec2(state.x, 1.0 / normalizer(state.y));
 }
 
@@ -9,7 +9,7 @@ fn softmax_apply(quad: Quad, summary: vec2<f32>) {
     write_y(quad, exp_quad(read_x(quad) - summary.x) * summary.y);
 }
 
-fn log_softmax_summary(share: Share, state: vec4<f32>) -> vec2<f32> {
+fn log_softmax_summary(work: LaneWork, state: vec4<f32>) -> vec2<f32> {
     return vec2(state.x, log_f32(normalizer(state.y)));
 }
 
@@ -37,15 +37,15 @@ fn weighted_merge(a: vec4<f32>, b: vec4<f32>) -> vec4<f32> {
     return exponentials_merge(a, b);
 }
 
-fn softmax_backward_summary(share: Share, state: vec4<f32>) -> vec3<f32> {
-    return vec3(softmax_summary(share, state), state.z / state.y);
+fn softmax_backward_summary(work: LaneWork, state: vec4<f32>) -> vec3<f32> {
+    return vec3(softmax_summary(work, state), state.z / state.y);
 }
 
 fn softmax_backward_apply(quad: Quad, summary: vec3<f32>) {
     write_y(quad, exp_quad(read_x(quad) - summary.x) * summary.y * (read_grad(quad) - summary.z));
 }
 
-fn log_softmax_backward_summary(share: Share, state: vec4<f32>) -> vec2<f32> {
+fn log_softmax_backward_summary(work: LaneWork, state: vec4<f32>) -> vec2<f32> {
     return vec2(state.x, state.w / normalizer(state.y));
 }
 

@@ -1,9 +1,9 @@
 // Stable sorts of the rows of `keys`, which take each key's position in its row along.
 //
-// Short rows are sorted in one step, by counting the keys that precede each. Long ones take a pass for each digit,
-// lowest first: count the digits of each run of keys, scan counts[row, digit, run] along each row, and move each key
-// to the next free position for its digit. An invocation owns a run in the `_runs` kernels, and a workgroup does in
-// the `_tiles` kernels.
+// Short rows are sorted in one step, by counting the keys that precede each. Long ones get an LSD radix sort, with a
+// pass for each digit, lowest first: count the digits of each run of keys, scan counts[row, digit, run] along each row,
+// and move each key to the next free position for its digit. An invocation owns a run in the `_runs` kernels, and a
+// workgroup does in the `_tiles` kernels.
 
 // Moves the key at position `k` of the row that starts at `row` to position `to`.
 fn move_key(key: u32, row: u32, k: u32, to: u32) {

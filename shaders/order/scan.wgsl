@@ -1,5 +1,6 @@
-// Running sums along the middle axis of x[outer, length, inner]. A line is cut into runs. One kernel totals each run,
-// those totals are scanned in turn, and a second kernel scans each run from the total of the runs before it.
+// Prefix sums along the middle axis of x[outer, length, inner], by reduce-then-scan. A line is cut into runs. One
+// kernel totals each run, those totals are scanned likewise, and a second kernel scans each run from the total of the
+// runs before it.
 //
 // An invocation owns a run in the `_runs` kernels. In the `_tiles` kernels a workgroup does, so that its lanes read
 // adjacent elements.

@@ -1,4 +1,4 @@
-// Where the greatest or least elements of a line are, in the frame of sweep.wgsl.
+// Where the greatest or least elements of a line are, in the frame of line_kernel.wgsl.
 //
 // Elements are compared by a merit of (low word, high word), which `params.flip` reverses to find the least. Merits
 // do not depend on how a driver compares NaN, which has the highest both ways.
@@ -23,7 +23,7 @@ fn merit_i64(x: vec2<u32>) -> vec2<u32> {
     return merit_u64(vec2(x.x, x.y ^ 0x80000000u));
 }
 
-// Best: (merit, the first place that has it).
+// Best: (merit, the first index that has it).
 
 fn best_start() -> vec4<u32> {
     return vec4(0u, 0u, 0xffffffffu, 0u);
@@ -31,8 +31,8 @@ fn best_start() -> vec4<u32> {
 
 fn best_absorb(state: vec4<u32>, quad: Quad) -> vec4<u32> {
     let x = read_x(quad);
-    let front = best_merge(vec4(merit_T(x[0]), quad.place.x, 0u), vec4(merit_T(x[1]), quad.place.y, 0u));
-    let back = best_merge(vec4(merit_T(x[2]), quad.place.z, 0u), vec4(merit_T(x[3]), quad.place.w, 0u));
+    let front = best_merge(vec4(merit_T(x[0]), quad.index.x, 0u), vec4(merit_T(x[1]), quad.index.y, 0u));
+    let back = best_merge(vec4(merit_T(x[2]), quad.index.z, 0u), vec4(merit_T(x[3]), quad.index.w, 0u));
     return best_merge(state, best_merge(front, back));
 }
 
@@ -40,8 +40,8 @@ fn best_merge(a: vec4<u32>, b: vec4<u32>) -> vec4<u32> {
     return select(a, b, select(select((b.z < a.z), (b.x > a.x), b.x != a.x), (b.y > a.y), b.y != a.y));
 }
 
-fn best_store(share: Share, state: vec4<u32>) {
-    store_y(share.line, i32(state.z));
+fn best_store(work: LaneWork, state: vec4<u32>) {
+    store_y(work.line, i32(state.z));
 }
 
 // Ties: (the best merit of some floats, how many have it). They share the gradient of `max` or `min` evenly.
@@ -66,15 +66,15 @@ fn ties_merge(a: vec4<u32>, b: vec4<u32>) -> vec4<u32> {
     return vec4(max(a.x, b.x), select(0u, a.y, a.x >= b.x) + select(0u, b.y, b.x >= a.x), 0u, 0u);
 }
 
-struct TiedShare {
+struct TiedGradient {
     merit: u32,
     grad: f32,
 }
 
-fn ties_summary(share: Share, state: vec4<u32>) -> TiedShare {
-    return TiedShare(state.x, div_f32(load_grad(share.line), f32(state.y)));
+fn ties_summary(work: LaneWork, state: vec4<u32>) -> TiedGradient {
+    return TiedGradient(state.x, div_f32(load_grad(work.line), f32(state.y)));
 }
 
-fn ties_apply(quad: Quad, summary: TiedShare) {
+fn ties_apply(quad: Quad, summary: TiedGradient) {
     write_y(quad, select(vec4(0.0), vec4(summary.grad), float_merits(quad) == vec4(summary.merit)));
 }

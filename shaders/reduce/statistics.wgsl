@@ -1,4 +1,4 @@
-// Folds of floats that reductions, norms and losses share, in the frame of sweep.wgsl.
+// Folds of floats that reductions, norms and losses share, in the frame of line_kernel.wgsl.
 
 const FINITE_LIMIT = 0x1.fffffep+127f;
 
@@ -58,8 +58,9 @@ fn squares_merge(a: vec4<f32>, b: vec4<f32>) -> vec4<f32> {
     return a + b;
 }
 
-// Exponentials: (peak, sum of exp(x - peak), a weighted sum of the same, a plain sum), the last two being for the
-// folds that build on this one. The peak is kept finite, so that no infinity is ever taken from itself.
+// Exponentials, as in an online softmax: (peak, sum of exp(x - peak), a weighted sum of the same, a plain sum), the
+// last two being for the folds that build on this one. The peak is kept finite, so that no infinity is ever taken from
+// itself.
 
 fn exp_quad(x: vec4<f32>) -> vec4<f32> {
     return vec4(exp_f32(x.x), exp_f32(x.y), exp_f32(x.z), exp_f32(x.w));

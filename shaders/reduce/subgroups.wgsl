@@ -1,9 +1,10 @@
-// pool_team of sweep.wgsl for adapters with subgroups: shuffles within each, and then one barrier in place of nine.
+// pool_team of line_kernel.wgsl for adapters with subgroups: shuffles within each, and then one barrier instead of
+// nine.
 
-fn pool_team_in_subgroups(share: Share, lane: u32, own: S4) -> S4 {
+fn pool_team_in_subgroups(work: LaneWork, lane: u32, own: S4) -> S4 {
     // Shuffles reach only neighbouring lanes.
     if params.team == 1u || params.member_shift != 0u {
-        return pool_team(share, lane, own);
+        return pool_team(work, lane, own);
     }
     // Only the first member in each subgroup ends with a state that counts.
     var state = own;
@@ -12,9 +13,9 @@ fn pool_team_in_subgroups(share: Share, lane: u32, own: S4) -> S4 {
     }
     team_states[lane] = state;
     workgroupBarrier();
-    state = team_states[lane - share.member];
+    state = team_states[lane - work.member];
     for (var other = subgroup_lanes; other < params.team; other += subgroup_lanes) {
-        state = FOLD_merge(state, team_states[lane - share.member + other]);
+        state = FOLD_merge(state, team_states[lane - work.member + other]);
     }
     return state;
 }

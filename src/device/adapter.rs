@@ -4,7 +4,7 @@ use super::scope::Raw;
 use super::{DeviceKind, DeviceOptions};
 use crate::error::{Result, ensure, error};
 
-pub(super) struct Opened {
+pub(super) struct OpenAdapter {
     pub raw: Raw,
     pub name: String,
     pub kind: DeviceKind,
@@ -12,7 +12,7 @@ pub(super) struct Opened {
     pub cooperative: Option<usize>,
 }
 
-impl Opened {
+impl OpenAdapter {
     pub fn borrowed(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
         let limits = device.limits();
         let found = (limits.max_storage_buffers_per_shader_stage, limits.max_compute_invocations_per_workgroup);
@@ -58,7 +58,7 @@ fn power_preference() -> wgpu::PowerPreference {
 }
 
 /// The best adapter that `options` allow, or `None` for the host.
-pub(super) async fn open(options: &DeviceOptions) -> Result<Option<Opened>> {
+pub(super) async fn open(options: &DeviceOptions) -> Result<Option<OpenAdapter>> {
     if let Some(position) = options.adapter {
         let adapters = list().await;
         ensure!(position < adapters.len(), Device, "there is no adapter {position} among {}", adapters.len());
@@ -128,7 +128,7 @@ fn cooperative(adapter: &wgpu::Adapter) -> Option<usize> {
     [16, 8].into_iter().find(is_listed).filter(|_| adapter.features().contains(COOPERATIVE)).map(|side| side as usize)
 }
 
-async fn request(adapter: &wgpu::Adapter, options: &DeviceOptions) -> Result<Opened> {
+async fn request(adapter: &wgpu::Adapter, options: &DeviceOptions) -> Result<OpenAdapter> {
     let info = adapter.get_info();
     let name = name_of(&info);
     let least = match (options.downlevel, options.baseline) {
@@ -158,5 +158,5 @@ async fn request(adapter: &wgpu::Adapter, options: &DeviceOptions) -> Result<Ope
         adapter.request_device(&descriptor).await.map_err(|error| error!(Device, "{name} did not open: {error}"))?;
     let raw = Raw::new(device, queue);
     raw.watch_for_loss();
-    Ok(Opened { raw, name, kind: kind_of(&info), cooperative })
+    Ok(OpenAdapter { raw, name, kind: kind_of(&info), cooperative })
 }

@@ -7,19 +7,19 @@ use smallvec::SmallVec;
 
 use super::Tally;
 use super::executable::Dispatch;
-use super::pool::Block;
+use super::pool::Allocation;
 use super::scope::Raw;
 use crate::error::Result;
 
 /// Some drivers map memory for each bind group, and a process may have only 65,530 mappings.
 const MAX_BIND_GROUPS: usize = 4096;
 
-/// A layout, the size of the parameters, and `(block, start, size)` for each binding.
+/// A layout, the size of the parameters, and `(allocation, start, size)` for each binding.
 #[derive(PartialEq, Eq, Hash)]
 struct Key(u64, usize, SmallVec<[(u64, u64, u64); 6]>);
 
 pub(super) struct BindGroups {
-    /// The parameters and fault records of every dispatch. One of each is enough, because batches run in order.
+    /// The parameters and fault records of every dispatch. One of each is enough, because submissions run in order.
     pub params: wgpu::Buffer,
     pub records: wgpu::Buffer,
     binding_bytes: u64,
@@ -34,23 +34,23 @@ impl BindGroups {
     pub fn get(
         &mut self,
         dispatch: &Dispatch,
-        blocks: &[&Block],
+        allocations: &[&Allocation],
         raw: &Raw,
         tally: &Tally,
     ) -> Result<Arc<wgpu::BindGroup>> {
-        let ranges = dispatch.windows.iter().map(|window| {
-            let block = blocks[window.slot];
-            (block.id, window.start, window.bytes.unwrap_or(self.binding_bytes).min(block.size - window.start))
+        let ranges = dispatch.ranges.iter().map(|range| {
+            let allocation = allocations[range.slot];
+            (allocation.id, range.start, range.bytes.unwrap_or(self.binding_bytes).min(allocation.size - range.start))
         });
         let layout = &dispatch.pipeline.layout;
         let key = Key(layout.id, dispatch.params.len(), ranges.collect());
         if let Some(group) = self.cached.get(&key) {
             return Ok(group.clone());
         }
-        let range = |buffer, offset, size| wgpu::BufferBinding { buffer, offset, size: wgpu::BufferSize::new(size) };
+        let bind = |buffer, offset, size| wgpu::BufferBinding { buffer, offset, size: wgpu::BufferSize::new(size) };
         let storage =
-            dispatch.windows.iter().zip(&key.2).map(|(window, key)| range(&blocks[window.slot].raw, key.1, key.2));
-        let buffers = std::iter::once(range(&self.params, 0, 4 * dispatch.params.len() as u64))
+            dispatch.ranges.iter().zip(&key.2).map(|(range, key)| bind(&allocations[range.slot].raw, key.1, key.2));
+        let buffers = std::iter::once(bind(&self.params, 0, 4 * dispatch.params.len() as u64))
             .chain(storage)
             .chain(dispatch.checked_op.as_ref().map(|_| self.records.as_entire_buffer_binding()));
         let entries: Vec<_> = (0..)
@@ -67,10 +67,10 @@ impl BindGroups {
         Ok(group)
     }
 
-    /// Drops the bind groups that keep these blocks alive.
-    pub fn forget(&mut self, blocks: &[u64]) {
-        if !blocks.is_empty() {
-            self.cached.retain(|key, _| !key.2.iter().any(|(block, ..)| blocks.contains(block)));
+    /// Drops the bind groups that keep these allocations alive.
+    pub fn forget(&mut self, allocations: &[u64]) {
+        if !allocations.is_empty() {
+            self.cached.retain(|key, _| !key.2.iter().any(|(allocation, ..)| allocations.contains(allocation)));
         }
     }
 }

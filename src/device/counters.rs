@@ -50,7 +50,7 @@ macro_rules! counters {
 counters! {
     /// Shader dispatches issued.
     dispatches,
-    /// Batches submitted to the queue.
+    /// Submits to the queue.
     submits,
     /// Buffers created for tensors and scratch. Taking one from the pool does not count.
     allocations,

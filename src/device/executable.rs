@@ -1,4 +1,4 @@
-//! A schedule with its pipelines built and its grids folded: all that can be done before buffers are known.
+//! A lowered program with its pipelines built and its grids laid out: all that can be done before buffers are known.
 
 use std::sync::Arc;
 
@@ -6,12 +6,12 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::pipelines::Pipeline;
-use crate::kernel::Header;
-use crate::program::{Grid, Launch, MAX_GRID, Window};
+use crate::program::{BufferRange, Grid, Launch, MAX_GRID};
+use crate::wgsl::ParamsHeader;
 
 pub(crate) struct Executable {
     pub(super) dispatches: Vec<Dispatch>,
-    /// As in [`Schedule`](crate::program::Schedule).
+    /// As in [`Lowered`](crate::program::Lowered).
     pub(super) buffers: Vec<u64>,
     pub(super) results: Vec<usize>,
 }
@@ -28,7 +28,7 @@ impl Executable {
 #[derive(Clone)]
 pub(super) struct Dispatch {
     pub pipeline: Arc<Pipeline>,
-    pub windows: SmallVec<[Window; 4]>,
+    pub ranges: SmallVec<[BufferRange; 4]>,
     pub params: SmallVec<[u32; 24]>,
     pub grid: [u32; 3],
     pub work: u64,
@@ -43,7 +43,8 @@ pub(super) struct Dispatch {
 impl Dispatch {
     /// One dispatch for `launch`, or several if it is too much work for one submit.
     pub fn split(launch: &Launch, pipeline: &Arc<Pipeline>, submit_work: u64) -> impl Iterator<Item = Self> {
-        let (all, threads) = if let Grid::Line { groups, threads } = launch.grid { (groups, threads) } else { (1, 0) };
+        let (all, threads) =
+            if let Grid::Linear { groups, threads } = launch.grid { (groups, threads) } else { (1, 0) };
         let parts = launch.work.div_ceil(submit_work).clamp(1, all.into());
         let per_part = all.div_ceil(parts as u32);
         (0..all).step_by(per_part as usize).map(move |first_group| {
@@ -51,10 +52,10 @@ impl Dispatch {
             let rows = groups.div_ceil(MAX_GRID);
             let grid_width = groups.div_ceil(rows);
             let mut params = launch.params.clone();
-            Header { first_group, end_group: first_group + groups, grid_width, threads }.write(&mut params);
+            ParamsHeader { first_group, end_group: first_group + groups, grid_width, threads }.write(&mut params);
             Self {
                 pipeline: pipeline.clone(),
-                windows: launch.windows.clone(),
+                ranges: launch.ranges.clone(),
                 params,
                 grid: if let Grid::Given(grid) = launch.grid { grid } else { [grid_width, rows, 1] },
                 work: launch.work / parts,

@@ -1,10 +1,10 @@
 //! Errors that come late. A dispatch that checks indices has a record on the device, which comes back with its
-//! batch. Tensors carry the records of the dispatches that they were computed from.
+//! submission. Tensors carry the records of the dispatches that they were computed from.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::readback::Download;
+use super::signal::Download;
 use crate::error::{Error, Result};
 use crate::host::BadIndex;
 use crate::sync::next_id;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::adapter::{self, Opened};
+use super::adapter::{self, OpenAdapter};
 use super::{Device, DeviceOptions, Gpu};
 use crate::error::{Result, Within};
 
@@ -16,7 +16,7 @@ impl Device {
     /// # Errors
     /// [`Device`](crate::ErrorKind::Device) if the limits of `device` are too low to run shaders within.
     pub fn from_wgpu(device: &wgpu::Device, queue: &wgpu::Queue, options: DeviceOptions) -> Result<Self> {
-        let opened = Opened::borrowed(device, queue).within("from_wgpu")?;
+        let opened = OpenAdapter::borrowed(device, queue).within("from_wgpu")?;
         Self::on_adapter(opened, &options.with_environment().within("from_wgpu")?).within("from_wgpu")
     }
 
@@ -43,7 +43,7 @@ impl Device {
         self.gpu().map_or(Ok(()), Gpu::submit).within("flush")
     }
 
-    pub(super) fn on_adapter(opened: Opened, options: &DeviceOptions) -> Result<Self> {
+    pub(super) fn on_adapter(opened: OpenAdapter, options: &DeviceOptions) -> Result<Self> {
         let tally = Arc::default();
         let gpu = Gpu::new(&opened, options, Arc::clone(&tally))?;
         Ok(Self::assemble(opened.name, opened.kind, tally, Some(gpu)))

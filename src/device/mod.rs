@@ -15,7 +15,7 @@ mod profile;
 mod readback;
 mod scope;
 mod signal;
-mod stream;
+mod submitter;
 mod target;
 mod upload;
 

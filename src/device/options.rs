@@ -74,15 +74,15 @@ impl DeviceOptions {
         Self { baseline: Some(baseline), ..self }
     }
 
-    /// As [`baseline`](Self::baseline), but with wgpu's `Limits::downlevel_defaults()`, the least that wspore runs within.
-    /// `WSPORE_DOWNLEVEL` is `1` or `0`.
+    /// As [`baseline`](Self::baseline), but with wgpu's `Limits::downlevel_defaults()`, the least that wspore runs
+    /// within. `WSPORE_DOWNLEVEL` is `1` or `0`.
     pub fn downlevel(self, downlevel: bool) -> Self {
         Self { downlevel: Some(downlevel), ..self }
     }
 
     /// Multiplies `f16` matrices on tensor cores, where the adapter has cooperative matrices. It is off by default,
-    /// because wgpu marks them experimental: a fault in wgpu or the driver there may be undefined behaviour. It does not
-    /// apply to [`Device::from_wgpu`](crate::Device::from_wgpu). `WSPORE_COOPERATIVE` is `1` or `0`.
+    /// because wgpu marks them experimental: a fault in wgpu or the driver there may be undefined behaviour. It does
+    /// not apply to [`Device::from_wgpu`](crate::Device::from_wgpu). `WSPORE_COOPERATIVE` is `1` or `0`.
     pub fn cooperative(self, cooperative: bool) -> Self {
         Self { cooperative: Some(cooperative), ..self }
     }

@@ -6,17 +6,17 @@ use std::sync::Arc;
 
 use super::executable::Dispatch;
 use super::pipelines::Pipelines;
-use super::pool::Block;
+use super::pool::Allocation;
 use super::scope::Raw;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::kernel::{Header, source};
 use crate::layout::TensorType;
 use crate::program::{Kernel, Program, Target};
+use crate::wgsl::{ParamsHeader, source};
 
 pub(super) struct PassCount {
     dispatch: Dispatch,
-    pub block: Arc<Block>,
+    pub allocation: Arc<Allocation>,
     /// What the device's count is, once all that was submitted has run.
     pub expected: u32,
 }
@@ -31,13 +31,13 @@ impl PassCount {
         let pipeline = pipelines.get([&launch.shader].into_iter()).remove(0)?;
         let dispatch = Vec::from_iter(Dispatch::split(&launch, &pipeline, u64::MAX)).remove(0);
         let usage = wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_SRC;
-        Ok(Self { dispatch, block: Block::new(raw.buffer(256, usage)?, 256), expected: 0 })
+        Ok(Self { dispatch, allocation: Allocation::new(raw.buffer(256, usage)?, 256), expected: 0 })
     }
 
     /// The dispatch that adds `stamp` to the count.
     pub fn adding(&self, stamp: u32) -> Dispatch {
         let mut dispatch = self.dispatch.clone();
-        dispatch.params[Header::WORDS.len()] = stamp;
+        dispatch.params[ParamsHeader::WORDS.len()] = stamp;
         dispatch
     }
 }

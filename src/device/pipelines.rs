@@ -9,8 +9,8 @@ use super::adapter::name_of;
 use super::scope::Raw;
 use super::{DeviceOptions, Tally};
 use crate::error::{Error, ErrorKind, Result};
-use crate::kernel::{Shader, loosen, validate};
 use crate::sync::{lock, next_id};
+use crate::wgsl::{Shader, loosen, validate};
 
 /// The WGSL of one pipeline, as the driver was given it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,50 +38,50 @@ pub(super) struct BindLayout {
 }
 
 /// Empty until its shader has compiled, and locked meanwhile, so that other threads wait for that one compile.
-type Entry = Arc<Mutex<Option<Arc<Pipeline>>>>;
+type PipelineCell = Arc<Mutex<Option<Arc<Pipeline>>>>;
 
 pub(super) struct Pipelines {
     raw: Raw,
     tally: Arc<Tally>,
     options: DeviceOptions,
-    entries: Mutex<FxHashMap<Shader, Entry>>,
+    cells: Mutex<FxHashMap<Shader, PipelineCell>>,
     /// By whether each storage binding is written.
     layouts: Mutex<FxHashMap<Vec<bool>, Arc<BindLayout>>>,
 }
 
 impl Pipelines {
     pub fn new(raw: Raw, tally: Arc<Tally>, options: DeviceOptions) -> Self {
-        Self { raw, tally, options, entries: Mutex::default(), layouts: Mutex::default() }
+        Self { raw, tally, options, cells: Mutex::default(), layouts: Mutex::default() }
     }
 
     /// The pipeline of each shader. Those that are new compile side by side, since FXC takes seconds over a large one.
     pub fn get<'a>(&self, shaders: impl Iterator<Item = &'a Shader>) -> SmallVec<[Result<Arc<Pipeline>>; 2]> {
-        let mut missing = Vec::<(&Shader, Entry)>::new();
-        let mut entries = lock(&self.entries);
+        let mut missing = Vec::<(&Shader, PipelineCell)>::new();
+        let mut cells = lock(&self.cells);
         let wanted: SmallVec<[_; 2]> = shaders
             .map(|shader| {
-                let known = entries.get(shader).cloned();
-                let entry = known.unwrap_or_else(|| {
-                    let entry = entries.entry(shader.clone()).or_default();
-                    missing.push((shader, entry.clone()));
-                    entry.clone()
+                let known = cells.get(shader).cloned();
+                let cell = known.unwrap_or_else(|| {
+                    let cell = cells.entry(shader.clone()).or_default();
+                    missing.push((shader, cell.clone()));
+                    cell.clone()
                 });
-                (shader, entry)
+                (shader, cell)
             })
             .collect();
-        drop(entries);
+        drop(cells);
         // GL has one context, and a browser one thread.
         if missing.len() > 1 && !self.raw.is_gl && !cfg!(target_family = "wasm") {
             self.build_side_by_side(&missing);
         }
-        wanted.iter().map(|(shader, entry)| self.built(shader, entry)).collect()
+        wanted.iter().map(|(shader, cell)| self.built(shader, cell)).collect()
     }
 
     /// A shader that fails here, or that no thread can be had for, is left to the caller to build.
-    fn build_side_by_side(&self, missing: &[(&Shader, Entry)]) {
+    fn build_side_by_side(&self, missing: &[(&Shader, PipelineCell)]) {
         let queue = Mutex::new(missing.iter());
         let work =
-            || std::iter::from_fn(|| lock(&queue).next()).for_each(|(shader, entry)| _ = self.built(shader, entry));
+            || std::iter::from_fn(|| lock(&queue).next()).for_each(|(shader, cell)| _ = self.built(shader, cell));
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(missing.len());
         std::thread::scope(|scope| {
             // Drivers' compilers recurse deeply, so each thread gets the stack of a main thread.
@@ -91,11 +91,11 @@ impl Pipelines {
     }
 
     /// A failure is not kept, so the next call tries again.
-    fn built(&self, shader: &Shader, entry: &Entry) -> Result<Arc<Pipeline>> {
-        let mut entry = lock(entry);
-        match &*entry {
+    fn built(&self, shader: &Shader, cell: &PipelineCell) -> Result<Arc<Pipeline>> {
+        let mut cell = lock(cell);
+        match &*cell {
             Some(pipeline) => Ok(pipeline.clone()),
-            None => Ok(entry.insert(Arc::new(self.build(shader)?)).clone()),
+            None => Ok(cell.insert(Arc::new(self.build(shader)?)).clone()),
         }
     }
 
@@ -126,8 +126,8 @@ impl Pipelines {
     }
 
     pub fn sources(&self) -> Vec<ShaderSource> {
-        let entries: Vec<_> = lock(&self.entries).values().cloned().collect();
-        let mut built: Vec<_> = entries.iter().filter_map(|entry| lock(entry).clone()).collect();
+        let cells: Vec<_> = lock(&self.cells).values().cloned().collect();
+        let mut built: Vec<_> = cells.iter().filter_map(|cell| lock(cell).clone()).collect();
         built.sort_by_key(|pipeline| pipeline.id);
         built.into_iter().map(|pipeline| pipeline.source.clone()).collect()
     }

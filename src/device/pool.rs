@@ -19,23 +19,23 @@ const ALWAYS_KEPT: u64 = 256 << 20;
 const MOST_SLACK: u64 = 512 << 20;
 
 /// A wgpu buffer.
-pub(super) struct Block {
+pub(super) struct Allocation {
     pub raw: wgpu::Buffer,
     pub id: u64,
     pub size: u64,
-    /// The last batch with a command that uses it.
-    pub batch: AtomicU64,
+    /// The last submission with a command that uses it.
+    pub submission: AtomicU64,
 }
 
-impl Block {
+impl Allocation {
     pub fn new(raw: wgpu::Buffer, size: u64) -> Arc<Self> {
-        Arc::new(Self { raw, id: next_id(), size, batch: AtomicU64::new(0) })
+        Arc::new(Self { raw, id: next_id(), size, submission: AtomicU64::new(0) })
     }
 }
 
-/// A block in use, which returns to the pool when dropped.
+/// An allocation in use, which returns to the pool when dropped.
 pub(crate) struct Buffer {
-    pub(super) block: Arc<Block>,
+    pub(super) allocation: Arc<Allocation>,
     /// The bytes that were asked for.
     pub bytes: u64,
     /// Set once an application holds the wgpu buffer too, which must then never be used again.
@@ -47,24 +47,24 @@ pub(crate) struct Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        let (Block { id, size, .. }, pool) = (&*self.block, &self.pool);
+        let (Allocation { id, size, .. }, pool) = (&*self.allocation, &self.pool);
         pool.tally.live_bytes.subtract(self.counted);
         if self.is_shared.load(Ordering::Relaxed) {
             pool.tally.reserved_bytes.subtract(self.counted);
-            lock(&pool.retired).push(self.block.clone());
+            lock(&pool.retired).push(self.allocation.clone());
         } else {
-            lock(&pool.idle).insert((*size, *id), (self.block.clone(), next_id()));
+            lock(&pool.idle).insert((*size, *id), (self.allocation.clone(), next_id()));
         }
     }
 }
 
 /// By size and id, each with the time it became idle.
-type Idle = BTreeMap<(u64, u64), (Arc<Block>, u64)>;
+type Idle = BTreeMap<(u64, u64), (Arc<Allocation>, u64)>;
 
 pub(super) struct Pool {
     idle: Mutex<Idle>,
-    /// Shared blocks that no tensor uses any more, though cached bind groups may.
-    retired: Mutex<Vec<Arc<Block>>>,
+    /// Shared allocations that no tensor uses any more, though cached bind groups may.
+    retired: Mutex<Vec<Arc<Allocation>>>,
     largest: u64,
     tally: Arc<Tally>,
 }
@@ -80,13 +80,13 @@ impl Pool {
         bytes.max(1).next_multiple_of(step).min(self.largest)
     }
 
-    /// The oldest block of the class. A repeated sequence of requests then settles on the same blocks, and so finds
-    /// its bind groups cached.
+    /// The oldest allocation of the class. A repeated sequence of requests then settles on the same allocations, and so
+    /// finds its bind groups cached.
     pub fn reuse(self: &Arc<Self>, bytes: u64) -> Option<Buffer> {
         let size = self.size_class(bytes);
         let mut idle = lock(&self.idle);
         let key = *idle.range((size, 0)..=(size, u64::MAX)).next()?.0;
-        idle.remove(&key).map(|(block, _)| self.lend(block, bytes))
+        idle.remove(&key).map(|(allocation, _)| self.lend(allocation, bytes))
     }
 
     pub fn create(self: &Arc<Self>, raw: &Raw, bytes: u64) -> Result<Buffer> {
@@ -95,23 +95,23 @@ impl Pool {
         let raw = raw.buffer(size, Usage::STORAGE | Usage::VERTEX | Usage::COPY_SRC | Usage::COPY_DST)?;
         self.tally.allocations.add(1);
         self.tally.reserved_bytes.add(size);
-        Ok(self.lend(Block::new(raw, size), bytes))
+        Ok(self.lend(Allocation::new(raw, size), bytes))
     }
 
-    fn lend(self: &Arc<Self>, block: Arc<Block>, bytes: u64) -> Buffer {
-        self.tally.live_bytes.add(block.size);
+    fn lend(self: &Arc<Self>, allocation: Arc<Allocation>, bytes: u64) -> Buffer {
+        self.tally.live_bytes.add(allocation.size);
         self.tally.peak_bytes.raise_to(self.tally.live_bytes.get());
-        Buffer { counted: block.size, block, bytes, is_shared: false.into(), pool: self.clone() }
+        Buffer { counted: allocation.size, allocation, bytes, is_shared: false.into(), pool: self.clone() }
     }
 
     /// The first `size` bytes of an application's buffer.
     pub fn adopt(self: &Arc<Self>, raw: wgpu::Buffer, size: u64, bytes: u64) -> Buffer {
-        Buffer { block: Block::new(raw, size), bytes, is_shared: true.into(), counted: 0, pool: self.clone() }
+        Buffer { allocation: Allocation::new(raw, size), bytes, is_shared: true.into(), counted: 0, pool: self.clone() }
     }
 
-    /// Drops the shared blocks that are out of use, and returns their ids.
+    /// Drops the shared allocations that are out of use, and returns their ids.
     pub fn drop_retired(&self) -> Vec<u64> {
-        lock(&self.retired).drain(..).map(|block| block.id).collect()
+        lock(&self.retired).drain(..).map(|allocation| allocation.id).collect()
     }
 
     /// How many bytes the pool may hold.
@@ -120,13 +120,14 @@ impl Pool {
         ALWAYS_KEPT.max(peak + peak.min(MOST_SLACK))
     }
 
-    /// What the pool holds beyond the least that it may, in blocks that have been idle since before `time`.
+    /// What the pool holds beyond the least that it may, in allocations that have been idle since before `time`.
     pub fn stale_bytes(&self, time: u64) -> u64 {
-        let stale = lock(&self.idle).values().filter(|(_, since)| *since < time).map(|(block, _)| block.size).sum();
+        let stale =
+            lock(&self.idle).values().filter(|(_, since)| *since < time).map(|(allocation, _)| allocation.size).sum();
         self.tally.reserved_bytes.get().saturating_sub(ALWAYS_KEPT).min(stale)
     }
 
-    /// Drops the blocks that have been idle longest until at most `bytes` are reserved. Returns their ids.
+    /// Drops the allocations that have been idle longest until at most `bytes` are reserved. Returns their ids.
     pub fn shrink_to(&self, bytes: u64) -> Vec<u64> {
         let is_over = || self.tally.reserved_bytes.get() > bytes;
         if !is_over() {

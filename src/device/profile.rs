@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::readback::{Download, Staging};
+use super::readback::Staging;
 use super::scope::Raw;
+use super::signal::Download;
 use crate::error::{Error, ErrorKind, Result, ensure};
 
 /// The dispatches of [`Device::profile`](crate::Device::profile). It prints as a table by kernel, costliest first.
@@ -77,15 +78,15 @@ pub(super) struct Profiler {
     nanos_per_tick: f64,
     /// The name and bytes of each dispatch.
     pub kernels: Vec<(String, u64)>,
-    /// For each batch, a start and an end tick per dispatch.
+    /// For each submission, a start and an end tick per dispatch.
     ticks: Vec<Arc<Download>>,
 }
 
 impl Profiler {
-    pub fn new(raw: &Raw, dispatches_per_batch: u32) -> Result<Self> {
+    pub fn new(raw: &Raw, dispatches_per_submission: u32) -> Result<Self> {
         let has_queries = raw.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
         ensure!(has_queries, Device, "this device has no timestamp queries");
-        let count = 2 * dispatches_per_batch;
+        let count = 2 * dispatches_per_submission;
         let usage = wgpu::BufferUsages::QUERY_RESOLVE | wgpu::BufferUsages::COPY_SRC;
         let descriptor = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count };
         Ok(Self {
@@ -97,7 +98,7 @@ impl Profiler {
         })
     }
 
-    /// The timestamps of a batch's pass of this number.
+    /// The timestamps of a submission's pass of this number.
     pub fn around(&self, pass: u32) -> wgpu::ComputePassTimestampWrites<'_> {
         wgpu::ComputePassTimestampWrites {
             query_set: &self.queries,
@@ -106,7 +107,7 @@ impl Profiler {
         }
     }
 
-    /// Waits for the batch that was just submitted, and then resolves its timestamps in a submit of their own. On Apple
+    /// Waits for the latest submission, and then resolves its timestamps in another. On Apple
     /// GPUs, those resolved in the submit that took them are mostly stale.
     pub fn collect(&mut self, raw: &Raw, staging: &Staging, passes: u32) -> Result<()> {
         raw.poll(None)?;
@@ -124,9 +125,9 @@ impl Profiler {
 
     pub async fn finish(self) -> Result<Profile> {
         let mut ticks = Vec::<[u64; 2]>::new();
-        for batch in &self.ticks {
+        for submission in &self.ticks {
             ticks.extend(bytemuck::pod_collect_to_vec::<_, [u64; 2]>(
-                batch.wait().await.as_ref().map_err(Clone::clone)?,
+                submission.wait().await.as_ref().map_err(Clone::clone)?,
             ));
         }
         let first = ticks.first().map_or(0, |[start, _]| *start);

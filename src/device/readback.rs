@@ -1,16 +1,11 @@
 //! Bringing bytes back to the host.
 
-use std::pin::pin;
 use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, Waker};
 
 use super::scope::Raw;
-use super::signal::Signal;
+use super::signal::{Download, now};
 use crate::error::{Result, error};
 use crate::sync::lock;
-
-/// Bytes on their way from the device.
-pub(super) type Download = Signal<Result<Vec<u8>>>;
 
 /// Who drives the device while a download is awaited.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,14 +22,6 @@ pub(crate) fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> 
         return now(future).unwrap_or_else(|| Err(error!(Device, "a browser cannot block; use the async form")));
     }
     pollster::block_on(future)
-}
-
-/// The result of `future`, if it has no need to wait.
-pub(super) fn now<T>(future: impl Future<Output = T>) -> Option<T> {
-    match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(value) => Some(value),
-        Poll::Pending => None,
-    }
 }
 
 /// A read that has been submitted.

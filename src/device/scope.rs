@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
-use super::readback::Download;
+use super::signal::Download;
 use crate::error::{Error, Result, error};
 
 /// A wgpu device with its queue, and whether it can still be trusted.
@@ -86,7 +86,7 @@ impl Raw {
 #[cfg(not(target_family = "wasm"))]
 impl Raw {
     fn caught(&self, popped: impl Future<Output = Option<wgpu::Error>>) -> Option<wgpu::Error> {
-        super::readback::now(popped).flatten()
+        super::signal::now(popped).flatten()
     }
 
     pub fn deliver(&self, download: Arc<Download>, bytes: Result<Vec<u8>>) {
@@ -99,18 +99,18 @@ impl Raw {
 impl Raw {
     fn caught(&self, popped: impl Future<Output = Option<wgpu::Error>> + 'static) -> Option<wgpu::Error> {
         let raw = self.clone();
-        self.in_turn(async move { _ = popped.await.map(|error| raw.lose(error)) });
+        self.in_order(async move { _ = popped.await.map(|error| raw.lose(error)) });
         None
     }
 
-    /// The staging buffer of a refused batch still maps, so its bytes count only once the scopes have answered.
+    /// The staging buffer of a refused submission still maps, so its bytes count only once the scopes have answered.
     pub fn deliver(&self, download: Arc<Download>, bytes: Result<Vec<u8>>) {
         let raw = self.clone();
-        self.in_turn(async move { download.set(raw.check().and(bytes)) });
+        self.in_order(async move { download.set(raw.check().and(bytes)) });
     }
 
     /// Runs `task` after those given before it.
-    fn in_turn(&self, task: impl Future<Output = ()> + 'static) {
+    fn in_order(&self, task: impl Future<Output = ()> + 'static) {
         let done = Arc::new(super::signal::Signal::new());
         let earlier = crate::sync::lock(&self.latest_task).replace(done.clone());
         wasm_bindgen_futures::spawn_local(async move {

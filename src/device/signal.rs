@@ -1,9 +1,11 @@
 //! A value that arrives once, from a callback, and that any number of threads or tasks may wait for.
 
 use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::{Mutex, OnceLock};
-use std::task::{Poll, Waker};
+use std::task::{Context, Poll, Waker};
 
+use crate::error::Result;
 use crate::sync::lock;
 
 pub(super) struct Signal<T> {
@@ -36,5 +38,16 @@ impl<T> Signal<T> {
             })
         })
         .await
+    }
+}
+
+/// Bytes on their way from the device.
+pub(super) type Download = Signal<Result<Vec<u8>>>;
+
+/// The result of `future`, if it has no need to wait.
+pub(super) fn now<T>(future: impl Future<Output = T>) -> Option<T> {
+    match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(value) => Some(value),
+        Poll::Pending => None,
     }
 }

@@ -38,7 +38,7 @@ impl Abilities {
         let tiles = options.tiles.unwrap_or(if is_software { Tiles::Software } else { Tiles::Hardware });
         // Rounded down, so that padding never takes a buffer or a binding past its limit.
         let whole = |bytes: u64| bytes / 256 * 256;
-        // Metal has one table for buffers of every kind, and the parameters take a place in it.
+        // Metal has one table for buffers of every kind, and the parameters take an entry of it.
         let beside_params = limits.max_buffers_and_acceleration_structures_per_shader_stage.saturating_sub(1);
         // A browser wants other WGSL for subgroups than naga does.
         let has_subgroups = features.contains(wgpu::Features::SUBGROUP) && !cfg!(target_family = "wasm");

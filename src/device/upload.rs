@@ -7,7 +7,7 @@ use super::scope::Raw;
 use crate::error::Result;
 use crate::sync::lock;
 
-/// The writes of one batch, and the spare staging buffers, which keep a steady loop from creating any.
+/// The writes of one submission, and the spare staging buffers, which keep a steady loop from creating any.
 #[derive(Default)]
 pub(super) struct Uploads {
     /// Mapped, each with how much of it is used.
@@ -27,7 +27,7 @@ impl Uploads {
     const SHARED: u64 = 512 << 10;
     const MOST_SPARES: usize = 8;
 
-    /// The staging memory that the batch holds.
+    /// The staging memory that the submission holds.
     pub fn bytes(&self) -> u64 {
         self.open.iter().map(|(buffer, _)| buffer.size()).sum()
     }
@@ -60,7 +60,7 @@ impl Uploads {
         }
     }
 
-    /// Once the batch that was just submitted has run, its shared buffers become spares.
+    /// Once the latest submission has run, its shared buffers become spares.
     pub fn recall(&mut self) {
         let shared = self.open.drain(..).map(|(buffer, _)| buffer).filter(|buffer| buffer.size() == Self::SHARED);
         for buffer in shared {

@@ -11,13 +11,13 @@ use crate::tensor::Tensor;
 
 pub(super) struct Case {
     pub op: &'static str,
-    pub inputs: &'static [Input],
+    pub inputs: &'static [RandomTensor],
     run: fn(&[Tensor]) -> Result<Tensor>,
     has_gradient: bool,
 }
 
 /// Random floats between -1 and 1, or integers below 100.
-pub(super) struct Input {
+pub(super) struct RandomTensor {
     pub dtype: DType,
     pub shape: &'static [usize],
 }
@@ -29,7 +29,7 @@ macro_rules! cases {
     ($($way:ident $op:literal ($($dtype:ident $shape:tt),+) $run:expr;)*) => {
         &[$(Case {
             op: $op,
-            inputs: &[$(Input { dtype: $dtype, shape: &$shape }),+],
+            inputs: &[$(RandomTensor { dtype: $dtype, shape: &$shape }),+],
             run: $run,
             has_gradient: cases!(@$way),
         }),*]
@@ -75,7 +75,7 @@ impl Case {
     /// Runs on `device` eagerly, and then as a replay, whose `kernels` it notes.
     pub fn compare(&self, device: &Device, kernels: &mut Vec<String>) -> Result<()> {
         let random = Generator::new(0, &Device::host())?;
-        let draw = |&Input { dtype, shape }: &Input| match dtype.is_float() {
+        let draw = |&RandomTensor { dtype, shape }: &RandomTensor| match dtype.is_float() {
             true => random.uniform(shape, -1.0..1.0, dtype),
             false => random.integers(shape, 0..100, dtype),
         };

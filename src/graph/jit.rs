@@ -204,7 +204,7 @@ impl Options {
             // The function has run, so a graph that cannot be lowered must not fail the call.
             let lowered = lower(&graph, &device.target(), self.fuse)
                 .inspect_err(|error| log::warn!("no kernels to show: {error}"));
-            dump.after(&graph, &lowered.map(|(schedule, ..)| schedule.launches).unwrap_or_default())?;
+            dump.after(&graph, &lowered.map(|(finished, ..)| finished.launches).unwrap_or_default())?;
         }
         if self.mode == Mode::Eager {
             return cached(Action::Run);

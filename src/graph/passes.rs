@@ -33,7 +33,7 @@ impl Graph {
     }
 }
 
-/// Merges nodes with equal ops and inputs.
+/// Common subexpression elimination: merges nodes with equal ops and inputs.
 fn eliminate_common_subexpressions(trace: &mut Trace, outputs: &mut [usize]) {
     let mut standing_for: Vec<_> = (0..trace.types.len()).collect();
     let mut constants = FxHashMap::default();

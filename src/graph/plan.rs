@@ -9,7 +9,7 @@ use super::passes::Graph;
 use crate::device::{Device, Executable, Fault, Faults, Gpu};
 use crate::error::{Result, Within};
 use crate::layout::Layout;
-use crate::program::{Operand, Program, Schedule, Target};
+use crate::program::{Lowered, Operand, Program, Target};
 use crate::tensor::{Origin, Storage, Tensor, Trace};
 
 pub(super) struct Plan {
@@ -23,8 +23,8 @@ pub(super) struct Plan {
     checks: FxHashMap<usize, usize>,
 }
 
-/// The schedule of `graph`, the inputs whose buffers it takes, and its results.
-pub(super) fn lower(graph: &Graph, target: &Target, fuse: bool) -> Result<(Schedule, Vec<usize>, Vec<Operand>)> {
+/// The lowered program of `graph`, the inputs whose buffers it takes, and its results.
+pub(super) fn lower(graph: &Graph, target: &Target, fuse: bool) -> Result<(Lowered, Vec<usize>, Vec<Operand>)> {
     let Graph { trace, outputs, .. } = graph;
     let mut program = Program::new(target);
     let (mut values, mut bound) = (FxHashMap::default(), Vec::new());
@@ -42,7 +42,7 @@ pub(super) fn lower(graph: &Graph, target: &Target, fuse: bool) -> Result<(Sched
             _ => {
                 // A replay makes its arguments dense, which a broadcast one may be too large for.
                 target.check_buffer(ty)?;
-                Operand { place: bind(ty.bytes()), dtype: ty.dtype, layout: Layout::dense(&ty.shape) }
+                Operand { backing: bind(ty.bytes()), dtype: ty.dtype, layout: Layout::dense(&ty.shape) }
             }
         };
         values.insert(*value, operand);
@@ -63,18 +63,18 @@ pub(super) fn lower(graph: &Graph, target: &Target, fuse: bool) -> Result<(Sched
 impl Plan {
     pub fn new(graph: &Graph, gpu: &Gpu, fuse: bool) -> Result<Self> {
         let Graph { trace, outputs, .. } = graph;
-        let (schedule, bound, results) = lower(graph, &gpu.target, fuse)?;
+        let (finished, bound, results) = lower(graph, &gpu.target, fuse)?;
         let is_constant = |origin: &Origin| matches!(origin, Origin::Captured(tensor) if matches!(tensor.storage(), Storage::Constant(_)));
         let carriers: Vec<_> = (0..trace.inputs.len()).filter(|&input| !is_constant(&trace.inputs[input].1)).collect();
         let mut checks = FxHashMap::default();
-        for launch in schedule.launches.iter().filter(|launch| launch.shader.checks_indices()) {
+        for launch in finished.launches.iter().filter(|launch| launch.shader.checks_indices()) {
             let source = carriers.len() + checks.len();
             checks.entry(launch.origins[0]).or_insert(source);
         }
         let sources = sources(trace, &carriers, &checks);
         let outputs = results.into_iter().zip(outputs.iter().map(|&output| sources[output].clone())).collect();
         let executable =
-            gpu.prepare(schedule, |origin| trace.nodes.get(origin).map_or("contiguous", |node| node.op.name()))?;
+            gpu.prepare(finished, |origin| trace.nodes.get(origin).map_or("contiguous", |node| node.op.name()))?;
         Ok(Self { executable, bound, outputs, carriers, checks })
     }
 

@@ -24,7 +24,7 @@ impl Header {
     }
 
     pub fn parse(text: &str) -> Result<Self> {
-        let mut rest = Cursor(text);
+        let mut rest = Unparsed(text);
         let (mut descr, mut is_fortran, mut shape) = (None, None, None);
         rest.expect("{")?;
         while !rest.skip("}") {
@@ -57,9 +57,9 @@ impl Header {
 }
 
 /// What is left to parse.
-struct Cursor<'a>(&'a str);
+struct Unparsed<'a>(&'a str);
 
-impl<'a> Cursor<'a> {
+impl<'a> Unparsed<'a> {
     fn skip(&mut self, token: &str) -> bool {
         self.0 = self.0.trim_start();
         self.0.strip_prefix(token).map(|rest| self.0 = rest).is_some()

@@ -114,7 +114,7 @@ impl TensorFile {
     }
 }
 
-/// A hint at what users often have in place of a safetensors file.
+/// A hint at what users often have instead of a safetensors file.
 fn guess(opening: &[u8]) -> &'static str {
     match opening {
         [b'P', b'K', ..] | [0x80, 2..=5, ..] => "; convert a PyTorch .bin or .pt file with safetensors.torch.save_file",

@@ -38,7 +38,7 @@ impl LoadOptions {
         Self { allow_missing, ..self }
     }
 
-    /// Passes over a tensor that the module has no place for.
+    /// Passes over a tensor that the module has no parameter for.
     pub fn allow_unexpected(self, allow_unexpected: bool) -> Self {
         Self { allow_unexpected, ..self }
     }
@@ -98,11 +98,11 @@ pub(super) fn load(mut file: TensorFile, module: &(impl Module + ?Sized), option
 
 /// Each parameter to load, with its name in the file.
 fn pair(file: &TensorFile, state: &[(String, Parameter)], options: &LoadOptions) -> Result<Vec<(String, Parameter)>> {
-    let places: FxHashMap<_, _> = state.iter().map(|(name, parameter)| (name.as_str(), parameter)).collect();
+    let by_name: FxHashMap<_, _> = state.iter().map(|(name, parameter)| (name.as_str(), parameter)).collect();
     let (mut pairs, mut unexpected, mut misshapen, mut ambiguous) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let (mut found, mut names) = (FxHashSet::default(), FxHashSet::default());
     let stored_names = file.names();
-    let all_names = stored_names.iter().map(|stored| options.without_prefix(stored)).chain(places.keys().copied());
+    let all_names = stored_names.iter().map(|stored| options.without_prefix(stored)).chain(by_name.keys().copied());
     let unknown =
         options.skipped.iter().filter(|part| !all_names.clone().any(|name| belongs_to(name, part))).cloned().collect();
     for stored in stored_names {
@@ -110,7 +110,7 @@ fn pair(file: &TensorFile, state: &[(String, Parameter)], options: &LoadOptions)
         if options.skips(name) {
             continue;
         }
-        let Some(&parameter) = places.get(name) else {
+        let Some(&parameter) = by_name.get(name) else {
             unexpected.push(stored);
             continue;
         };

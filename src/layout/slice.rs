@@ -59,7 +59,7 @@ impl Slice {
     pub(crate) fn resolve(self, size: usize) -> Result<Span> {
         ensure!(self.step != 0, Argument, "the step of a slice cannot be zero");
         let (size, step) = (size as i128, self.step as i128);
-        // Going backwards, -1 is the place before the first element.
+        // Going backwards, -1 is the position before the first element.
         let (first, last) = if step > 0 { (0, size) } else { (size - 1, -1) };
         let clamp = |bound: isize| {
             let bound = bound as i128 + if bound < 0 { size } else { 0 };

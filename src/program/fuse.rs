@@ -1,9 +1,9 @@
-//! Drops dead steps and gathers elementwise ones into groups.
+//! Dead code elimination and elementwise fusion: drops dead steps, and gathers maps into fusion groups.
 //!
 //! A group stays open, and may grow, until a step outside it needs one of its values. Open groups never depend on
 //! each other, so any of them can merge, and closing them on demand gives a valid order.
 
-use super::group::Group;
+use super::group::FusionGroup;
 use super::{Launch, Map, Operand, Slot, Step, Target};
 use crate::error::Result;
 
@@ -26,7 +26,7 @@ pub(super) fn fuse(
             Step::Map(map) => fuser.add(map)?,
             Step::Launch(launch) => {
                 let must_precede = |maps: &[Map]| {
-                    launch.windows.iter().any(|window| maps.iter().any(|map| map.output == window.slot))
+                    launch.ranges.iter().any(|range| maps.iter().any(|map| map.output == range.slot))
                         || launch.written().any(|slot| maps.iter().any(|map| map.read().any(|read| read == slot)))
                 };
                 fuser.close_where(must_precede)?;
@@ -48,7 +48,7 @@ fn prune(mut steps: Vec<Step>, is_result: &[bool]) -> (Vec<Step>, Vec<usize>) {
             true
         }
         Step::Launch(launch) if launch.shader.checks_indices() || launch.written().any(|slot| readers[slot] > 0) => {
-            launch.windows.iter().for_each(|window| readers[window.slot] += 1);
+            launch.ranges.iter().for_each(|range| readers[range.slot] += 1);
             true
         }
         _ => false,
@@ -102,7 +102,7 @@ impl Fuser<'_> {
     fn fits<'m>(&'m self, maps: impl Iterator<Item = &'m Map> + Clone) -> bool {
         maps.clone().count() == 1
             || (maps.clone().map(|map| map.snippet.weight()).sum::<usize>() <= MAX_WEIGHT
-                && Group::new(maps, &self.readers, self.slots, self.target).fits())
+                && FusionGroup::new(maps, &self.readers, self.slots, self.target).fits())
     }
 
     fn close_where(&mut self, is_due: impl Fn(&[Map]) -> bool) -> Result<()> {
@@ -111,6 +111,6 @@ impl Fuser<'_> {
     }
 
     fn close(&mut self, maps: &[Map]) -> Result<()> {
-        Group::new(maps.iter(), &self.readers, self.slots, self.target).launch(&mut self.launches)
+        FusionGroup::new(maps.iter(), &self.readers, self.slots, self.target).launch(&mut self.launches)
     }
 }

@@ -1,22 +1,22 @@
-//! Turns a group of elementwise calls into launches: one, or one for each window of a tensor past the binding size.
+//! Turns a group of elementwise calls into launches: one, or one for each chunk of a tensor past the binding size.
 
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
 use super::launch::{Reach, THREAD_ENTRY};
-use super::{BYTE_WORK, Grid, Launch, Map, Operand, Place, Slot, Target, Tiles};
+use super::{BYTE_WORK, Backing, Grid, Launch, Map, Operand, Slot, Target};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
-use crate::kernel::{Access, Divisor, Load, MapCall, MapShader, Params, Shader};
 use crate::layout::Span;
+use crate::wgsl::{Access, Divisor, Load, MapCall, MapShader, Params, Shader};
 
 /// The most buffers in a group, however many the adapter allows: more only slows compiling.
 const MAX_BUFFERS: usize = 24;
 /// About how many instructions each unit of a call's weight runs.
 const WEIGHT_WORK: u64 = 8;
 
-pub(super) struct Group<'a> {
+pub(super) struct FusionGroup<'a> {
     maps: SmallVec<[&'a Map; 4]>,
     /// The distinct operands that come from outside.
     inputs: SmallVec<[&'a Operand; 4]>,
@@ -27,7 +27,7 @@ pub(super) struct Group<'a> {
     target: &'a Target,
 }
 
-impl<'a> Group<'a> {
+impl<'a> FusionGroup<'a> {
     pub fn new(maps: impl Iterator<Item = &'a Map>, readers: &[usize], slots: &'a [Slot], target: &'a Target) -> Self {
         let maps: SmallVec<[_; 4]> = maps.collect();
         let mut inputs = SmallVec::<[&Operand; 4]>::new();
@@ -45,13 +45,13 @@ impl<'a> Group<'a> {
     }
 
     pub fn fits(&self) -> bool {
-        self.bind(0..self.window()).bindings() <= self.target.bindings.min(MAX_BUFFERS)
+        self.bind(0..self.chunk_len()).bindings() <= self.target.bindings.min(MAX_BUFFERS)
     }
 
     pub fn launch(&self, launches: &mut Vec<Launch>) -> Result<()> {
-        let window = self.window();
-        for start in (0..self.count).step_by(window) {
-            let launch = self.bind(start..self.count.min(start + window));
+        let chunk_len = self.chunk_len();
+        for start in (0..self.count).step_by(chunk_len) {
+            let launch = self.bind(start..self.count.min(start + chunk_len));
             ensure!(launch.bindings() <= self.target.bindings, Limit, "{}", launch.too_many_bindings(self.target));
             launches.push(launch);
         }
@@ -59,10 +59,10 @@ impl<'a> Group<'a> {
     }
 
     /// How many elements one launch computes.
-    fn window(&self) -> usize {
+    fn chunk_len(&self) -> usize {
         let dtypes = self.inputs.iter().map(|input| input.dtype).chain(self.maps.iter().map(|map| map.dtype));
         let widest = dtypes.map(DType::size).max().unwrap_or(1) as u64;
-        // Half a page leaves room to round the window's start down to where a binding may begin.
+        // Half a page leaves room to round the chunk's start down to where a binding may begin.
         let most = (self.target.page_bytes() / 2 / widest) as usize;
         let is_whole = self.count as u64 * widest <= self.target.binding_bytes
             && self
@@ -73,41 +73,39 @@ impl<'a> Group<'a> {
         if is_whole { self.count } else { most.min(self.count) }
     }
 
-    fn bind(&self, window: Range<usize>) -> Launch {
+    fn bind(&self, chunk: Range<usize>) -> Launch {
         let mut binder = Binder {
             group: self,
             shader: Box::new(MapShader { entry: self.target.entry(THREAD_ENTRY), quads: 1, ..Default::default() }),
             shared: SmallVec::new(),
-            windows: SmallVec::new(),
+            ranges: SmallVec::new(),
             params: Params::new(),
             bytes: 0,
         };
-        binder.params.push(window.start);
+        binder.params.push(chunk.start);
         binder.params.push(self.count - 1);
         for input in &self.inputs {
-            let load = binder.load(input, &window);
+            let load = binder.load(input, &chunk);
             binder.shader.loads.push(load);
         }
         binder.shader.calls = self.maps.iter().map(|map| self.call(map)).collect();
         for &made in &self.outputs {
             let Map { output, dtype, .. } = *self.maps[made];
-            let buffer = binder.buffer(output, dtype, window.clone(), window.start, Access::WriteQuads);
+            let buffer = binder.buffer(output, dtype, chunk.clone(), chunk.start, Access::WriteQuads);
             binder.shader.stores.push((self.inputs.len() + made, buffer));
         }
-        // On a software adapter, starting an invocation is a good part of what one light quad costs. More than two
-        // would slow compiling.
         let weight: usize = self.maps.iter().map(|map| map.snippet.weight()).sum();
         let is_light = weight <= 2 && binder.shader.loads.iter().all(|load| !matches!(load, Load::Strided { .. }));
-        if is_light && self.target.tiles == Tiles::Software {
-            binder.shader.quads = 2;
+        if is_light {
+            binder.shader.quads = self.target.tiles.tuning().light_map_quads;
         }
-        let threads = window.len().div_ceil(4 * binder.shader.quads as usize) as u32;
+        let threads = chunk.len().div_ceil(4 * binder.shader.quads as usize) as u32;
         Launch {
-            grid: Grid::Line { groups: threads.div_ceil(THREAD_ENTRY.lanes), threads },
+            grid: Grid::Linear { groups: threads.div_ceil(THREAD_ENTRY.lanes), threads },
             shader: Shader::Map(binder.shader),
-            windows: binder.windows,
+            ranges: binder.ranges,
             params: binder.params.finish(),
-            work: BYTE_WORK * binder.bytes + WEIGHT_WORK * weight as u64 * window.len() as u64,
+            work: BYTE_WORK * binder.bytes + WEIGHT_WORK * weight as u64 * chunk.len() as u64,
             bytes: binder.bytes,
             origins: self.maps.iter().map(|map| map.origin).collect(),
         }
@@ -130,21 +128,21 @@ impl<'a> Group<'a> {
 
 /// One launch in the making. Parameters are pushed in the order that [`MapShader`] declares them.
 struct Binder<'a, 'g> {
-    group: &'a Group<'g>,
+    group: &'a FusionGroup<'g>,
     shader: Box<MapShader>,
     /// `(slot, dtype, buffer)` of what is bound whole, so that several views of it take one binding.
     shared: SmallVec<[(usize, DType, usize); 4]>,
-    windows: SmallVec<[super::Window; 4]>,
+    ranges: SmallVec<[super::BufferRange; 4]>,
     params: Params,
     bytes: u64,
 }
 
 impl Binder<'_, '_> {
-    fn load(&mut self, input: &Operand, window: &Range<usize>) -> Load {
-        let slot = match input.place {
-            Place::Slot(slot) => slot,
-            Place::Position => return Load::Position,
-            Place::Constant(bits) => {
+    fn load(&mut self, input: &Operand, chunk: &Range<usize>) -> Load {
+        let slot = match input.backing {
+            Backing::Slot(slot) => slot,
+            Backing::Position => return Load::Position,
+            Backing::Constant(bits) => {
                 self.params.push(bits as u32);
                 if input.dtype.size() == 8 {
                     self.params.push((bits >> 32) as u32);
@@ -156,11 +154,11 @@ impl Binder<'_, '_> {
         let mut bind = |elements, first| self.buffer(slot, input.dtype, elements, first, Access::ReadQuads);
         match axes[..] {
             [] | [(_, 1)] if offset.is_multiple_of(4) => {
-                Load::Dense { buffer: bind(offset + window.start..offset + window.end, offset + window.start) }
+                Load::Dense { buffer: bind(offset + chunk.start..offset + chunk.end, offset + chunk.start) }
             }
             [] | [(_, 0)] => Load::Single { buffer: bind(offset..offset + 1, offset) },
             _ => {
-                let buffer = bind(reached(input, &axes, window), offset);
+                let buffer = bind(reached(input, &axes, chunk), offset);
                 for &(size, stride) in &axes {
                     self.params.push(Divisor(size).with_stride(stride));
                 }
@@ -169,7 +167,7 @@ impl Binder<'_, '_> {
         }
     }
 
-    /// Binds `elements` of a slot, and pushes the place of the element `first` in that binding.
+    /// Binds `elements` of a slot, and pushes the position of the element `first` in that binding.
     fn buffer(&mut self, slot: usize, dtype: DType, elements: Range<usize>, first: usize, access: Access) -> usize {
         let target = self.group.target;
         self.bytes += elements.len().min(self.group.count) as u64 * dtype.size() as u64;
@@ -178,8 +176,8 @@ impl Binder<'_, '_> {
             return buffer;
         }
         let reach = Reach { slot, slot_bytes: self.group.slots[slot].bytes, dtype, elements };
-        let (binding, shown) = reach.bind(access, target, &mut self.windows);
-        // A view's first element may lie before the window, which wrapping arithmetic allows.
+        let (binding, shown) = reach.bind(access, target, &mut self.ranges);
+        // A view's first element may lie before the chunk, which wrapping arithmetic allows.
         self.params.push((first as u32).wrapping_sub(shown as u32));
         let buffer = self.shader.buffers.len();
         self.shader.buffers.push(binding);
@@ -190,11 +188,11 @@ impl Binder<'_, '_> {
     }
 }
 
-/// The storage that a window of a view's elements lies in: that of the outermost rows it touches.
-fn reached(input: &Operand, axes: &[(usize, isize)], window: &Range<usize>) -> Range<usize> {
+/// The storage that a chunk of a view's elements lies in: that of the outermost rows it touches.
+fn reached(input: &Operand, axes: &[(usize, isize)], chunk: &Range<usize>) -> Range<usize> {
     let mut layout = input.layout.clone();
     (layout.shape, layout.strides) = axes.iter().copied().unzip();
     let row = input.count() / axes[0].0;
-    let (start, end) = (window.start / row, window.end.div_ceil(row));
+    let (start, end) = (chunk.start / row, chunk.end.div_ceil(row));
     layout.slice(0, Span::run(start, end - start)).extent()
 }

@@ -6,7 +6,7 @@ use super::launch::{Reach, THREAD_ENTRY};
 use super::{BYTE_WORK, Grid, Launch, Operand, Program};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
-use crate::kernel::{Access, Binding, Define, Entry, FileShader, Name, Param, Params, Shader, Source};
+use crate::wgsl::{Access, Binding, Define, EntryPoint, FileShader, Name, Param, Params, Shader, Source};
 
 /// A launch being described. Parameters may differ from launch to launch; all else makes a pipeline.
 #[must_use]
@@ -34,7 +34,7 @@ impl Kernel {
 
     /// Calls `function(group, lane)` for `count` workgroups of `lanes`, which the shader knows as `LANES`.
     pub fn groups(source: Source, function: &'static str, count: usize, lanes: usize) -> Self {
-        Self::new(source, function, Entry { by_groups: true, lanes: lanes as u32, by_subgroups: false }, count)
+        Self::new(source, function, EntryPoint { by_groups: true, lanes: lanes as u32, by_subgroups: false }, count)
     }
 
     /// Numbers the lanes of a [`Self::groups`] kernel subgroup by subgroup, whose size it finds in `subgroup_lanes`.
@@ -43,7 +43,7 @@ impl Kernel {
         self
     }
 
-    fn new(source: Source, function: &'static str, entry: Entry, count: usize) -> Self {
+    fn new(source: Source, function: &'static str, entry: EntryPoint, count: usize) -> Self {
         let (defines, fields, buffers) = Default::default();
         let shader =
             FileShader { sources: smallvec![source], function, entry, defines, fields, buffers, checks_indices: false };
@@ -66,7 +66,7 @@ impl Kernel {
         self.operand(name, operand, Use::Dense(Access::ReadQuads))
     }
 
-    /// A [stored](Program::stored) view: `load_NAME(d)` gives the element `d` places from its first, so the shader
+    /// A [stored](Program::stored) view: `load_NAME(d)` gives the element `d` positions from its first, so the shader
     /// applies the strides. A negative distance wraps.
     pub fn view(self, name: &'static str, operand: &Operand) -> Self {
         self.operand(name, operand, Use::AsIs(Access::Read))
@@ -180,7 +180,7 @@ impl Kernel {
             operands.push((Binding::PACKED, words, Access::Array { writes: false }));
         }
 
-        let (mut windows, mut bytes) = (SmallVec::new(), 0);
+        let (mut ranges, mut bytes) = (SmallVec::new(), 0);
         for (name, operand, access) in operands {
             let slot = operand.slot().ok_or_else(|| error!(Shader, "the operand `{name}` is not stored"))?;
             let elements = operand.layout.extent();
@@ -188,7 +188,7 @@ impl Kernel {
             let reach = Reach { slot, slot_bytes: program.slots[slot].bytes, dtype: operand.dtype, elements };
             let (binding, first) = match packed == Some(slot) && name != Binding::PACKED {
                 true => (Binding::packed(operand.dtype, access), 0),
-                false => reach.bind(access, program.target, &mut windows),
+                false => reach.bind(access, program.target, &mut ranges),
             };
             self.shader.buffers.push((name, binding));
             self.params.push(operand.layout.offset - first);
@@ -202,9 +202,9 @@ impl Kernel {
         self.shader.entry = entry;
         Ok(Some(Launch {
             shader: Shader::File(self.shader),
-            windows,
+            ranges,
             params: self.params.finish(),
-            grid: Grid::Line { groups, threads: self.count as u32 },
+            grid: Grid::Linear { groups, threads: self.count as u32 },
             work: self.work.max(BYTE_WORK * bytes),
             bytes,
             origins: smallvec![program.origin],

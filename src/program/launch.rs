@@ -6,12 +6,12 @@ use smallvec::SmallVec;
 
 use super::Target;
 use crate::dtype::DType;
-use crate::kernel::{Access, Binding, Entry, Shader};
+use crate::wgsl::{Access, Binding, EntryPoint, Shader};
 
 pub(crate) struct Launch {
     pub shader: Shader,
     /// One for each storage binding, in order.
-    pub windows: SmallVec<[Window; 4]>,
+    pub ranges: SmallVec<[BufferRange; 4]>,
     pub params: SmallVec<[u32; 24]>,
     pub grid: Grid,
     /// In the unit of [`Target::submit_work`].
@@ -23,22 +23,22 @@ pub(crate) struct Launch {
 }
 
 /// For kernels whose invocations do not cooperate.
-pub(super) const THREAD_ENTRY: Entry = Entry { by_groups: false, lanes: 256, by_subgroups: false };
+pub(super) const THREAD_ENTRY: EntryPoint = EntryPoint { by_groups: false, lanes: 256, by_subgroups: false };
 
 /// WebGPU's limit on each dimension of a grid.
 pub(crate) const MAX_GRID: u32 = 65_535;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Grid {
-    /// A line of workgroups, which the device folds and splits as it must.
-    Line { groups: u32, threads: u32 },
+    /// Workgroups numbered from zero, which the device wraps into rows and splits as it must.
+    Linear { groups: u32, threads: u32 },
     /// The grid of a user's shader, which is dispatched as it is.
     Given([u32; 3]),
 }
 
 /// The bytes of a slot that one binding shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Window {
+pub(crate) struct BufferRange {
     pub slot: usize,
     pub start: u64,
     /// `None` for as much of the buffer as can be bound, which lets tensors of many sizes share a bind group.
@@ -48,7 +48,7 @@ pub(crate) struct Window {
 
 impl Launch {
     pub(super) fn bindings(&self) -> usize {
-        self.windows.len() + usize::from(self.shader.checks_indices())
+        self.ranges.len() + usize::from(self.shader.checks_indices())
     }
 
     pub(super) fn too_many_bindings(&self, target: &Target) -> String {
@@ -60,7 +60,7 @@ impl Launch {
     }
 
     pub(super) fn written(&self) -> impl Iterator<Item = usize> {
-        self.windows.iter().filter(|window| window.writes).map(|window| window.slot)
+        self.ranges.iter().filter(|range| range.writes).map(|range| range.slot)
     }
 }
 
@@ -97,20 +97,20 @@ impl Reach {
         }
     }
 
-    /// Appends the windows that show the elements. Returns the binding, and the first element that it shows.
-    pub fn bind(&self, access: Access, target: &Target, windows: &mut SmallVec<[Window; 4]>) -> (Binding, usize) {
+    /// Appends the buffer ranges that show the elements. Returns the binding, and the first element that it shows.
+    pub fn bind(&self, access: Access, target: &Target, ranges: &mut SmallVec<[BufferRange; 4]>) -> (Binding, usize) {
         let (pages, page_bytes) = (self.pages(target), target.page_bytes());
         let binding = Binding { dtype: self.dtype, access, pages, page_bytes, long_words: target.long_words };
-        let whole = Window { slot: self.slot, start: 0, bytes: None, writes: access.writes() };
+        let whole = BufferRange { slot: self.slot, start: 0, bytes: None, writes: access.writes() };
         if self.is_whole(target) {
-            windows.push(whole);
+            ranges.push(whole);
             return (binding, 0);
         }
         let bytes = self.bytes(target);
         for page in 0..pages {
             let start = bytes.start + page as u64 * page_bytes;
             let length = if page + 1 == pages { bytes.end - start } else { page_bytes };
-            windows.push(Window { start, bytes: Some(length), ..whole });
+            ranges.push(BufferRange { start, bytes: Some(length), ..whole });
         }
         (binding, (bytes.start / self.dtype.size() as u64) as usize)
     }

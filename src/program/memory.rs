@@ -1,12 +1,12 @@
-//! The memory plan: slots whose lifetimes do not overlap share a buffer.
+//! The memory plan, by liveness analysis: slots whose lifetimes do not overlap share a buffer.
 
 use smallvec::SmallVec;
 
 use super::{Launch, Operand, Slot};
 
 /// A finished program. Buffers are numbered: its inputs, then scratch, then results.
-pub(crate) struct Schedule {
-    /// The slots of their windows are now buffer numbers.
+pub(crate) struct Lowered {
+    /// The slots of their buffer ranges are now buffer numbers.
     pub launches: Vec<Launch>,
     /// The size of each buffer that a run allocates.
     pub buffers: Vec<u64>,
@@ -16,11 +16,11 @@ pub(crate) struct Schedule {
     pub births: Vec<(usize, usize)>,
 }
 
-impl Schedule {
+impl Lowered {
     pub(super) fn new(mut launches: Vec<Launch>, slots: &[Slot], is_result: &[bool], results: &[Operand]) -> Self {
         let mut last_use = vec![0; slots.len()];
         for (step, launch) in launches.iter().enumerate() {
-            launch.windows.iter().for_each(|window| last_use[window.slot] = step);
+            launch.ranges.iter().for_each(|range| last_use[range.slot] = step);
         }
         let mut homes = vec![None; slots.len()];
         let mut inputs = 0;
@@ -33,7 +33,7 @@ impl Schedule {
         let is_scratch = |slot: usize| !slots[slot].is_input && !is_result[slot];
         for (step, launch) in launches.iter().enumerate() {
             let mut ended = SmallVec::<[usize; 4]>::new();
-            for slot in launch.windows.iter().map(|window| window.slot).filter(|&slot| is_scratch(slot)) {
+            for slot in launch.ranges.iter().map(|range| range.slot).filter(|&slot| is_scratch(slot)) {
                 let home = *homes[slot].get_or_insert_with(|| inputs + scratch.take(slots[slot].bytes)) - inputs;
                 if last_use[slot] == step && !ended.contains(&home) {
                     ended.push(home);
@@ -54,10 +54,10 @@ impl Schedule {
         let mut is_born: Vec<_> = slots.iter().map(|slot| slot.is_input).collect();
         let mut births = Vec::new();
         for (step, launch) in launches.iter_mut().enumerate() {
-            for window in &mut launch.windows {
-                let was_born = std::mem::replace(&mut is_born[window.slot], true);
-                window.slot = home(window.slot);
-                births.extend((!was_born).then_some((step, window.slot)));
+            for range in &mut launch.ranges {
+                let was_born = std::mem::replace(&mut is_born[range.slot], true);
+                range.slot = home(range.slot);
+                births.extend((!was_born).then_some((step, range.slot)));
             }
         }
         Self { launches, buffers, results, births }

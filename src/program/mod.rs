@@ -1,5 +1,5 @@
 //! What ops lower to: steps over numbered slots of memory. An eager op is a program of its own, and a graph lowers
-//! all its ops into one, so both get the same fusion, windows and memory plan.
+//! all its ops into one, so both get the same fusion, chunks and memory plan.
 
 mod fuse;
 mod group;
@@ -9,21 +9,22 @@ mod memory;
 mod operand;
 mod pack;
 mod target;
+mod tuning;
 mod user;
 mod write;
 
 pub(crate) use kernel::Kernel;
-pub(crate) use launch::{Grid, Launch, MAX_GRID, Window};
-pub(crate) use memory::Schedule;
-pub(crate) use operand::{Operand, Place};
+pub(crate) use launch::{BufferRange, Grid, Launch, MAX_GRID};
+pub(crate) use memory::Lowered;
+pub(crate) use operand::{Backing, Operand};
 use smallvec::SmallVec;
-pub use target::Tiles;
 pub(crate) use target::{BYTE_WORK, LOOP_BUDGET, Target};
+pub use tuning::Tiles;
 
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
-use crate::kernel::Snippet;
 use crate::layout::{Layout, TensorType};
+use crate::wgsl::Snippet;
 
 /// How many dense copies are remembered. Each step looks through them.
 const MAX_COPIES: usize = 256;
@@ -67,9 +68,9 @@ impl<'a> Program<'a> {
     }
 
     /// A buffer that the caller supplies at each run, in the order of these calls.
-    pub fn input(&mut self, bytes: u64) -> Place {
+    pub fn input(&mut self, bytes: u64) -> Backing {
         self.slots.push(Slot { bytes, is_input: true });
-        Place::Slot(self.slots.len() - 1)
+        Backing::Slot(self.slots.len() - 1)
     }
 
     /// Dense memory with arbitrary contents, for a result or for scratch.
@@ -77,13 +78,13 @@ impl<'a> Program<'a> {
         ty.check_limits()?;
         self.target.check_buffer(ty)?;
         self.slots.push(Slot { bytes: ty.bytes(), is_input: false });
-        Ok(Operand { place: Place::Slot(self.slots.len() - 1), dtype: ty.dtype, layout: Layout::dense(&ty.shape) })
+        Ok(Operand { backing: Backing::Slot(self.slots.len() - 1), dtype: ty.dtype, layout: Layout::dense(&ty.shape) })
     }
 
     /// Calls `snippet` on each element of `inputs`, which broadcast to the shape of `ty`.
     pub fn map(&mut self, snippet: Snippet, inputs: &[Operand], ty: &TensorType) -> Result<Operand> {
         let result = self.allocate(ty)?;
-        if let (Place::Slot(output), count @ 1..) = (result.place, ty.count()) {
+        if let (Backing::Slot(output), count @ 1..) = (result.backing, ty.count()) {
             let mut inputs: SmallVec<_> = inputs.iter().map(|input| input.broadcast_to(&ty.shape)).collect();
             if inputs.iter().filter_map(Operand::slot).count() >= self.target.bindings {
                 self.pack(inputs.iter_mut())?;
@@ -159,10 +160,10 @@ impl<'a> Program<'a> {
     }
 
     /// Orders the work that `results` need, which must be [stored](Self::stored), and plans its memory.
-    pub fn finish(self, results: &[Operand], fuse: bool) -> Result<Schedule> {
+    pub fn finish(self, results: &[Operand], fuse: bool) -> Result<Lowered> {
         let mut is_result = vec![false; self.slots.len()];
         results.iter().filter_map(Operand::slot).for_each(|slot| is_result[slot] = true);
         let launches = fuse::fuse(self.steps, &self.slots, &is_result, self.target, fuse)?;
-        Ok(Schedule::new(launches, &self.slots, &is_result, results))
+        Ok(Lowered::new(launches, &self.slots, &is_result, results))
     }
 }

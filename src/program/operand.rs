@@ -5,7 +5,7 @@ use crate::layout::{Layout, Span, TensorType};
 
 /// Where an operand's elements come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
+pub(crate) enum Backing {
     Slot(usize),
     /// Every element has these bits, of the wide dtype. It needs no memory until a kernel must bind it.
     Constant(u64),
@@ -15,7 +15,7 @@ pub(crate) enum Place {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Operand {
-    pub place: Place,
+    pub backing: Backing,
     pub dtype: DType,
     pub layout: Layout,
 }
@@ -23,7 +23,7 @@ pub(crate) struct Operand {
 impl Operand {
     /// A value of rank 0.
     pub fn constant(value: impl Into<Number>, dtype: DType) -> Self {
-        Self { place: Place::Constant(value.into().to_bits(dtype.wide())), dtype, layout: Layout::dense(&[]) }
+        Self { backing: Backing::Constant(value.into().to_bits(dtype.wide())), dtype, layout: Layout::dense(&[]) }
     }
 
     /// Zeros of `ty`, which take no memory.
@@ -33,11 +33,11 @@ impl Operand {
 
     /// An input of [`Program::map`](super::Program::map) that gives the function its element's position.
     pub fn position() -> Self {
-        Self { place: Place::Position, dtype: DType::U32, layout: Layout::dense(&[]) }
+        Self { backing: Backing::Position, dtype: DType::U32, layout: Layout::dense(&[]) }
     }
 
     pub fn slot(&self) -> Option<usize> {
-        if let Place::Slot(slot) = self.place { Some(slot) } else { None }
+        if let Backing::Slot(slot) = self.backing { Some(slot) } else { None }
     }
 
     pub fn shape(&self) -> &[usize] {
@@ -53,7 +53,7 @@ impl Operand {
     }
 
     pub fn with_layout(&self, layout: Layout) -> Self {
-        Self { place: self.place, dtype: self.dtype, layout }
+        Self { backing: self.backing, dtype: self.dtype, layout }
     }
 
     pub fn broadcast_to(&self, shape: &[usize]) -> Self {
@@ -67,13 +67,13 @@ impl Operand {
     /// The same elements as unsigned integers, so that one pipeline moves every dtype of a size.
     pub fn bits(&self) -> Self {
         let dtype = self.dtype.bits();
-        let place = match self.place {
-            Place::Constant(wide) => {
+        let backing = match self.backing {
+            Backing::Constant(wide) => {
                 let stored = Number::from_bits(wide, self.dtype.wide()).to_bits(self.dtype);
-                Place::Constant(Number::from_bits(stored, dtype).to_bits(dtype))
+                Backing::Constant(Number::from_bits(stored, dtype).to_bits(dtype))
             }
             other => other,
         };
-        Self { place, dtype, layout: self.layout.clone() }
+        Self { backing, dtype, layout: self.layout.clone() }
     }
 }

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::layout::{Layout, TensorType};
 
 impl Program<'_> {
-    /// Moves as many of `views` as fit one binding into a new buffer, with their strides and their places in a quad.
+    /// Moves as many of `views` as fit one binding into a new buffer, with their strides and their positions in a quad.
     /// Returns that buffer, as words.
     pub(super) fn pack<'v>(&mut self, views: impl Iterator<Item = &'v mut Operand>) -> Result<Operand> {
         let (mut chosen, mut total) = (Vec::new(), 0);
@@ -24,8 +24,8 @@ impl Program<'_> {
         for (view, stretch, start) in chosen {
             let flat = |offset| Layout { offset, ..Layout::dense(&[stretch.len()]) };
             let source = view.with_layout(flat(stretch.start));
-            self.write(&Operand { place: packed.place, ..view.with_layout(flat(start)) }, &source)?;
-            view.place = packed.place;
+            self.write(&Operand { backing: packed.backing, ..view.with_layout(flat(start)) }, &source)?;
+            view.backing = packed.backing;
             view.layout.offset = view.layout.offset - stretch.start + start;
         }
         Ok(packed)

@@ -1,25 +1,16 @@
 //! What lowering may know of an adapter.
 
+use super::Tiles;
 use crate::error::{Result, ensure};
-use crate::kernel::Entry;
 use crate::layout::TensorType;
+use crate::wgsl::EntryPoint;
 
-/// The most loop turns that a kernel plans for one invocation. Mesa 22 silently ends an invocation's loops after
-/// 65,535 turns in all, counting each loop's entry and both sides of a divergent branch, so this leaves a margin.
+/// The most loop iterations that a kernel plans for one invocation. Mesa 22 silently ends an invocation's loops after
+/// 65,535 iterations in all, counting each loop's entry and both sides of a divergent branch, so this leaves a margin.
 pub(crate) const LOOP_BUDGET: usize = 16_384;
 
 /// What moving a byte counts for in [`Target::submit_work`]. A GPU does at least this many multiply-adds in that time.
 pub(crate) const BYTE_WORK: u64 = 4;
-
-/// Which family of kernels and tile sizes a device uses. Both give right results on any adapter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Tiles {
-    /// For GPUs: wide workgroups that share memory and read adjacent elements.
-    Hardware,
-    /// For adapters that run on the CPU: large register tiles and few barriers.
-    Software,
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Target {
@@ -45,10 +36,10 @@ pub(crate) struct Target {
 
 impl Target {
     /// `entry`, with its lanes numbered the way that costs this adapter least.
-    pub fn entry(&self, entry: Entry) -> Entry {
+    pub fn entry(&self, entry: EntryPoint) -> EntryPoint {
         let is_cheaper =
             |[_, most]: [usize; 2]| self.tiles == Tiles::Software && entry.lanes.is_multiple_of(most as u32);
-        Entry { by_subgroups: entry.by_subgroups || self.subgroup_sizes.is_some_and(is_cheaper), ..entry }
+        EntryPoint { by_subgroups: entry.by_subgroups || self.subgroup_sizes.is_some_and(is_cheaper), ..entry }
     }
 
     /// The size of each binding of a buffer that needs several.

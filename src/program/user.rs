@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
-use super::{BYTE_WORK, Launch, MAX_GRID, Operand, Program, Window};
+use super::{BYTE_WORK, BufferRange, Launch, MAX_GRID, Operand, Program};
 use crate::error::{Result, ensure};
-use crate::kernel::{Params, Shader, UserShader};
 use crate::layout::TensorType;
+use crate::wgsl::{Params, Shader, UserShader};
 
 impl Program<'_> {
     /// Read-only buffers get `inputs`, and the others get results of `outputs`, which start as zeros.
@@ -35,7 +35,7 @@ impl Program<'_> {
         }
 
         let (mut read, mut written) = (inputs.iter(), results.iter());
-        let (mut windows, mut total) = (smallvec![], 0);
+        let (mut ranges, mut total) = (smallvec![], 0);
         for &(writes, least) in &shader.buffers {
             let Some((operand, slot)) =
                 if writes { written.next() } else { read.next() }.and_then(|next| Some((next, next.slot()?)))
@@ -46,12 +46,12 @@ impl Program<'_> {
             let bytes = ty.bytes().next_multiple_of(4);
             ensure!(bytes >= least, Shape, "{ty} has {bytes} bytes, and its binding's type needs at least {least}");
             ensure!(bytes <= limit, Limit, "{ty} has {bytes} bytes, past the adapter's binding size of {limit}");
-            windows.push(Window { slot, start: 0, bytes: Some(bytes), writes });
+            ranges.push(BufferRange { slot, start: 0, bytes: Some(bytes), writes });
             total += bytes;
         }
         self.push(Launch {
             shader: Shader::User(shader.clone()),
-            windows,
+            ranges,
             params: Params::new().finish(),
             grid: super::Grid::Given(grid),
             work: BYTE_WORK * total,

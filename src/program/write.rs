@@ -4,8 +4,8 @@ use smallvec::SmallVec;
 
 use super::{Kernel, Operand, Program, Tiles};
 use crate::error::Result;
-use crate::kernel::{Divisor, Source, source};
 use crate::layout::{Layout, Span};
+use crate::wgsl::{Divisor, Source, source};
 
 const WRITE: Source = source!("layout/write.wgsl");
 const TRANSPOSE: Source = source!("layout/transpose.wgsl");
@@ -20,13 +20,13 @@ const REGISTER_TILE: usize = 16;
 
 /// An axis, with its stride in the source and in the destination.
 #[derive(Clone, Copy)]
-struct Axis {
+struct PairedAxis {
     size: usize,
     from: isize,
     to: isize,
 }
 
-impl Axis {
+impl PairedAxis {
     /// The axis whose steps are `length` of this one's.
     fn by(self, length: usize) -> Self {
         Self { size: self.size.div_ceil(length), from: self.from * length as isize, to: self.to * length as isize }
@@ -34,23 +34,23 @@ impl Axis {
 }
 
 /// The fewest axes that pair the elements of two layouts, innermost first.
-type Axes = SmallVec<[Axis; 4]>;
+type PairedAxes = SmallVec<[PairedAxis; 4]>;
 
-fn paired_axes(from: &Layout, to: &Layout) -> Axes {
-    let mut axes = Axes::new();
+fn paired_axes(from: &Layout, to: &Layout) -> PairedAxes {
+    let mut axes = PairedAxes::new();
     for (axis, &size) in from.shape.iter().enumerate().rev().filter(|(_, size)| **size != 1) {
         let (from, to) = (from.strides[axis], to.strides[axis]);
         match axes.last_mut() {
             Some(inner) if (from, to) == (inner.by(inner.size).from, inner.by(inner.size).to) => inner.size *= size,
-            _ => axes.push(Axis { size, from, to }),
+            _ => axes.push(PairedAxis { size, from, to }),
         }
     }
     axes
 }
 
 /// Whether a layout's elements make whole, aligned vectors along `axis`.
-fn has_quads(axes: &[Axis], axis: usize, layout: &Layout, stride: fn(&Axis) -> isize) -> bool {
-    let fits = |(at, other): (usize, &Axis)| match at == axis {
+fn has_quads(axes: &[PairedAxis], axis: usize, layout: &Layout, stride: fn(&PairedAxis) -> isize) -> bool {
+    let fits = |(at, other): (usize, &PairedAxis)| match at == axis {
         true => stride(other) == 1 && other.size.is_multiple_of(4),
         false => stride(other) % 4 == 0,
     };
@@ -58,7 +58,7 @@ fn has_quads(axes: &[Axis], axis: usize, layout: &Layout, stride: fn(&Axis) -> i
 }
 
 /// Gives a kernel the parameters of `locate_both`. Ranks are rounded up, so that few pipelines serve all.
-fn walking(kernel: Kernel, axes: &[Axis]) -> Kernel {
+fn walking(kernel: Kernel, axes: &[PairedAxis]) -> Kernel {
     let rank = axes.len().next_power_of_two().max(2);
     let (mut sizes, mut strides) = (vec![Divisor(1).with_stride(0); rank], vec![[0; 4]; rank]);
     for (at, axis) in axes.iter().enumerate() {
@@ -68,7 +68,7 @@ fn walking(kernel: Kernel, axes: &[Axis]) -> Kernel {
     kernel.unrolled("INNER_AXES", rank - 1).param("axes", &sizes[..]).param("strides", &strides[..])
 }
 
-fn count(axes: &[Axis]) -> usize {
+fn count(axes: &[PairedAxis]) -> usize {
     axes.iter().map(|axis| axis.size).product()
 }
 
@@ -81,10 +81,10 @@ impl Program<'_> {
         // A constant needs only one element of memory.
         let source = if source.slot().is_some() { source.clone() } else { source.with_layout(Layout::dense(&[])) };
         let source = self.stored(&source)?.broadcast_to(destination.shape());
-        self.write_in_windows(&destination.bits(), &source.bits())
+        self.write_in_chunks(&destination.bits(), &source.bits())
     }
 
-    /// Whether a dense copy of `source` should not be a map: because tiles are faster, or because a map, whose windows
+    /// Whether a dense copy of `source` should not be a map: because tiles are faster, or because a map, whose chunks
     /// follow only the outermost axis, might need more bindings than there are.
     pub(super) fn is_better_written(&self, source: &Operand) -> bool {
         let layout = &source.layout;
@@ -100,7 +100,7 @@ impl Program<'_> {
     }
 
     /// Halves the axis that reaches furthest until each view fits one binding.
-    fn write_in_windows(&mut self, y: &Operand, x: &Operand) -> Result<()> {
+    fn write_in_chunks(&mut self, y: &Operand, x: &Operand) -> Result<()> {
         let widest = if x.layout.extent().len() > y.layout.extent().len() { &x.layout } else { &y.layout };
         let fits = widest.extent().len() as u64 * x.dtype.size() as u64 <= self.target.binding_bytes;
         let reach = |&axis: &usize| (widest.shape[axis] - 1) * widest.strides[axis].unsigned_abs();
@@ -111,7 +111,7 @@ impl Program<'_> {
         // Halves that start on a whole vector keep the fast kernels.
         let half = if size > 8 { (size / 2).next_multiple_of(4) } else { size / 2 };
         for span in [Span::run(0, half), Span::run(half, size - half)] {
-            self.write_in_windows(&y.slice(axis, span), &x.slice(axis, span))?;
+            self.write_in_chunks(&y.slice(axis, span), &x.slice(axis, span))?;
         }
         Ok(())
     }
@@ -133,7 +133,7 @@ impl Program<'_> {
     }
 
     /// The axis along which the source is adjacent, if that is not the destination's and tiles pay.
-    fn tiled_axis(&self, axes: &[Axis], x: &Layout, y: &Layout) -> Option<usize> {
+    fn tiled_axis(&self, axes: &[PairedAxis], x: &Layout, y: &Layout) -> Option<usize> {
         let rows = axes.iter().position(|axis| axis.from == 1 && axis.size >= LEAST_SIDE)?;
         let is_crossed = axes[0].to == 1 && axes[0].from.unsigned_abs() > 1 && axes[0].size >= LEAST_SIDE;
         let has_kernel = self.target.tiles == Tiles::Hardware
@@ -142,7 +142,7 @@ impl Program<'_> {
     }
 
     /// The first two axes are the matrix's columns and rows.
-    fn transpose_kernel(&self, y: &Operand, x: &Operand, mut axes: Axes) -> Kernel {
+    fn transpose_kernel(&self, y: &Operand, x: &Operand, mut axes: PairedAxes) -> Kernel {
         let (columns, rows) = (axes[0], axes[1]);
         let stores_quads = has_quads(&axes, 0, &y.layout, |axis| axis.to);
         let is_shared = self.target.tiles == Tiles::Hardware;

@@ -2,6 +2,7 @@
 
 mod apply;
 mod display;
+mod execute;
 mod identity;
 mod interop;
 pub(crate) mod journal;
@@ -20,7 +21,7 @@ pub(crate) use identity::Identity;
 pub(crate) use key::{DynKey, identified_by};
 pub(crate) use op::{Call, Gradient, Op};
 pub use parameter::{Parameter, Switch};
-pub(crate) use tape::{Entry, Tape};
+pub(crate) use tape::{Tape, TapeEntry};
 pub(crate) use trace::{Node, Origin, Trace};
 
 use crate::device::{Buffer, Device, Faults};

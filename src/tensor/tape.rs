@@ -1,4 +1,4 @@
-//! The log that gradients are computed from.
+//! The tape (Wengert list) that reverse-mode differentiation walks back.
 
 use std::sync::Arc;
 
@@ -10,14 +10,14 @@ use super::{Op, Parameter, Tensor};
 /// dropping a long chain needs no recursion.
 #[derive(Default)]
 pub(crate) struct Tape {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<TapeEntry>,
     /// For each watched parameter, the tensors that reading it gave.
     pub reads: FxHashMap<u64, Vec<u64>>,
     followed: FxHashSet<u64>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Entry {
+pub(crate) struct TapeEntry {
     pub op: Arc<dyn Op>,
     pub inputs: Vec<Tensor>,
     pub outputs: Vec<Tensor>,
@@ -49,7 +49,7 @@ impl Tape {
             let wanted = inputs.iter().map(|input| self.follows(input)).collect();
             outputs.iter().for_each(|output| self.watch(output));
             let inputs = inputs.iter().copied().cloned().collect();
-            self.entries.push(Entry { op: op.clone(), inputs, outputs: outputs.to_vec(), wanted });
+            self.entries.push(TapeEntry { op: op.clone(), inputs, outputs: outputs.to_vec(), wanted });
         }
     }
 

@@ -1,6 +1,6 @@
 //! Moving elements between the host and a device.
 
-use super::apply::execute;
+use super::execute::execute;
 use super::{Identity, Storage, Tensor, journal};
 use crate::device::{Device, Faults, Wait, block_on};
 use crate::dtype::{DType, Element};

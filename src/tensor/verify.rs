@@ -1,6 +1,6 @@
 //! Checks results against the host reference, on a device that was opened to verify.
 
-use super::apply::execute;
+use super::execute::execute;
 use super::{Op, Storage, Tensor};
 use crate::device::{Device, Faults, Wait, block_on};
 use crate::dtype::{DType, Number};

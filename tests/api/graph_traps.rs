@@ -7,7 +7,7 @@ use wspore::nn::{Cell, Dropout, Embedding, Linear, Module};
 use wspore::optim::{Optimizer, Sgd};
 use wspore::{DType, Device, ErrorKind, Generator, Parameter, Result, Switch, Tensor, grad, jit};
 
-use crate::{device, floats, vector};
+use crate::{device, floats, has_adapter, vector};
 
 #[track_caller]
 fn assert_calls(device: &Device, recordings: u64, replays: u64, fallbacks: u64) {

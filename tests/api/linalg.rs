@@ -84,7 +84,7 @@ fn convolutions_are_right_with_phases_groups_and_long_sums() -> Result<()> {
 }
 
 #[test]
-fn matmul_runs_in_windows_when_pages_would_not_do() -> Result<()> {
+fn matmul_runs_in_chunks_when_pages_would_not_do() -> Result<()> {
     let device = Device::new(DeviceOptions::default().baseline(true).binding_bytes(4096))?;
     let run = |device| {
         whole(&[3, 1, 90], device)?.matmul(&whole(&[3, 200, 90], device)?.permute([0, 2, 1])?)?.to_vec::<f32>()

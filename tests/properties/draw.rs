@@ -7,7 +7,7 @@ use wspore::{DType, Device, Tensor};
 
 use crate::common::Values;
 
-/// The binding size of the device that tests windows and pages: 4 KiB, or the least at which the adapter can bind the
+/// The binding size of the device that tests chunks and pages: 4 KiB, or the least at which the adapter can bind the
 /// rows' largest launch. That is a sort's, of four operands of up to 18,400 bytes and one small one.
 pub fn small_binding(device: &Device) -> u64 {
     let allowed = device.wgpu().map_or(u32::MAX, |(raw, _)| raw.limits().max_storage_buffers_per_shader_stage);

@@ -2,9 +2,9 @@
 
 use crate::error::{Result, ensure, error};
 use crate::host::HostArray;
-use crate::kernel::{Divisor, Source, source};
 use crate::layout::TensorType;
 use crate::program::{BYTE_WORK, Kernel, LOOP_BUDGET, Operand};
+use crate::wgsl::{Divisor, Source, source};
 
 /// An invocation reads a rectangle of more pixels than this as a row and then a column, in two passes.
 pub(super) const ONE_PASS: usize = 1024;
@@ -80,7 +80,7 @@ pub(super) fn with_bands(kernel: Kernel, bands: [Band; 2], source: &Operand, out
 
 /// Notes that each pixel of `out` loops over a rectangle, and refuses one that is too large for that.
 pub(super) fn reading(kernel: Kernel, [rows, columns]: [usize; 2], out: &Operand) -> Result<Kernel> {
-    // A row costs two turns beside those of its columns.
+    // A row costs two iterations beside those of its columns.
     let fits = rows.saturating_mul(columns + 2) <= LOOP_BUDGET;
     let limit = LOOP_BUDGET / 3;
     ensure!(fits, Limit, "one result reads {rows} x {columns} pixels, past the limit of {limit} along an axis");

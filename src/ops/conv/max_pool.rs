@@ -6,10 +6,10 @@ use super::{Pair, PoolOptions};
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, named};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Source, source};
 use crate::layout::TensorType;
 use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::wgsl::{Source, source};
 
 const SHADER: Source = source!("conv/max_pool.wgsl");
 

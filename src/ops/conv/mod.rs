@@ -1,6 +1,7 @@
 //! Convolution, pooling and resizing, on images laid out as `[batch, channels, height, width]`.
 
 mod convolution;
+mod geometry;
 mod image;
 mod max_pool;
 mod options;

@@ -1,12 +1,12 @@
-//! Lowers a convolution and its gradients to matrix products that read their patches in place.
+//! Implicit GEMM: lowers a convolution and its gradients to matrix products, with no matrix of patches (im2col).
 
-use super::convolution::{Geometry, Role};
+use super::geometry::{Geometry, Role};
 use super::image::{gcd, image_size};
 use crate::error::Result;
-use crate::kernel::{Divisor, source};
 use crate::layout::TensorType;
-use crate::ops::linalg::{Plan, Product};
+use crate::ops::linalg::{Product, SplitK};
 use crate::program::{Operand, Program};
+use crate::wgsl::{Divisor, source};
 
 /// `[outer, y, x]`: the sizes of an index, or how far each of its coordinates moves in an operand.
 type Triple = [isize; 3];
@@ -97,14 +97,14 @@ impl Patches {
 
     /// The same patches, transposed: the sum now runs over output pixels.
     fn for_weight(geometry: &Geometry) -> Self {
-        let turned = |walks: Walks| Walks { step: walks.column, column: walks.step, ..walks };
+        let transposed = |walks: Walks| Walks { step: walks.column, column: walks.step, ..walks };
         let forward = Self::for_output(geometry);
         Self {
             steps: forward.columns,
             columns: forward.steps,
-            left: turned(forward.out),
-            right: turned(forward.right),
-            out: turned(forward.left),
+            left: transposed(forward.out),
+            right: transposed(forward.right),
+            out: transposed(forward.left),
             ..forward
         }
     }
@@ -184,10 +184,11 @@ pub(super) fn convolve(
         right_along_depth: role == Role::Weight,
         has_quads: false,
     };
-    let plan = Plan::new(program, &product, &ty.shape);
-    let sums = if has_gaps { program.copy(&Operand::zeros(&plan.sums()))? } else { program.allocate(&plan.sums())? };
+    let split = SplitK::new(program, &product, &ty.shape);
+    let sums =
+        if has_gaps { program.copy(&Operand::zeros(&split.sums()))? } else { program.allocate(&split.sums())? };
     let divisors = |[_, y, x]: [usize; 3]| [y, x].map(|size| Divisor(size).with_stride(0));
-    let kernel = plan
+    let kernel = split
         .kernel(&product)
         .include(source!("conv/patches.wgsl"))
         .param("batch_sizes", &divisors(batches)[..])
@@ -206,5 +207,5 @@ pub(super) fn convolve(
         .param("out_batch", out.words(out.batch))
         .param("out_column", out.words(out.column));
     program.launch(kernel.input("left", &inputs[0]).input("right", &inputs[1]).output("out", &sums))?;
-    plan.finish(program, sums)
+    split.finish(program, sums)
 }

@@ -6,10 +6,10 @@ use super::{Align, Pair, PoolOptions};
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Source, source};
 use crate::layout::TensorType;
 use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::wgsl::{Source, source};
 
 const SHADER: Source = source!("conv/resample.wgsl");
 
@@ -22,13 +22,13 @@ enum Filter {
 
 /// The map along one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Line {
+struct AxisMap {
     filter: Filter,
     input: usize,
     output: usize,
 }
 
-impl Line {
+impl AxisMap {
     /// The inputs of one output, with their weights.
     fn taps(self, at: usize) -> Vec<(usize, f64)> {
         let Self { input, output, .. } = self;
@@ -81,7 +81,7 @@ impl Line {
         }
     }
 
-    /// A line with the same shader that leaves an axis of `size` as it is.
+    /// A map with the same shader that leaves an axis of `size` as it is.
     fn identity(self, size: usize) -> Self {
         let filter = match self.filter {
             Filter::Average { count_padding, .. } => Filter::Average { window: Window::IDENTITY, count_padding },
@@ -93,22 +93,22 @@ impl Line {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Resample {
-    lines: [Line; 2],
+    axes: [AxisMap; 2],
     /// Whether this is the transposed map, from outputs to inputs.
     backward: bool,
 }
 
 impl Resample {
     fn size(&self) -> [usize; 2] {
-        self.lines.map(|line| if self.backward { line.input } else { line.output })
+        self.axes.map(|along| if self.backward { along.input } else { along.output })
     }
 
     fn only_copies(&self) -> bool {
-        matches!(self.lines[0].filter, Filter::Nearest) && !self.backward
+        matches!(self.axes[0].filter, Filter::Nearest) && !self.backward
     }
 
     fn bands(&self) -> [Band; 2] {
-        self.lines.map(|line| line.on_device().0).map(|band| if self.backward { band.reversed() } else { band })
+        self.axes.map(|along| along.on_device().0).map(|band| if self.backward { band.reversed() } else { band })
     }
 
     fn launch(&self, program: &mut Program, source: &Operand, dtype: DType) -> Result<Operand> {
@@ -116,11 +116,11 @@ impl Resample {
         let kernel = if self.only_copies() {
             over_pixels(SHADER, "resize_nearest", &source.bits(), &out.bits())
         } else {
-            let is_bilinear = matches!(self.lines[0].filter, Filter::Bilinear { .. });
+            let is_bilinear = matches!(self.axes[0].filter, Filter::Bilinear { .. });
             over_pixels(SHADER, "resample", source, &out)
                 .function("WEIGHT", &[if is_bilinear { "weight_by_distance" } else { "weight_in_window" }])
-                .param("weights_y", self.lines[0].on_device().1)
-                .param("weights_x", self.lines[1].on_device().1)
+                .param("weights_y", self.axes[0].on_device().1)
+                .param("weights_x", self.axes[1].on_device().1)
                 .param("backward", u32::from(self.backward))
         };
         program.launch(with_bands(kernel, self.bands(), source, &out)?)?;
@@ -130,7 +130,7 @@ impl Resample {
 
 impl Op for Resample {
     fn name(&self) -> &str {
-        let names = match self.lines[0].filter {
+        let names = match self.axes[0].filter {
             Filter::Average { .. } => ["avg_pool2d", "avg_pool2d_backward"],
             Filter::Nearest => ["resize_nearest", "resize_nearest_backward"],
             Filter::Bilinear { .. } => ["resize_bilinear", "resize_bilinear_backward"],
@@ -146,13 +146,13 @@ impl Op for Resample {
     }
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], _: &[TensorType]) -> Result<Vec<Operand>> {
-        let (source, [down, across]) = (&inputs[0], self.lines);
+        let (source, [down, across]) = (&inputs[0], self.axes);
         let (size, bands) = (image_size(source.shape()), self.bands());
         if bands[0].longest(size[0]) * bands[1].longest(size[1]) <= ONE_PASS {
             return Ok(vec![self.launch(program, source, source.dtype)?]);
         }
-        let rows = Self { lines: [down.identity(size[0]), across], ..*self }.launch(program, source, DType::F32)?;
-        Ok(vec![Self { lines: [down, across.identity(self.size()[1])], ..*self }.launch(
+        let rows = Self { axes: [down.identity(size[0]), across], ..*self }.launch(program, source, DType::F32)?;
+        Ok(vec![Self { axes: [down, across.identity(self.size()[1])], ..*self }.launch(
             program,
             &rows,
             source.dtype,
@@ -160,7 +160,7 @@ impl Op for Resample {
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let (source, ty, [down, across]) = (&call.inputs[0], &call.outputs[0], self.lines);
+        let (source, ty, [down, across]) = (&call.inputs[0], &call.outputs[0], self.axes);
         // The terms of one output of the forward map.
         let terms = |index: usize| {
             let [plane, row, column] = pixel_at(index, [down.output, across.output]);
@@ -253,7 +253,7 @@ impl Tensor {
         let input = image_size(&image_shape(self.shape())?);
         ensure!(!input.contains(&0), Shape, "the images of shape {:?} are empty", self.shape());
         ensure!(!size.contains(&0), Argument, "the size {size:?} is empty");
-        let lines = [0, 1].map(|axis| Line { filter: filters[axis], input: input[axis], output: size[axis] });
-        apply(Resample { lines, backward: false }, &[self])
+        let axes = [0, 1].map(|axis| AxisMap { filter: filters[axis], input: input[axis], output: size[axis] });
+        apply(Resample { axes, backward: false }, &[self])
     }
 }

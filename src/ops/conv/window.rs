@@ -41,7 +41,7 @@ impl Window {
         (self.size - 1) * self.dilation + 1
     }
 
-    /// How many places the window has on an axis of `input`.
+    /// How many positions the window has on an axis of `input`.
     pub fn count(self, input: usize, ceil_mode: bool) -> Result<usize> {
         self.check(input)?;
         let (padded, span) = (input + self.padding[0] + self.padding[1], self.span());

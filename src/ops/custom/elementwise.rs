@@ -6,11 +6,11 @@ use std::sync::Arc;
 use crate::dtype::Domain;
 use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Snippet, UserFunctions};
 use crate::layout::{TensorType, same_dtype};
 use crate::ops::elementwise::{broadcast_result, each_element, floats};
 use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply, identified_by};
+use crate::wgsl::{Snippet, UserFunctions};
 
 /// An elementwise op of your own, from WGSL functions on `f32`. It broadcasts, takes `f32`, `f16` and `bf16`,
 /// differentiates and fuses as the built-in ones do.
@@ -37,23 +37,23 @@ use crate::tensor::{Call, Gradient, Op, Tensor, apply, identified_by};
 /// ```
 #[derive(Clone, Debug)]
 pub struct ElementwiseOp {
-    forward: Function,
+    forward: UserFunction,
 }
 
-type Reference = dyn Fn(&[f64]) -> f64 + Send + Sync;
+type ScalarFn = dyn Fn(&[f64]) -> f64 + Send + Sync;
 
 /// One of the user's functions.
 #[derive(Clone)]
-struct Function {
+struct UserFunction {
     /// As errors give it.
     name: String,
     /// As the WGSL has it.
     given: String,
     arguments: usize,
     snippet: &'static Snippet,
-    reference: Option<Arc<Reference>>,
+    reference: Option<Arc<ScalarFn>>,
     /// For each input.
-    backward: Vec<Option<Function>>,
+    backward: Vec<Option<UserFunction>>,
 }
 
 impl ElementwiseOp {
@@ -66,7 +66,7 @@ impl ElementwiseOp {
             let functions = UserFunctions::intern(name, wgsl)?;
             let find = |given: String, name: String| {
                 let (arguments, snippet) = functions.get(&given)?;
-                Some(Function { name, given, arguments, snippet, reference: None, backward: Vec::new() })
+                Some(UserFunction { name, given, arguments, snippet, reference: None, backward: Vec::new() })
             };
             let forward = find("forward".into(), name.into()).filter(|forward| forward.arguments > 0);
             let mut forward =
@@ -75,7 +75,7 @@ impl ElementwiseOp {
             for input in 0..inputs {
                 let names = [Some(format!("backward_{input}")), (inputs == 1).then(|| "backward".into())];
                 let backward = names.into_iter().flatten().find_map(|given| find(given, format!("{name}_backward")));
-                if let Some(Function { given, arguments, .. }) = &backward {
+                if let Some(UserFunction { given, arguments, .. }) = &backward {
                     ensure!(
                         *arguments == inputs + 1,
                         Shader,
@@ -97,7 +97,7 @@ impl ElementwiseOp {
         function: &str,
         reference: impl Fn(&[f64]) -> f64 + Send + Sync + 'static,
     ) -> Result<Self> {
-        let Function { name, given, reference: own, backward, .. } = &mut self.forward;
+        let UserFunction { name, given, reference: own, backward, .. } = &mut self.forward;
         let others = backward.iter_mut().flatten().map(|backward| (&mut backward.given, &mut backward.reference));
         let found = others.chain([(given, own)]).find(|(given, _)| *given == function);
         *named(name, || found.ok_or_else(|| error!(Argument, "there is no function `{function}`")))?.1 =
@@ -115,15 +115,15 @@ impl ElementwiseOp {
     }
 }
 
-impl fmt::Debug for Function {
+impl fmt::Debug for UserFunction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Function({})", self.snippet.function.join("_"))
     }
 }
 
-identified_by!(Function, |function| (&function.name, function.snippet));
+identified_by!(UserFunction, |function| (&function.name, function.snippet));
 
-impl Op for Function {
+impl Op for UserFunction {
     fn name(&self) -> &str {
         &self.name
     }

@@ -7,11 +7,11 @@ use crate::device::{Device, Faults, Wait, block_on};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::UserShader;
 use crate::layout::TensorType;
 use crate::program::{Operand, Program};
 use crate::sync::next_id;
 use crate::tensor::{Call, Gradient, Op, Storage, Tensor, apply_all, identified_by};
+use crate::wgsl::UserShader;
 
 /// An op of your own, from a whole compute shader.
 ///
@@ -43,12 +43,12 @@ use crate::tensor::{Call, Gradient, Op, Storage, Tensor, apply_all, identified_b
 pub struct ShaderOp {
     id: u64,
     shader: Arc<UserShader>,
-    reference: Option<Arc<Reference>>,
-    backward: Option<Arc<Backward>>,
+    reference: Option<Arc<ReferenceFn>>,
+    backward: Option<Arc<BackwardFn>>,
 }
 
-type Reference = dyn Fn(&[Tensor]) -> Result<Vec<Tensor>> + Send + Sync;
-type Backward = dyn Fn(&[Tensor], &[Tensor], &[Tensor]) -> Result<Vec<Option<Tensor>>> + Send + Sync;
+type ReferenceFn = dyn Fn(&[Tensor]) -> Result<Vec<Tensor>> + Send + Sync;
+type BackwardFn = dyn Fn(&[Tensor], &[Tensor], &[Tensor]) -> Result<Vec<Option<Tensor>>> + Send + Sync;
 
 impl ShaderOp {
     /// An op called `name`, from a module with one entry point.
@@ -90,7 +90,7 @@ impl ShaderOp {
     ) -> Result<Vec<Tensor>> {
         let outputs = outputs.iter().map(|&(shape, dtype)| TensorType::new(dtype, shape)).collect();
         apply_all(
-            Dispatch { op: self.clone(), outputs, workgroups },
+            ShaderCall { op: self.clone(), outputs, workgroups },
             &inputs.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
         )
     }
@@ -103,15 +103,15 @@ impl fmt::Debug for ShaderOp {
 }
 
 #[derive(Debug)]
-struct Dispatch {
+struct ShaderCall {
     op: ShaderOp,
     outputs: Vec<TensorType>,
     workgroups: [u32; 3],
 }
 
-identified_by!(Dispatch, |call| (call.op.id, &call.outputs, call.workgroups));
+identified_by!(ShaderCall, |call| (call.op.id, &call.outputs, call.workgroups));
 
-impl Op for Dispatch {
+impl Op for ShaderCall {
     fn name(&self) -> &str {
         &self.op.shader.name
     }

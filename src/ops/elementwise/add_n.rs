@@ -1,13 +1,13 @@
 //! The sum of any number of tensors.
 
-use super::function::each_element;
+use super::broadcast::each_element;
 use crate::dtype::{Domain, Number};
 use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::Snippet;
 use crate::layout::{TensorType, same_dtype};
 use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::wgsl::Snippet;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct AddN;

@@ -4,18 +4,18 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use super::function::{broadcast_result, each_element, floats};
+use super::broadcast::{broadcast_result, each_element, floats};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
-use crate::kernel::Snippet;
 use crate::layout::{TensorType, same_dtype};
 use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply, identified_by};
+use crate::wgsl::Snippet;
 
 /// Takes the gradient of the result and the saved values.
-type Reference = fn(f64, &[f64]) -> f64;
-/// The derivative of the slope by one of the saved tensors, composed of ops so that it has gradients in turn.
+type SlopeFn = fn(f64, &[f64]) -> f64;
+/// The derivative of the slope by one of the saved tensors, composed of ops so that it has gradients too.
 type Curvature = fn(&[Tensor], usize) -> Result<Tensor>;
 
 /// `grad * slope(saved..)`, where a function's inputs or its result are saved.
@@ -23,7 +23,7 @@ pub(super) struct Backward {
     /// Also the stem of its WGSL function.
     name: &'static str,
     saves_result: bool,
-    reference: Reference,
+    reference: SlopeFn,
     /// `None` if the slope is flat wherever it is continuous.
     curvature: Option<Curvature>,
 }
@@ -43,11 +43,11 @@ impl NeedsCurvature {
 }
 
 impl Backward {
-    pub const fn of_inputs(name: &'static str, reference: Reference) -> NeedsCurvature {
+    pub const fn of_inputs(name: &'static str, reference: SlopeFn) -> NeedsCurvature {
         NeedsCurvature(Self { name, saves_result: false, reference, curvature: None })
     }
 
-    pub const fn of_result(name: &'static str, reference: Reference) -> NeedsCurvature {
+    pub const fn of_result(name: &'static str, reference: SlopeFn) -> NeedsCurvature {
         NeedsCurvature(Self { name, saves_result: true, reference, curvature: None })
     }
 

@@ -1,13 +1,13 @@
 //! Conversions between dtypes.
 
-use super::function::each_element;
+use super::broadcast::each_element;
 use crate::dtype::{DType, Number};
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Name, Snippet};
 use crate::layout::TensorType;
 use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::wgsl::{Name, Snippet};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Cast {

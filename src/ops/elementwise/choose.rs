@@ -2,16 +2,17 @@
 
 use super::IntoOperand;
 use super::backward::Backward;
-use super::function::{Function, broadcast_result, each_element};
+use super::broadcast::{broadcast_result, each_element};
+use super::function::Function;
 use super::methods::methods;
 use super::operand::Given;
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::Snippet;
 use crate::layout::{TensorType, same_dtype};
 use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::wgsl::Snippet;
 
 static MAXIMUM: Function = Function::numbers("maximum", |x| maximum(x[0], x[1]), |x| x[0].max(x[1]))
     .rule(|call, input| MAXIMUM_BACKWARD.call(call.grad()?, &[&call.inputs[input], &call.inputs[1 - input]]))

@@ -6,20 +6,21 @@ use std::fmt;
 use smallvec::{SmallVec, smallvec};
 
 use super::backward::Backward;
+use super::broadcast::{broadcast_result, each_element, floats};
 use super::operand::{Give, Given};
 use crate::dtype::{DType, Domain, Number};
 use crate::error::{Result, Within};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::Snippet;
-use crate::layout::{Shape, TensorType, broadcast_shapes, same_dtype};
+use crate::layout::{TensorType, same_dtype};
 use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply, identified_by};
+use crate::wgsl::Snippet;
 
 type OnFloats = fn(&[f64]) -> f64;
 /// The result wraps to the dtype afterwards.
 type OnIntegers = fn(&[i128]) -> i128;
 /// The gradient of one input, in the shape of the result.
-type Rule = fn(&Call, usize) -> Result<Tensor>;
+type Composed = fn(&Call, usize) -> Result<Tensor>;
 
 /// A scalar function of operands that share a dtype and broadcast together.
 pub(super) struct Function {
@@ -27,12 +28,12 @@ pub(super) struct Function {
     /// The stem of its WGSL functions: `add` is `add_f32`, `add_i64` and so on.
     stem: &'static str,
     domain: Domain,
-    reference: Reference,
-    pullback: Pullback,
+    reference: Formula,
+    pullback: Derivative,
 }
 
 /// What a function computes. The last two give `bool`.
-enum Reference {
+enum Formula {
     Floats(OnFloats),
     Integers(OnIntegers),
     Numbers(OnFloats, OnIntegers),
@@ -40,12 +41,12 @@ enum Reference {
     Comparison(fn(Option<Ordering>) -> bool),
 }
 
-enum Pullback {
+enum Derivative {
     /// The function is flat wherever it is continuous, or gives no floats.
     Zero,
     /// One for each operand that can be a tensor.
     Shaders(&'static [Backward]),
-    Rule(Rule),
+    Composed(Composed),
 }
 
 /// A function of floats. It becomes a [`Function`] only by saying what its gradient is, so none can be forgotten.
@@ -53,12 +54,12 @@ pub(super) struct NeedsGradient(Function);
 
 impl NeedsGradient {
     pub const fn backward(self, shaders: &'static [Backward]) -> Function {
-        Function { pullback: Pullback::Shaders(shaders), ..self.0 }
+        Function { pullback: Derivative::Shaders(shaders), ..self.0 }
     }
 
     /// A gradient composed of other ops.
-    pub const fn rule(self, rule: Rule) -> Function {
-        Function { pullback: Pullback::Rule(rule), ..self.0 }
+    pub const fn rule(self, rule: Composed) -> Function {
+        Function { pullback: Derivative::Composed(rule), ..self.0 }
     }
 
     /// For a step function, whose gradient is zero.
@@ -68,29 +69,29 @@ impl NeedsGradient {
 }
 
 impl Function {
-    const fn new(name: &'static str, domain: Domain, reference: Reference) -> Self {
-        Self { name, stem: name, domain, reference, pullback: Pullback::Zero }
+    const fn new(name: &'static str, domain: Domain, reference: Formula) -> Self {
+        Self { name, stem: name, domain, reference, pullback: Derivative::Zero }
     }
 
     pub const fn floats(name: &'static str, float: OnFloats) -> NeedsGradient {
-        NeedsGradient(Self::new(name, Domain::Floats, Reference::Floats(float)))
+        NeedsGradient(Self::new(name, Domain::Floats, Formula::Floats(float)))
     }
 
     pub const fn integers(name: &'static str, domain: Domain, int: OnIntegers) -> Self {
-        Self::new(name, domain, Reference::Integers(int))
+        Self::new(name, domain, Formula::Integers(int))
     }
 
     pub const fn numbers(name: &'static str, float: OnFloats, int: OnIntegers) -> NeedsGradient {
-        NeedsGradient(Self::new(name, Domain::Numbers, Reference::Numbers(float, int)))
+        NeedsGradient(Self::new(name, Domain::Numbers, Formula::Numbers(float, int)))
     }
 
     pub const fn test(name: &'static str, test: fn(&[f64]) -> bool) -> Self {
-        Self::new(name, Domain::Floats, Reference::Test(test))
+        Self::new(name, Domain::Floats, Formula::Test(test))
     }
 
     /// `holds` is given `None` where an operand is NaN.
     pub const fn comparison(name: &'static str, holds: fn(Option<Ordering>) -> bool) -> Self {
-        Self::new(name, Domain::Ordered, Reference::Comparison(holds))
+        Self::new(name, Domain::Ordered, Formula::Comparison(holds))
     }
 
     pub const fn on(self, domain: Domain) -> Self {
@@ -108,7 +109,7 @@ impl Function {
         dtype.require(self.domain).within(self.name)?;
         let mut inputs: SmallVec<[_; 4]> = smallvec![first.clone()];
         for other in others {
-            let other = if matches!(self.reference, Reference::Comparison(_)) { other.rounded(dtype) } else { other };
+            let other = if matches!(self.reference, Formula::Comparison(_)) { other.rounded(dtype) } else { other };
             inputs.push(other.beside(first, self.name)?);
         }
         apply(self, &inputs.iter().collect::<SmallVec<[_; 4]>>())
@@ -116,14 +117,12 @@ impl Function {
 
     fn evaluate(&self, x: &[Number]) -> Number {
         match (&self.reference, x[0]) {
-            (Reference::Floats(float), _) | (Reference::Numbers(float, _), Number::Float(_)) => {
-                float(&floats(x)).into()
-            }
-            (Reference::Integers(int) | Reference::Numbers(_, int), _) => {
+            (Formula::Floats(float), _) | (Formula::Numbers(float, _), Number::Float(_)) => float(&floats(x)).into(),
+            (Formula::Integers(int) | Formula::Numbers(_, int), _) => {
                 int(&x.iter().map(|x| x.int()).collect::<SmallVec<[_; 4]>>()).into()
             }
-            (Reference::Test(test), _) => i128::from(test(&floats(x))).into(),
-            (Reference::Comparison(holds), _) => i128::from(holds(x[0].partial_cmp(&x[1]))).into(),
+            (Formula::Test(test), _) => i128::from(test(&floats(x))).into(),
+            (Formula::Comparison(holds), _) => i128::from(holds(x[0].partial_cmp(&x[1]))).into(),
         }
     }
 }
@@ -144,7 +143,7 @@ impl Op for &'static Function {
     fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
         let dtype = same_dtype(inputs)?;
         dtype.require(self.domain)?;
-        let gives_bool = matches!(self.reference, Reference::Test(_) | Reference::Comparison(_));
+        let gives_bool = matches!(self.reference, Formula::Test(_) | Formula::Comparison(_));
         broadcast_result(if gives_bool { DType::Bool } else { dtype }, inputs)
     }
 
@@ -159,38 +158,15 @@ impl Op for &'static Function {
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         call.each(|input| {
             let broadcast = match self.pullback {
-                Pullback::Zero => return Ok(None),
-                Pullback::Shaders(shaders) => shaders[input].pull(call)?,
-                Pullback::Rule(rule) => rule(call, input)?,
+                Derivative::Zero => return Ok(None),
+                Derivative::Shaders(shaders) => shaders[input].pull(call)?,
+                Derivative::Composed(rule) => rule(call, input)?,
             };
             broadcast.sum_to(call.inputs[input].shape()).map(Some)
         })
     }
 
     fn stops_gradient(&self) -> bool {
-        matches!(self.pullback, Pullback::Zero)
+        matches!(self.pullback, Derivative::Zero)
     }
-}
-
-/// One result of `dtype`, in the shape that `inputs` broadcast to.
-pub(crate) fn broadcast_result(dtype: DType, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
-    let shape = inputs.iter().try_fold(Shape::new(), |shape, input| broadcast_shapes(&shape, &input.shape))?;
-    Ok(vec![TensorType { dtype, shape }])
-}
-
-/// The reference of an op whose every element is `value` of the inputs' elements there.
-pub(crate) fn each_element(call: &HostCall, value: impl Fn(&[Number]) -> Number) -> Result<Vec<HostArray>> {
-    let ty = &call.outputs[0];
-    let mut operands = vec![Number::Int(0); call.inputs.len()];
-    let result = HostArray::from_fn(ty, |index| {
-        for (operand, input) in operands.iter_mut().zip(call.inputs) {
-            *operand = input.get(input.broadcast_index(index, &ty.shape));
-        }
-        value(&operands)
-    });
-    Ok(vec![result?])
-}
-
-pub(crate) fn floats(numbers: &[Number]) -> SmallVec<[f64; 4]> {
-    numbers.iter().map(|number| number.float()).collect()
 }

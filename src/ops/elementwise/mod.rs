@@ -8,6 +8,7 @@ mod add_n;
 mod arithmetic;
 mod backward;
 mod bits;
+mod broadcast;
 mod cast;
 mod choose;
 mod compare;
@@ -20,5 +21,5 @@ mod operators;
 mod power;
 mod trigonometry;
 
-pub(crate) use function::{broadcast_result, each_element, floats};
+pub(crate) use broadcast::{broadcast_result, each_element, floats};
 pub use operand::IntoOperand;

@@ -1,18 +1,18 @@
 //! The true elements of a mask.
 
-use super::table::{Picks, Repeats, Table, per_axis, places_type, read_places, write_places};
+use super::table::{Picks, Repeats, Table, per_axis, read_row_ids, row_ids_type, write_row_ids};
 use crate::device::{Wait, block_on};
 use crate::dtype::DType;
 use crate::error::{Result, Within, ensure, named};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Divisor, Source, source};
 use crate::layout::{Shape, TensorType, broadcast_shapes, coordinates};
 use crate::program::{Kernel, Operand, Program};
 use crate::tensor::{Op, Tensor, apply};
+use crate::wgsl::{Divisor, Source, source};
 
 const SOURCE: Source = source!("index/compact.wgsl");
 
-/// From the running count of a mask to the places of its true elements, padded to `size`.
+/// From the running count of a mask to the row ids of its true elements, padded to `size`.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Compact {
     name: &'static str,
@@ -25,15 +25,15 @@ impl Op for Compact {
     }
 
     fn infer(&self, _: &[TensorType]) -> Result<Vec<TensorType>> {
-        Ok(vec![places_type(self.size)])
+        Ok(vec![row_ids_type(self.size)])
     }
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
-        let (counts, places) = (inputs[0].bits(), program.allocate(&outputs[0])?);
+        let (counts, row_ids) = (inputs[0].bits(), program.allocate(&outputs[0])?);
         let kernel = Kernel::threads(SOURCE, "compact", counts.count().max(self.size));
         let kernel = kernel.param("length", counts.count()).param("size", self.size).checks_indices();
-        program.launch(kernel.input("counts", &counts).output("places", &places.bits()))?;
-        Ok(vec![places])
+        program.launch(kernel.input("counts", &counts).output("row_ids", &row_ids.bits()))?;
+        Ok(vec![row_ids])
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
@@ -44,11 +44,11 @@ impl Op for Compact {
             }
         }
         call.check_fit(found.len(), self.size);
-        Ok(vec![write_places(self.size, |entry| found.get(entry).copied())?])
+        Ok(vec![write_row_ids(self.size, |entry| found.get(entry).copied())?])
     }
 }
 
-/// From places among the elements of a tensor of `shape` to their coordinates.
+/// From row ids among the elements of a tensor of `shape` to their coordinates.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Unravel {
     shape: Shape,
@@ -64,29 +64,30 @@ impl Op for Unravel {
     }
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
-        let (places, result) = (inputs[0].bits(), program.allocate(&outputs[0])?);
+        let (row_ids, result) = (inputs[0].bits(), program.allocate(&outputs[0])?);
         let sizes = per_axis(self.shape.iter().map(|&size| Divisor(size).with_stride(0)));
-        let kernel = Kernel::threads(SOURCE, "unravel", places.count());
+        let kernel = Kernel::threads(SOURCE, "unravel", row_ids.count());
         let kernel = kernel.param("rank", self.shape.len()).param("sizes", &sizes[..]);
-        program.launch(kernel.input("places", &places).output("coordinates", &result.bits()))?;
+        program.launch(kernel.input("row_ids", &row_ids).output("coordinates", &result.bits()))?;
         Ok(vec![result])
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let (places, rank) = (read_places(&call.inputs[0]), self.shape.len());
-        let coordinate = |index: usize| places[index / rank].map_or(0, |at| coordinates(at, &self.shape)[index % rank]);
+        let (row_ids, rank) = (read_row_ids(&call.inputs[0]), self.shape.len());
+        let coordinate =
+            |index: usize| row_ids[index / rank].map_or(0, |at| coordinates(at, &self.shape)[index % rank]);
         Ok(vec![HostArray::from_bits(&call.outputs[0], |index| coordinate(index) as u64)?])
     }
 }
 
 /// A mask whose true elements have been counted.
-pub(super) struct Tally {
+pub(super) struct RunningCount {
     name: &'static str,
     /// For each element in row-major order, how many up to and including it are true.
     pub running: Tensor,
 }
 
-impl Tally {
+impl RunningCount {
     pub fn new(name: &'static str, mask: &Tensor) -> Result<Self> {
         Ok(Self { name, running: mask.cast(DType::I32)?.reshape([mask.len()])?.cumsum(0)? })
     }
@@ -102,8 +103,8 @@ impl Tally {
 
     /// The true elements, padded to `size`.
     pub fn picks(&self, size: usize) -> Result<Picks> {
-        let places = apply(Compact { name: self.name, size }, &[&self.running])?;
-        Ok(Picks { table: Table::new(self.name, self.running.len(), 1, Repeats::Never), places })
+        let row_ids = apply(Compact { name: self.name, size }, &[&self.running])?;
+        Ok(Picks { table: Table::new(self.name, self.running.len(), 1, Repeats::Never), row_ids })
     }
 }
 
@@ -156,8 +157,8 @@ impl Tensor {
     /// ```
     pub fn nonzero_sized(&self, size: usize) -> Result<(Tensor, Tensor)> {
         named("nonzero", || {
-            let tally = self.tally_nonzero()?;
-            Ok((self.unravel(&tally, size)?, tally.total()?))
+            let running = self.count_nonzero()?;
+            Ok((self.unravel(&running, size)?, running.total()?))
         })
     }
 
@@ -212,34 +213,34 @@ impl Tensor {
     /// ```
     pub fn masked_select_sized(&self, mask: &Tensor, size: usize) -> Result<(Tensor, Tensor)> {
         named("masked_select", || {
-            let (x, tally) = self.tally_selected(mask)?;
-            Ok((tally.picks(size)?.gather(&x, &[size])?, tally.total()?))
+            let (x, running) = self.count_selected(mask)?;
+            Ok((running.picks(size)?.gather(&x, &[size])?, running.total()?))
         })
     }
 
-    fn tally_nonzero(&self) -> Result<Tally> {
-        Tally::new("nonzero", &self.cast(DType::Bool)?)
+    fn count_nonzero(&self) -> Result<RunningCount> {
+        RunningCount::new("nonzero", &self.cast(DType::Bool)?)
     }
 
-    fn unravel(&self, tally: &Tally, size: usize) -> Result<Tensor> {
-        apply(Unravel { shape: self.shape().into() }, &[&tally.picks(size)?.places])
+    fn unravel(&self, running: &RunningCount, size: usize) -> Result<Tensor> {
+        apply(Unravel { shape: self.shape().into() }, &[&running.picks(size)?.row_ids])
     }
 
     async fn all_nonzero(&self, wait: Wait) -> Result<Tensor> {
-        let tally = self.tally_nonzero().within("nonzero")?;
-        self.unravel(&tally, tally.read_total(wait).await?)
+        let running = self.count_nonzero().within("nonzero")?;
+        self.unravel(&running, running.read_total(wait).await?)
     }
 
-    /// This tensor and the tally of `mask`, broadcast together.
-    fn tally_selected(&self, mask: &Tensor) -> Result<(Tensor, Tally)> {
+    /// This tensor and the running count of `mask`, broadcast together.
+    fn count_selected(&self, mask: &Tensor) -> Result<(Tensor, RunningCount)> {
         ensure!(mask.dtype() == DType::Bool, DType, "the mask must be bool, not {}; compare or cast first", mask.ty());
         let shape = broadcast_shapes(self.shape(), mask.shape())?;
-        Ok((self.broadcast_to(&shape)?, Tally::new("masked_select", &mask.broadcast_to(&shape)?)?))
+        Ok((self.broadcast_to(&shape)?, RunningCount::new("masked_select", &mask.broadcast_to(&shape)?)?))
     }
 
     async fn all_selected(&self, mask: &Tensor, wait: Wait) -> Result<Tensor> {
-        let (x, tally) = self.tally_selected(mask).within("masked_select")?;
-        let size = tally.read_total(wait).await?;
-        tally.picks(size)?.gather(&x, &[size])
+        let (x, running) = self.count_selected(mask).within("masked_select")?;
+        let size = running.read_total(wait).await?;
+        running.picks(size)?.gather(&x, &[size])
     }
 }

@@ -1,17 +1,17 @@
 //! Reading rows.
 
 use super::Combine;
-use super::table::{Picks, Repeats, Table, read_places};
+use super::table::{Picks, Repeats, Table, read_row_ids};
 use crate::error::{Result, named};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Divisor, Source, source};
 use crate::layout::{Shape, TensorType, resolve_axis};
 use crate::program::{Kernel, Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::wgsl::{Divisor, Source, source};
 
 const SOURCE: Source = source!("index/gather.wgsl");
 
-/// Takes places and a table.
+/// Takes row ids and a table.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Gather {
     table: Table,
@@ -28,7 +28,7 @@ impl Op for Gather {
     }
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
-        let (places, x, y) = (inputs[0].bits(), inputs[1].bits(), program.allocate(&outputs[0])?);
+        let (row_ids, x, y) = (inputs[0].bits(), inputs[1].bits(), program.allocate(&outputs[0])?);
         let pieces = self.table.pieces(program.target.tiles);
         let kernel = if pieces.width > 1 {
             pieces.kernel((SOURCE, "gather_pieces"), y.count() / pieces.width, &[("updates", &x)], ("y", &y.bits()))
@@ -38,19 +38,19 @@ impl Op for Gather {
         };
         let kernel = kernel
             .param("inner", Divisor(self.table.inner))
-            .param("entries", Divisor(places.count()))
+            .param("entries", Divisor(row_ids.count()))
             .param("outer", self.table.outer)
             .param("rows", self.table.rows)
             .param("last", y.count().saturating_sub(1));
-        program.launch(kernel.input("places", &places))?;
+        program.launch(kernel.input("row_ids", &row_ids))?;
         Ok(vec![y])
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let (places, x, Table { rows, inner, .. }) = (read_places(&call.inputs[0]), &call.inputs[1], self.table);
+        let (row_ids, x, Table { rows, inner, .. }) = (read_row_ids(&call.inputs[0]), &call.inputs[1], self.table);
         let element = |index: usize| {
-            let (outer, entry) = (index / inner / places.len(), index / inner % places.len());
-            places[entry].map_or(0, |place| x.bits((outer * rows + place) * inner + index % inner))
+            let (outer, entry) = (index / inner / row_ids.len(), index / inner % row_ids.len());
+            row_ids[entry].map_or(0, |row_id| x.bits((outer * rows + row_id) * inner + index % inner))
         };
         Ok(vec![HostArray::from_bits(&call.outputs[0], element)?])
     }
@@ -63,7 +63,7 @@ impl Op for Gather {
 impl Picks {
     /// The picked rows of `x`, as a tensor of `shape`.
     pub fn gather(&self, x: &Tensor, shape: &[usize]) -> Result<Tensor> {
-        apply(Gather { table: self.table, shape: shape.into() }, &[&self.places, x])
+        apply(Gather { table: self.table, shape: shape.into() }, &[&self.row_ids, x])
     }
 
     /// The adjoint of [`Self::gather`]: `updates` added into zeros of `shape`.
@@ -71,14 +71,14 @@ impl Picks {
         let zero = Tensor::constant(0, updates.dtype(), updates.device())?;
         match self.table.repeats {
             Repeats::Never => self.put(&zero, updates, shape),
-            Repeats::Allowed => self.fold(&zero, updates, shape, Combine::Add),
+            Repeats::Allowed => self.scatter_reduce(&zero, updates, shape, Combine::Add),
         }
     }
 }
 
 impl Tensor {
-    /// The slices across `axis` that `indices` name. The result has this tensor's shape, with that of `indices` in
-    /// place of `axis`.
+    /// The slices across `axis` that `indices` name. The result has this tensor's shape, with that of `indices` instead
+    /// of `axis`.
     ///
     /// This is MindSpore's `gather` and PyTorch's `index_select`. PyTorch's `gather` is [`Tensor::gather_elements`].
     ///

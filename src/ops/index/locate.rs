@@ -1,26 +1,26 @@
-//! From index tensors to places: the shape rules of the gathers and scatters, and the check of their indices.
+//! From index tensors to row ids: the shape rules of the gathers and scatters, and the check of their indices.
 
-use super::table::{Picks, Repeats, Table, per_axis, places_type, write_places};
+use super::table::{Picks, Repeats, Table, per_axis, row_ids_type, write_row_ids};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Divisor, source};
 use crate::layout::{Layout, Shape, Span, TensorType, coordinates};
 use crate::program::{Kernel, Operand, Program};
 use crate::tensor::{Op, Tensor, apply};
+use crate::wgsl::{Divisor, source};
 
-/// The places of the entries of its inputs, one input after another. An entry has an index for each steered axis.
+/// The row ids of the entries of its inputs, one input after another. An entry has an index for each steered axis.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Locate {
     name: &'static str,
-    /// For each input, the shape of its entries, and the place of each when its indices are zero.
+    /// For each input, the shape of its entries, and the row id of each when its indices are zero.
     origins: Vec<Layout>,
     axes: Vec<Steered>,
     /// Whether a negative index counts from the end.
     wraps: bool,
 }
 
-/// An axis along which an index moves the place.
+/// An axis along which an index moves the row id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Steered {
     axis: usize,
@@ -39,18 +39,18 @@ impl Op for Locate {
                 if indices.dtype == DType::Bool { "for a mask, use masked_select or nonzero" } else { "cast first" };
             ensure!(indices.dtype.is_integer(), DType, "indices must be integers, not {indices}; {cure}");
         }
-        Ok(vec![places_type(self.origins.iter().map(Layout::count).fold(0, usize::saturating_add))])
+        Ok(vec![row_ids_type(self.origins.iter().map(Layout::count).fold(0, usize::saturating_add))])
     }
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
-        let places = program.allocate(&outputs[0])?;
+        let row_ids = program.allocate(&outputs[0])?;
         let axes = per_axis(self.axes.iter().map(|by| [by.axis as u32, by.size as u32, by.stride as u32, 0]));
         let mut start = 0;
         for (indices, origins) in inputs.iter().zip(&self.origins) {
             let count = origins.count();
-            let own = places.slice(0, Span::run(start, count));
+            let own = row_ids.slice(0, Span::run(start, count));
             start += count;
-            // Outer axes that do not move the place need no walking.
+            // Outer axes that do not move the row id need no walking.
             let walked: Vec<_> = origins.collapsed().into_iter().skip_while(|&(_, stride)| stride == 0).collect();
             let walk = per_axis(walked.iter().rev().map(|&(size, stride)| Divisor(size).with_stride(stride)));
             let kernel = Kernel::threads(source!("index/locate.wgsl"), "locate", count)
@@ -60,24 +60,24 @@ impl Op for Locate {
                 .param("depth", self.axes.len())
                 .param("origins", &walk[..])
                 .param("axes", &axes[..]);
-            program.launch(kernel.input("indices", indices).output("places", &own.bits()).checks_indices())?;
+            program.launch(kernel.input("indices", indices).output("row_ids", &own.bits()).checks_indices())?;
         }
-        Ok(vec![places])
+        Ok(vec![row_ids])
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         let resolve = if self.wraps { HostCall::wrap_index } else { HostCall::check_index };
-        let mut places = call.inputs.iter().zip(&self.origins).flat_map(|(indices, origins)| {
+        let mut row_ids = call.inputs.iter().zip(&self.origins).flat_map(|(indices, origins)| {
             (0..origins.count()).map(move |entry| {
                 let at = coordinates(entry, &origins.shape);
                 let origin = at.iter().zip(&origins.strides).map(|(&at, &stride)| at * stride as usize).sum();
-                self.axes.iter().enumerate().try_fold(origin, |place: usize, (k, by)| {
+                self.axes.iter().enumerate().try_fold(origin, |row_id: usize, (k, by)| {
                     let index = indices.get(entry * self.axes.len() + k).int();
-                    Some(place + resolve(call, index, by.axis, by.size)? * by.stride)
+                    Some(row_id + resolve(call, index, by.axis, by.size)? * by.stride)
                 })
             })
         });
-        Ok(vec![write_places(call.outputs[0].count(), |_| places.next().flatten())?])
+        Ok(vec![write_row_ids(call.outputs[0].count(), |_| row_ids.next().flatten())?])
     }
 }
 
@@ -108,7 +108,7 @@ pub(super) fn stacked(data: &Tensor, rows: usize, row: &[usize]) -> Result<Tenso
     Ok(ty)
 }
 
-/// The places of `ids`, which number `rows` things from zero and so are never negative.
+/// The row ids of `ids`, which number `rows` things from zero and so are never negative.
 pub(super) fn locate_ids(name: &'static str, ids: &[&Tensor], rows: usize) -> Result<Tensor> {
     let origins = ids.iter().map(|ids| unmoved(ids.shape())).collect();
     apply(Locate { name, origins, axes: vec![Steered { axis: 0, size: rows, stride: 1 }], wraps: false }, ids)
@@ -159,7 +159,7 @@ impl Picks {
     }
 
     fn locate(table: Table, indices: &Tensor, origins: Layout, axes: Vec<Steered>) -> Result<Self> {
-        let places = apply(Locate { name: table.name, origins: vec![origins], axes, wraps: true }, &[indices])?;
-        Ok(Self { table, places })
+        let row_ids = apply(Locate { name: table.name, origins: vec![origins], axes, wraps: true }, &[indices])?;
+        Ok(Self { table, row_ids })
     }
 }

@@ -1,16 +1,16 @@
 //! Dealing rows out into parts.
 
 use super::locate::{locate_ids, row_shape, stacked};
-use super::table::{Repeats, Table, places_type, read_places, write_places};
+use super::table::{Repeats, Table, read_row_ids, row_ids_type, write_row_ids};
 use crate::device::{Wait, block_on};
 use crate::dtype::DType;
 use crate::error::{Result, Within, ensure, named};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Source, source};
 use crate::layout::TensorType;
 use crate::ops::order::{Sorted, sort_keys};
 use crate::program::{Kernel, Operand, Program};
 use crate::tensor::{Op, Tensor, apply, apply_all};
+use crate::wgsl::{Source, source};
 
 const NAME: &str = "dynamic_partition";
 const SOURCE: Source = source!("index/partition.wgsl");
@@ -20,21 +20,21 @@ const MAX_PARTS: usize = 1 << 20;
 
 /// From the part of each entry to the entries sorted by part, and the start and count of each part among these.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Group {
+struct SortByPart {
     parts: usize,
 }
 
-impl Op for Group {
+impl Op for SortByPart {
     fn name(&self) -> &str {
         NAME
     }
 
     fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
-        Ok(vec![inputs[0].clone(), places_type(self.parts), places_type(self.parts)])
+        Ok(vec![inputs[0].clone(), row_ids_type(self.parts), row_ids_type(self.parts)])
     }
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
-        let Sorted { keys, order } = sort_keys(program, &inputs[0].bits(), None, Table::place_bits(self.parts))?;
+        let Sorted { keys, order } = sort_keys(program, &inputs[0].bits(), None, Table::row_id_bits(self.parts))?;
         let (starts, counts) = (program.allocate(&outputs[1])?, program.allocate(&outputs[2])?);
         let kernel = Kernel::threads(SOURCE, "measure_parts", self.parts).param("entries", keys.count());
         program
@@ -43,19 +43,19 @@ impl Op for Group {
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let parts: Vec<_> = read_places(&call.inputs[0]).into_iter().map(|part| part.unwrap_or(self.parts)).collect();
+        let parts: Vec<_> = read_row_ids(&call.inputs[0]).into_iter().map(|part| part.unwrap_or(self.parts)).collect();
         let mut order: Vec<_> = (0..parts.len()).collect();
         order.sort_by_key(|&entry| parts[entry]);
         let start = |part: usize| order.partition_point(|&entry| parts[entry] < part);
         Ok(vec![
-            write_places(order.len(), |at| Some(order[at]))?,
-            write_places(self.parts, |part| Some(start(part)))?,
-            write_places(self.parts, |part| Some(start(part + 1) - start(part)))?,
+            write_row_ids(order.len(), |at| Some(order[at]))?,
+            write_row_ids(self.parts, |part| Some(start(part)))?,
+            write_row_ids(self.parts, |part| Some(start(part + 1) - start(part)))?,
         ])
     }
 }
 
-/// From the results of [`Group`] to the entries of each part, padded to its size.
+/// From the results of [`SortByPart`] to the entries of each part, padded to its size.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct PadParts {
     sizes: Vec<usize>,
@@ -67,11 +67,11 @@ impl Op for PadParts {
     }
 
     fn infer(&self, _: &[TensorType]) -> Result<Vec<TensorType>> {
-        Ok(vec![places_type(self.sizes.iter().copied().fold(0, usize::saturating_add))])
+        Ok(vec![row_ids_type(self.sizes.iter().copied().fold(0, usize::saturating_add))])
     }
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
-        let places = program.allocate(&outputs[0])?;
+        let row_ids = program.allocate(&outputs[0])?;
         let mut first = 0;
         for (part, &size) in self.sizes.iter().enumerate() {
             // A part of size zero can overflow too.
@@ -82,25 +82,25 @@ impl Op for PadParts {
                 .input("order", &inputs[0].bits())
                 .input("starts", &inputs[1].bits())
                 .input("counts", &inputs[2].bits());
-            program.launch(kernel.output("places", &places.bits()).checks_indices())?;
+            program.launch(kernel.output("row_ids", &row_ids.bits()).checks_indices())?;
             first += size;
         }
-        Ok(vec![places])
+        Ok(vec![row_ids])
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         let (order, starts, counts) = (&call.inputs[0], &call.inputs[1], &call.inputs[2]);
         self.sizes.iter().enumerate().for_each(|(part, &size)| call.check_fit(counts.bits(part) as usize, size));
-        let mut places = self.sizes.iter().enumerate().flat_map(|(part, &size)| {
+        let mut row_ids = self.sizes.iter().enumerate().flat_map(|(part, &size)| {
             let (start, count) = (starts.bits(part) as usize, counts.bits(part) as usize);
             (0..size).map(move |at| (at < count).then(|| order.bits(start + at) as usize))
         });
-        Ok(vec![write_places(call.outputs[0].count(), |_| places.next().flatten())?])
+        Ok(vec![write_row_ids(call.outputs[0].count(), |_| row_ids.next().flatten())?])
     }
 }
 
 /// The rows of a tensor, grouped by part.
-struct Groups<'a> {
+struct Partition<'a> {
     data: &'a Tensor,
     row: &'a [usize],
     order: Tensor,
@@ -108,20 +108,20 @@ struct Groups<'a> {
     counts: Tensor,
 }
 
-impl<'a> Groups<'a> {
+impl<'a> Partition<'a> {
     fn new(data: &'a Tensor, ids: &Tensor, parts: usize) -> Result<Self> {
         ensure!(parts > 0, Argument, "needs at least one part");
         ensure!(parts <= MAX_PARTS, Limit, "{parts} parts are past the limit of {MAX_PARTS}");
         let row = row_shape(data, ids)?;
-        let grouped = apply_all(Group { parts }, &[&locate_ids(NAME, &[ids], parts)?])?;
+        let grouped = apply_all(SortByPart { parts }, &[&locate_ids(NAME, &[ids], parts)?])?;
         let [order, starts, counts] = std::array::from_fn(|result| grouped[result].clone());
         Ok(Self { data, row, order, starts, counts })
     }
 
-    /// The rows at `places`, cut into parts of `sizes`.
-    fn deal(&self, places: &Tensor, sizes: &[usize]) -> Result<Vec<Tensor>> {
+    /// The rows at `row_ids`, cut into parts of `sizes`.
+    fn deal(&self, row_ids: &Tensor, sizes: &[usize]) -> Result<Vec<Tensor>> {
         let table = Table::new(NAME, self.order.len(), self.row.iter().product(), Repeats::Never);
-        table.at(places).gather(self.data, &stacked(self.data, places.len(), self.row)?.shape)?.split(sizes, 0)
+        table.at(row_ids).gather(self.data, &stacked(self.data, row_ids.len(), self.row)?.shape)?.split(sizes, 0)
     }
 
     async fn measure_and_deal(&self, wait: Wait) -> Result<Vec<Tensor>> {
@@ -133,7 +133,7 @@ impl<'a> Groups<'a> {
 
 impl Tensor {
     /// Deals the rows out into `parts` tensors by their `ids`, keeping their order. `ids` has the leading axes of this
-    /// tensor, and each part has its count of rows in their place. [`Tensor::dynamic_stitch`] undoes it.
+    /// tensor, and each part has its count of rows instead. [`Tensor::dynamic_stitch`] undoes it.
     ///
     /// This waits for the counts, so a compiled function needs [`Tensor::dynamic_partition_sized`] to replay.
     ///
@@ -151,7 +151,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn dynamic_partition(&self, ids: &Tensor, parts: usize) -> Result<Vec<Tensor>> {
-        block_on(Groups::new(self, ids, parts).within(NAME)?.measure_and_deal(Wait::Here))
+        block_on(Partition::new(self, ids, parts).within(NAME)?.measure_and_deal(Wait::Here))
     }
 
     /// [`Tensor::dynamic_partition`] without blocking, for browsers and async programs.
@@ -168,7 +168,7 @@ impl Tensor {
     /// # }).unwrap();
     /// ```
     pub async fn dynamic_partition_async(&self, ids: &Tensor, parts: usize) -> Result<Vec<Tensor>> {
-        Groups::new(self, ids, parts).within(NAME)?.measure_and_deal(Wait::Elsewhere).await
+        Partition::new(self, ids, parts).within(NAME)?.measure_and_deal(Wait::Elsewhere).await
     }
 
     /// [`Tensor::dynamic_partition`] with part `p` padded with zeros to `sizes[p]` rows, and the true counts as an
@@ -189,9 +189,9 @@ impl Tensor {
     pub fn dynamic_partition_sized(&self, ids: &Tensor, sizes: impl AsRef<[usize]>) -> Result<(Vec<Tensor>, Tensor)> {
         let sizes = sizes.as_ref();
         named(NAME, || {
-            let groups = Groups::new(self, ids, sizes.len())?;
-            let places = apply(PadParts { sizes: sizes.to_vec() }, &[&groups.order, &groups.starts, &groups.counts])?;
-            Ok((groups.deal(&places, sizes)?, groups.counts))
+            let groups = Partition::new(self, ids, sizes.len())?;
+            let row_ids = apply(PadParts { sizes: sizes.to_vec() }, &[&groups.order, &groups.starts, &groups.counts])?;
+            Ok((groups.deal(&row_ids, sizes)?, groups.counts))
         })
     }
 }

@@ -1,20 +1,20 @@
 //! Writing rows, where the last write wins.
 
-use super::table::{Picks, Repeats, Table, filled, read_places, write_places};
+use super::table::{Picks, Repeats, Table, filled, read_row_ids, write_row_ids};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Divisor, Source, source};
 use crate::layout::{Shape, TensorType};
 use crate::program::{Kernel, Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply, apply_all};
+use crate::wgsl::{Divisor, Source, source};
 
 const SOURCE: Source = source!("index/put.wgsl");
 
 /// How many pieces of an unowned row one invocation zeroes.
 const CLEARED: usize = 32;
 
-/// Gives its places without those that a later one repeats, and for each row one more than the entry that owns it,
+/// Gives its row ids without those that a later one repeats, and for each row one more than the entry that owns it,
 /// or zero.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Claim {
@@ -32,28 +32,28 @@ impl Op for Claim {
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
         let (kept, owners) = (program.allocate(&outputs[0])?, filled(program, 0, &outputs[1])?);
-        let kernel = |function| Kernel::threads(SOURCE, function, kept.count()).input("places", &inputs[0].bits());
+        let kernel = |function| Kernel::threads(SOURCE, function, kept.count()).input("row_ids", &inputs[0].bits());
         program.launch(kernel("claim_rows").atomics("owners", &owners))?;
         program.launch(kernel("keep_owners").input("owners", &owners).output("kept", &kept.bits()))?;
         Ok(vec![kept, owners])
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let places = read_places(&call.inputs[0]);
-        let last = last_entries(&places);
+        let row_ids = read_row_ids(&call.inputs[0]);
+        let last = last_entries(&row_ids);
         Ok(vec![
-            write_places(places.len(), |entry| places[entry].filter(|row| last[row] == entry))?,
+            write_row_ids(row_ids.len(), |entry| row_ids[entry].filter(|row| last[row] == entry))?,
             HostArray::from_bits(&call.outputs[1], |row| last.get(&row).map_or(0, |&entry| entry as u64 + 1))?,
         ])
     }
 }
 
 /// The last entry that names each row.
-fn last_entries(places: &[Option<usize>]) -> rustc_hash::FxHashMap<usize, usize> {
-    places.iter().enumerate().filter_map(|(entry, &place)| Some((place?, entry))).collect()
+fn last_entries(row_ids: &[Option<usize>]) -> rustc_hash::FxHashMap<usize, usize> {
+    row_ids.iter().enumerate().filter_map(|(entry, &row_id)| Some((row_id?, entry))).collect()
 }
 
-/// Takes distinct places, a ground, and any number of parts whose rows are the entries.
+/// Takes distinct row ids, a ground, and any number of parts whose rows are the entries.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Put {
     table: Table,
@@ -61,7 +61,7 @@ struct Put {
     ground: Ground,
 }
 
-/// What the rows that no place names are made from.
+/// What the rows that no row id names are made from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Ground {
     /// A table, or a scalar zero.
@@ -86,7 +86,7 @@ impl Op for Put {
     }
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
-        let (places, ground, pieces) = (inputs[0].bits(), &inputs[1], self.table.pieces(program.target.tiles));
+        let (row_ids, ground, pieces) = (inputs[0].bits(), &inputs[1], self.table.pieces(program.target.tiles));
         let y = match self.ground {
             Ground::Base => program.copy(&ground.broadcast_to(&self.shape))?,
             Ground::Owners => program.allocate(&outputs[0])?,
@@ -103,14 +103,14 @@ impl Op for Put {
             let (entries, read) = (self.entries(part.count()), [("updates", &part.bits())]);
             let kernel = pieces.kernel((SOURCE, "put_rows"), entries * pieces.per_row, &read, written);
             let kernel = kernel.param("pieces", Divisor(pieces.per_row)).param("first", first);
-            program.launch(kernel.input("places", &places))?;
+            program.launch(kernel.input("row_ids", &row_ids))?;
             first += entries;
         }
         Ok(vec![y])
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let (entry_of, ground) = (last_entries(&read_places(&call.inputs[0])), &call.inputs[1]);
+        let (entry_of, ground) = (last_entries(&read_row_ids(&call.inputs[0])), &call.inputs[1]);
         let inner = self.table.inner;
         let rows = call.inputs[2..].iter().flat_map(|part| (0..self.entries(part.count())).map(move |row| (part, row)));
         let rows: Vec<_> = rows.collect();
@@ -123,17 +123,17 @@ impl Op for Put {
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
-        let (places, grad) = (&call.inputs[0], call.grad()?);
+        let (row_ids, grad) = (&call.inputs[0], call.grad()?);
         let mut starts = vec![0];
         for part in &call.inputs[2..] {
             starts.push(starts[starts.len() - 1] + self.entries(part.len()));
         }
         call.each(|input| {
             if input == 1 {
-                let zeros = Tensor::filled(&grad.ty().with_shape([places.len(), self.table.inner]), 0, grad.device())?;
-                return self.table.at(places).put(grad, &zeros, &self.shape);
+                let zeros = Tensor::filled(&grad.ty().with_shape([row_ids.len(), self.table.inner]), 0, grad.device())?;
+                return self.table.at(row_ids).put(grad, &zeros, &self.shape);
             }
-            let own = places.narrow(starts[input - 2]..starts[input - 1], 0)?;
+            let own = row_ids.narrow(starts[input - 2]..starts[input - 1], 0)?;
             self.table.at(&own).gather(grad, call.inputs[input].shape())
         })
     }
@@ -142,7 +142,7 @@ impl Op for Put {
 impl Picks {
     /// `base`, in `shape`, with `updates` for the picked rows, which must be distinct.
     pub fn put(&self, base: &Tensor, updates: &Tensor, shape: &[usize]) -> Result<Tensor> {
-        apply(Put { table: self.table, shape: shape.into(), ground: Ground::Base }, &[&self.places, base, updates])
+        apply(Put { table: self.table, shape: shape.into(), ground: Ground::Base }, &[&self.row_ids, base, updates])
     }
 
     /// `base` with the last update for each picked row.
@@ -152,12 +152,12 @@ impl Picks {
 
     /// Zeros of `shape` with the last row of `parts` for each picked row.
     pub fn stitch(&self, parts: &[&Tensor], shape: &[usize]) -> Result<Tensor> {
-        let (Self { table, places }, owners) = self.claim()?;
-        apply(Put { table, shape: shape.into(), ground: Ground::Owners }, &[&[&places, &owners], parts].concat())
+        let (Self { table, row_ids }, owners) = self.claim()?;
+        apply(Put { table, shape: shape.into(), ground: Ground::Owners }, &[&[&row_ids, &owners], parts].concat())
     }
 
     fn claim(&self) -> Result<(Self, Tensor)> {
-        let claimed = apply_all(Claim { table: self.table }, &[&self.places])?;
+        let claimed = apply_all(Claim { table: self.table }, &[&self.row_ids])?;
         Ok((Table { repeats: Repeats::Never, ..self.table }.at(&claimed[0]), claimed[1].clone()))
     }
 }

@@ -82,7 +82,7 @@ impl Tensor {
     }
 
     /// For each of `segments` ids, the sum of the rows that have it. `ids` has the leading axes of this tensor, in any
-    /// order of values, and the result has `segments` in their place.
+    /// order of values, and the result has `segments` instead.
     ///
     /// # Errors
     /// [`Shape`](crate::ErrorKind::Shape) if this tensor's shape does not start with that of `ids`, and
@@ -115,7 +115,7 @@ impl Tensor {
         );
         match combine {
             Combine::Replace => picks.replace(self, updates),
-            _ => picks.fold(self, updates, shape, combine),
+            _ => picks.scatter_reduce(self, updates, shape, combine),
         }
     }
 }

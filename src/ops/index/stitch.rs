@@ -10,13 +10,13 @@ use crate::tensor::Tensor;
 const NAME: &str = "dynamic_stitch";
 
 /// The arguments of a stitch, which fit each other.
-struct Parts<'a> {
+struct StitchArguments<'a> {
     indices: Vec<&'a Tensor>,
     data: Vec<&'a Tensor>,
     row: &'a [usize],
 }
 
-impl<'a> Parts<'a> {
+impl<'a> StitchArguments<'a> {
     fn new(indices: &'a [impl AsRef<Tensor>], data: &'a [impl AsRef<Tensor>]) -> Result<Self> {
         let indices: Vec<_> = indices.iter().map(AsRef::as_ref).collect();
         let data: Vec<_> = data.iter().map(AsRef::as_ref).collect();
@@ -36,20 +36,20 @@ impl<'a> Parts<'a> {
         Ok(Self { indices, data, row })
     }
 
-    /// Stitches the parts into `rows` rows, locating their indices unless `places` has them.
-    fn stitch(&self, rows: usize, places: Option<Tensor>) -> Result<Tensor> {
+    /// Stitches the parts into `rows` rows, locating their indices unless `row_ids` has them.
+    fn stitch(&self, rows: usize, row_ids: Option<Tensor>) -> Result<Tensor> {
         let ty = stacked(self.data[0], rows, self.row)?;
-        let places = places.map_or_else(|| locate_ids(NAME, &self.indices, rows), Ok)?;
-        Table::new(NAME, rows, self.row.iter().product(), Repeats::Allowed).at(&places).stitch(&self.data, &ty.shape)
+        let row_ids = row_ids.map_or_else(|| locate_ids(NAME, &self.indices, rows), Ok)?;
+        Table::new(NAME, rows, self.row.iter().product(), Repeats::Allowed).at(&row_ids).stitch(&self.data, &ty.shape)
     }
 
     async fn measure_and_stitch(&self, wait: Wait) -> Result<Tensor> {
-        let places = locate_ids(NAME, &self.indices, i32::MAX as usize).within(NAME)?;
+        let row_ids = locate_ids(NAME, &self.indices, i32::MAX as usize).within(NAME)?;
         let mut rows = 0;
-        if !places.is_empty() {
-            rows = places.max(..).within(NAME)?.read(NAME, wait).await?.get(0).int() as usize + 1;
+        if !row_ids.is_empty() {
+            rows = row_ids.max(..).within(NAME)?.read(NAME, wait).await?.get(0).int() as usize + 1;
         }
-        self.stitch(rows, Some(places)).within(NAME)
+        self.stitch(rows, Some(row_ids)).within(NAME)
     }
 }
 
@@ -74,7 +74,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn dynamic_stitch(indices: &[impl AsRef<Tensor>], data: &[impl AsRef<Tensor>]) -> Result<Tensor> {
-        block_on(Parts::new(indices, data).within(NAME)?.measure_and_stitch(Wait::Here))
+        block_on(StitchArguments::new(indices, data).within(NAME)?.measure_and_stitch(Wait::Here))
     }
 
     /// [`Tensor::dynamic_stitch`] without blocking, for browsers and async programs.
@@ -91,7 +91,7 @@ impl Tensor {
     /// # }).unwrap();
     /// ```
     pub async fn dynamic_stitch_async(indices: &[impl AsRef<Tensor>], data: &[impl AsRef<Tensor>]) -> Result<Tensor> {
-        Parts::new(indices, data).within(NAME)?.measure_and_stitch(Wait::Elsewhere).await
+        StitchArguments::new(indices, data).within(NAME)?.measure_and_stitch(Wait::Elsewhere).await
     }
 
     /// [`Tensor::dynamic_stitch`] into a result of `[rows, ..row]`. It does not wait, and replays.
@@ -111,6 +111,6 @@ impl Tensor {
         data: &[impl AsRef<Tensor>],
         rows: usize,
     ) -> Result<Tensor> {
-        named(NAME, || Parts::new(indices, data)?.stitch(rows, None))
+        named(NAME, || StitchArguments::new(indices, data)?.stitch(rows, None))
     }
 }

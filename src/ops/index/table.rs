@@ -1,14 +1,15 @@
-//! Tensors seen as tables of rows, and lists of places in them.
+//! Tensors seen as tables of rows, and lists of row ids in them.
 
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::host::HostArray;
-use crate::kernel::{Source, source};
 use crate::layout::TensorType;
 use crate::program::{Kernel, Operand, Program, Tiles};
 use crate::tensor::Tensor;
+use crate::wgsl::{Source, source};
 
-/// A dense tensor as `[outer, rows, inner]`. The rows that a list of places picks from it are `[outer, entries, inner]`.
+/// A dense tensor as `[outer, rows, inner]`. The rows that a list of row ids picks from it are `[outer, entries,
+/// inner]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Table {
     /// The op that the user called.
@@ -30,33 +31,31 @@ pub(super) enum Repeats {
 /// Rows picked from a table.
 pub(super) struct Picks {
     pub table: Table,
-    /// An `i32` row number for each entry, or [`NO_PLACE`].
-    pub places: Tensor,
+    /// An `i32` row number for each entry, or [`NO_ROW`].
+    pub row_ids: Tensor,
 }
 
-/// The place of a bad index, or of padding. It reads zeros and writes nothing. Shaders know it as `NO_INDEX`.
-const NO_PLACE: i32 = -1;
+/// The row id of a bad index, or of padding. It reads zeros and writes nothing. Shaders know it as `NO_INDEX`.
+const NO_ROW: i32 = -1;
 
 impl Table {
     pub fn new(name: &'static str, rows: usize, inner: usize, repeats: Repeats) -> Self {
         Self { name, outer: 1, rows, inner, repeats }
     }
 
-    pub fn at(self, places: &Tensor) -> Picks {
-        Picks { table: self, places: places.clone() }
+    pub fn at(self, row_ids: &Tensor) -> Picks {
+        Picks { table: self, row_ids: row_ids.clone() }
     }
 
-    /// How many low bits of a place tell every row from the others and from [`NO_PLACE`].
-    pub fn place_bits(rows: usize) -> u32 {
+    /// How many low bits of a row id tell every row from the others and from [`NO_ROW`].
+    pub fn row_id_bits(rows: usize) -> u32 {
         usize::BITS - rows.leading_zeros()
     }
 
     /// The pieces of a row, of which an invocation that moves rows owns one.
     pub fn pieces(self, tiles: Tiles) -> Pieces {
-        // With a cache line each, a software adapter's lanes wait for their random rows at the same time. A GPU's
-        // neighbouring lanes should touch neighbouring quads instead.
-        let widths = if tiles == Tiles::Software { &[16, 4][..] } else { &[4] };
-        let width = widths.iter().copied().find(|&width| self.inner.is_multiple_of(width)).unwrap_or(1);
+        let width =
+            tiles.tuning().piece_widths.iter().copied().find(|&width| self.inner.is_multiple_of(width)).unwrap_or(1);
         Pieces { width, per_row: self.inner / width }
     }
 }
@@ -91,7 +90,7 @@ impl Pieces {
     }
 }
 
-pub(super) fn places_type(count: usize) -> TensorType {
+pub(super) fn row_ids_type(count: usize) -> TensorType {
     TensorType::new(DType::I32, [count])
 }
 
@@ -100,12 +99,12 @@ pub(super) fn filled(program: &mut Program, value: i32, ty: &TensorType) -> Resu
     program.copy(&Operand::constant(value, ty.dtype).broadcast_to(&ty.shape))
 }
 
-pub(super) fn read_places(places: &HostArray) -> Vec<Option<usize>> {
-    (0..places.count()).map(|entry| usize::try_from(places.get(entry).int()).ok()).collect()
+pub(super) fn read_row_ids(row_ids: &HostArray) -> Vec<Option<usize>> {
+    (0..row_ids.count()).map(|entry| usize::try_from(row_ids.get(entry).int()).ok()).collect()
 }
 
-pub(super) fn write_places(count: usize, mut place: impl FnMut(usize) -> Option<usize>) -> Result<HostArray> {
-    HostArray::from_fn(&places_type(count), |entry| place(entry).map_or(NO_PLACE, |place| place as i32))
+pub(super) fn write_row_ids(count: usize, mut row_id: impl FnMut(usize) -> Option<usize>) -> Result<HostArray> {
+    HostArray::from_fn(&row_ids_type(count), |entry| row_id(entry).map_or(NO_ROW, |row_id| row_id as i32))
 }
 
 /// A list with one item for each axis, as a parameter whose length does not depend on the rank.

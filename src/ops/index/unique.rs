@@ -1,6 +1,6 @@
 //! The distinct elements of a tensor.
 
-use super::compact::Tally;
+use super::compact::RunningCount;
 use crate::device::{Wait, block_on};
 use crate::error::{Result, Within, named};
 use crate::ops::Order;
@@ -36,7 +36,7 @@ struct Stretches<'a> {
     shape: &'a [usize],
     sorted: Tensor,
     order: Tensor,
-    firsts: Tally,
+    firsts: RunningCount,
 }
 
 impl<'a> Stretches<'a> {
@@ -44,7 +44,7 @@ impl<'a> Stretches<'a> {
         let (sorted, order) = x.reshape([x.len()])?.sort(0, Order::Ascending)?;
         let first = Tensor::full([x.len().min(1)], true, x.device())?;
         let is_first = Tensor::concat(&[first, sorted.slice(1..)?.ne(sorted.slice(..-1)?)?], 0)?;
-        Ok(Self { shape: x.shape(), sorted, order, firsts: Tally::new(NAME, &is_first)? })
+        Ok(Self { shape: x.shape(), sorted, order, firsts: RunningCount::new(NAME, &is_first)? })
     }
 
     /// The values and counts are padded to `size`.
@@ -54,7 +54,7 @@ impl<'a> Stretches<'a> {
         let inverse = picks.table.at(&self.order).spread(&self.firsts.running.sub(1)?, self.shape)?;
         // A stretch ends where the next starts, and padding starts at the end.
         let (length, device) = (self.sorted.len() as i32, self.sorted.device());
-        let starts = picks.places.lt(0)?.select(length, &picks.places)?;
+        let starts = picks.row_ids.lt(0)?.select(length, &picks.row_ids)?;
         let ends = Tensor::concat(&[starts.slice(1..)?, Tensor::full([size.min(1)], length, device)?], 0)?;
         Ok(Unique { values, inverse, counts: ends.sub(starts)? })
     }

@@ -4,10 +4,10 @@ use smallvec::smallvec;
 
 use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Divisor, source};
 use crate::layout::{Layout, Shape, TensorType};
 use crate::program::{Kernel, Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::wgsl::{Divisor, source};
 
 /// The side of the blocks of [`Tensor::depth_to_space`] and [`Tensor::space_to_depth`], and the order of their
 /// channels. A plain size converts into [`Block::dcr`].

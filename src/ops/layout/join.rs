@@ -198,7 +198,7 @@ impl Tensor {
         })
     }
 
-    /// Moves the elements `shift` places along `axis`. Those that leave one end come in at the other.
+    /// Moves the elements `shift` positions along `axis`. Those that leave one end come in at the other.
     ///
     /// # Errors
     /// [`Argument`](crate::ErrorKind::Argument) if there is no such axis.

@@ -6,10 +6,10 @@ use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Divisor, Name, Snippet, Source, source};
 use crate::layout::TensorType;
 use crate::program::{Kernel, Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::wgsl::{Divisor, Name, Snippet, Source, source};
 
 const SOURCE: Source = source!("layout/mask.wgsl");
 
@@ -32,12 +32,12 @@ fn keep(
 
 /// Keeps the elements of each matrix whose column minus row is in `diagonals`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Band {
+struct Diagonals {
     name: &'static str,
     diagonals: RangeInclusive<isize>,
 }
 
-impl Op for Band {
+impl Op for Diagonals {
     fn name(&self) -> &str {
         self.name
     }
@@ -120,7 +120,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn tril(&self, diagonal: isize) -> Result<Tensor> {
-        apply(Band { name: "tril", diagonals: isize::MIN..=diagonal }, &[self])
+        apply(Diagonals { name: "tril", diagonals: isize::MIN..=diagonal }, &[self])
     }
 
     /// The upper triangle of each matrix in the last two axes, with zeros below `diagonal`, which counts as in
@@ -136,7 +136,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn triu(&self, diagonal: isize) -> Result<Tensor> {
-        apply(Band { name: "triu", diagonals: diagonal..=isize::MAX }, &[self])
+        apply(Diagonals { name: "triu", diagonals: diagonal..=isize::MAX }, &[self])
     }
 
     /// The `[rows, columns]` matrix with ones on its main diagonal and zeros elsewhere.
@@ -153,7 +153,7 @@ impl Tensor {
     pub fn eye(rows: usize, columns: usize, dtype: DType, device: &Device) -> Result<Tensor> {
         named("eye", || {
             let ones = Self::ones([], dtype, device)?.broadcast_to([rows, columns])?;
-            apply(Band { name: "eye", diagonals: 0..=0 }, &[&ones])
+            apply(Diagonals { name: "eye", diagonals: 0..=0 }, &[&ones])
         })
     }
 

@@ -4,10 +4,10 @@ use super::slice::{Paste, Region};
 use crate::dtype::{DType, Domain, Element, Scalar};
 use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Divisor, Snippet, Source, source};
 use crate::layout::{Shape, Span, TensorType, coordinates, flat_index};
 use crate::program::{Kernel, LOOP_BUDGET, Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::wgsl::{Divisor, Snippet, Source, source};
 
 const SOURCE: Source = source!("layout/pad.wgsl");
 
@@ -38,13 +38,13 @@ impl<T: Element> From<T> for PadMode {
 
 /// Numbered as in the shader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Rule {
+enum Border {
     Edge,
     Reflect,
     Wrap,
 }
 
-impl Rule {
+impl Border {
     /// The distance between copies of an element, on an axis of `size`.
     fn period(self, size: usize) -> usize {
         match self {
@@ -58,7 +58,7 @@ impl Rule {
 /// Where a tensor lies in its padded form, and what surrounds it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Padding {
-    rule: Rule,
+    border: Border,
     before: Shape,
     inner: Shape,
     padded: Shape,
@@ -69,10 +69,10 @@ impl Padding {
     fn source(&self, at: &[usize]) -> Shape {
         let along = |(axis, &at): (usize, &usize)| {
             let (at, size) = (at as i64 - self.before[axis] as i64, self.inner[axis] as i64);
-            let phase = at.rem_euclid(self.rule.period(self.inner[axis]) as i64);
-            match self.rule {
-                Rule::Edge => at.clamp(0, size - 1) as usize,
-                Rule::Reflect if phase >= size => (2 * (size - 1) - phase) as usize,
+            let phase = at.rem_euclid(self.border.period(self.inner[axis]) as i64);
+            match self.border {
+                Border::Edge => at.clamp(0, size - 1) as usize,
+                Border::Reflect if phase >= size => (2 * (size - 1) - phase) as usize,
                 _ => phase as usize,
             }
         };
@@ -96,7 +96,7 @@ impl Op for Pad {
     }
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
-        let Padding { rule, before, inner, padded } = &self.0;
+        let Padding { border, before, inner, padded } = &self.0;
         let (x, y) = (program.stored(&inputs[0])?.bits(), program.allocate(&outputs[0])?);
         // Ranks are rounded up, so that few pipelines serve all.
         let rank = inner.len().next_power_of_two().max(2);
@@ -104,11 +104,11 @@ impl Op for Pad {
             [Divisor(1).with_stride(0), Divisor(1).with_stride(1), [0; 4]].map(|unit| vec![unit; rank]);
         for (at, axis) in (0..inner.len()).rev().enumerate() {
             axes[at] = Divisor(padded[axis]).with_stride(x.layout.strides[axis]);
-            periods[at] = Divisor(rule.period(inner[axis])).with_stride(inner[axis] as isize);
+            periods[at] = Divisor(border.period(inner[axis])).with_stride(inner[axis] as isize);
             starts[at][0] = before[axis] as u32;
         }
         let kernel = Kernel::threads(SOURCE, "pad_quad", y.count().div_ceil(4)).class("T", x.dtype);
-        let kernel = kernel.unrolled("RANK", rank).param("rule", *rule as u32).param("axes", &axes[..]);
+        let kernel = kernel.unrolled("RANK", rank).param("border", *border as u32).param("axes", &axes[..]);
         let kernel = kernel.param("periods", &periods[..]).param("before", &starts[..]);
         program.launch(kernel.view("x", &x).output_quads("y", &y.bits()))?;
         Ok(vec![y])
@@ -129,16 +129,17 @@ struct PadBackward(Padding);
 
 impl PadBackward {
     /// The adjoint along one axis, in `f32`.
-    fn fold(&self, program: &mut Program, grad: &Operand, axis: usize) -> Result<Operand> {
-        let Padding { rule, before, inner, padded } = &self.0;
+    fn sum_copies(&self, program: &mut Program, grad: &Operand, axis: usize) -> Result<Operand> {
+        let Padding { border, before, inner, padded } = &self.0;
         let mut ty = grad.ty().with_dtype(DType::F32);
         ty.shape[axis] = inner[axis];
-        let (y, period) = (program.allocate(&ty)?, rule.period(inner[axis]));
-        let copies = if *rule == Rule::Edge { padded[axis] - inner[axis] + 1 } else { padded[axis].div_ceil(period) };
+        let (y, period) = (program.allocate(&ty)?, border.period(inner[axis]));
+        let copies =
+            if *border == Border::Edge { padded[axis] - inner[axis] + 1 } else { padded[axis].div_ceil(period) };
         for first_copy in (0..copies).step_by(RUN) {
             let kernel = Kernel::threads(SOURCE, "fold_padding", y.count())
                 .constant("RUN", RUN)
-                .param("rule", *rule as u32)
+                .param("border", *border as u32)
                 .param("before", before[axis])
                 .param("padded", padded[axis])
                 .param("first_copy", first_copy)
@@ -164,7 +165,7 @@ impl Op for PadBackward {
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
         let (ty, mut grad) = (&outputs[0], inputs[0].clone());
         for axis in (0..ty.rank()).filter(|&axis| self.0.padded[axis] != ty.shape[axis]) {
-            grad = self.fold(program, &grad, axis)?;
+            grad = self.sum_copies(program, &grad, axis)?;
         }
         Ok(vec![if grad.dtype == ty.dtype { grad } else { program.map(Snippet::of("copy", ty.dtype), &[grad], ty)? }])
     }
@@ -209,10 +210,10 @@ impl Tensor {
             if padded == inner {
                 return Ok(self.clone());
             }
-            let rule = match mode.into() {
-                PadMode::Edge => Rule::Edge,
-                PadMode::Reflect => Rule::Reflect,
-                PadMode::Wrap => Rule::Wrap,
+            let border = match mode.into() {
+                PadMode::Edge => Border::Edge,
+                PadMode::Reflect => Border::Reflect,
+                PadMode::Wrap => Border::Wrap,
                 PadMode::Constant(value) => {
                     let value = Self::constant(value.number, self.dtype(), self.device())?;
                     let region =
@@ -220,7 +221,7 @@ impl Tensor {
                     return apply(Paste { name: "pad", shape: padded, region }, &[&value, self]);
                 }
             };
-            apply(Pad(Padding { rule, before, inner, padded }), &[self])
+            apply(Pad(Padding { border, before, inner, padded }), &[self])
         })
     }
 }

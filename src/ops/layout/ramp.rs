@@ -4,10 +4,10 @@ use crate::device::Device;
 use crate::dtype::{DType, Domain, Number, Scalar};
 use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Snippet, source};
 use crate::layout::TensorType;
 use crate::program::{Operand, Program};
 use crate::tensor::{Op, Tensor, apply};
+use crate::wgsl::{Snippet, source};
 
 /// Its inputs are constants: the start, the step and, for `linspace`, the last value.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -39,8 +39,8 @@ impl Op for Ramp {
             (Number::Int(start), _) => Number::Int(start + index as i128 * step.int()),
             (Number::Float(start), None) => Number::Float(start + index as f64 * step.float()),
             (Number::Float(start), Some(stop)) => {
-                let share = index as f64 / (self.count - 1).max(1) as f64;
-                Number::Float(start * (1.0 - share) + stop * share)
+                let fraction = index as f64 / (self.count - 1).max(1) as f64;
+                Number::Float(start * (1.0 - fraction) + stop * fraction)
             }
         };
         Ok(vec![HostArray::from_fn(&call.outputs[0], value)?])

@@ -33,7 +33,7 @@ impl Region {
     }
 
     /// The coordinates in the whole tensor of those in the region.
-    fn place(&self, at: &[usize]) -> Shape {
+    fn position(&self, at: &[usize]) -> Shape {
         self.0.iter().zip(at).map(|(span, &index)| span.at(index)).collect()
     }
 }
@@ -69,7 +69,7 @@ impl Op for Take {
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        Ok(vec![call.inputs[0].rearrange(&call.outputs[0].shape, |at| self.0.place(at))?])
+        Ok(vec![call.inputs[0].rearrange(&call.outputs[0].shape, |at| self.0.position(at))?])
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
@@ -114,8 +114,8 @@ impl Op for Paste {
         let (ground, values) = (call.inputs[0].rounded(ty.dtype)?, call.inputs[1].rounded(ty.dtype)?);
         let mut y = HostArray::from_bits(ty, |index| ground.bits(ground.broadcast_index(index, &ty.shape)))?;
         for index in 0..region.iter().product() {
-            let place = flat_index(&self.region.place(&coordinates(index, &region)), &ty.shape);
-            y.set_bits(place, values.bits(values.broadcast_index(index, &region)));
+            let position = flat_index(&self.region.position(&coordinates(index, &region)), &ty.shape);
+            y.set_bits(position, values.bits(values.broadcast_index(index, &region)));
         }
         Ok(vec![y])
     }

@@ -2,9 +2,9 @@
 
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::kernel::{Divisor, Snippet, source};
 use crate::layout::{Layout, Span, TensorType};
 use crate::program::{Kernel, Operand, Program};
+use crate::wgsl::{Divisor, Snippet, source};
 
 /// The blocks along a side of one subgroup's sums. Sixteen blocks of f32 take half of a GPU's registers.
 const BLOCKS: usize = 4;

@@ -131,21 +131,21 @@ fn summed_product(a: &Tensor, b: &Tensor, shape: &[usize]) -> Result<Tensor> {
     let wanted = padded(shape);
     let (kept, summed): (Vec<_>, Vec<_>) = (0..rank).partition(|&axis| wanted[axis] == full[axis]);
     // From `[.., k, line]` to `[kept.., summed * k, line]`.
-    let fold = |x: &Tensor| {
+    let merge = |x: &Tensor| {
         let sizes = padded(x.shape());
         let order = kept.iter().chain(&summed).map(|&axis| axis as isize).chain([-2, -1]);
         let depth = summed.iter().map(|&axis| sizes[axis]).product::<usize>() * sizes[rank];
-        let folded = kept.iter().map(|&axis| sizes[axis]).chain([depth, sizes[rank + 1]]);
-        x.reshape(&sizes)?.permute(order.collect::<Vec<_>>())?.reshape(folded.collect::<Shape>())
+        let merged = kept.iter().map(|&axis| sizes[axis]).chain([depth, sizes[rank + 1]]);
+        x.reshape(&sizes)?.permute(order.collect::<Vec<_>>())?.reshape(merged.collect::<Shape>())
     };
-    apply(Matmul, &[&transposed(&fold(&transposed(a)?)?)?, &fold(b)?])?.reshape(shape)
+    apply(Matmul, &[&transposed(&merge(&transposed(a)?)?)?, &merge(b)?])?.reshape(shape)
 }
 
 impl Tensor {
     /// The matrix product: `[.., m, k]` times `[.., k, n]` is `[.., m, n]`, and the leading axes broadcast. A vector
     /// counts as one row on the left or one column on the right, and that axis is dropped from the result.
     ///
-    /// Views such as transposes are read in place. Integers wrap, and 16-bit floats are summed in `f32`.
+    /// Views such as transposes are read with no copy. Integers wrap, and 16-bit floats are summed in `f32`.
     ///
     /// # Errors
     /// [`Shape`](crate::ErrorKind::Shape) if an operand has rank 0, the two `k` differ or the leading axes do not

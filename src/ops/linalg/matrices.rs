@@ -1,19 +1,20 @@
-//! Lowers a product of strided matrices: folds its batch, turns it to suit the kernels, and cuts it into windows.
+//! Lowers a product of strided matrices: merges its batch axes, transposes it to suit the kernels, and cuts it into
+//! chunks.
 
 use smallvec::SmallVec;
 
-use super::{Plan, Product};
+use super::{Product, SplitK};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::kernel::{Divisor, source};
 use crate::layout::{Layout, TensorType};
-use crate::program::{Kernel, Operand, Program, Tiles};
+use crate::program::{Kernel, Operand, Program};
+use crate::wgsl::{Divisor, source};
 
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
 const OUT: usize = 2;
 
-/// The places of the axes in [`Matrices::axes`]. The batch's follow, innermost first.
+/// The positions of the axes in [`Matrices::axes`]. The batch's follow, innermost first.
 const DEPTH: usize = 0;
 const ROWS: usize = 1;
 const COLUMNS: usize = 2;
@@ -21,13 +22,13 @@ const BATCH: usize = 3;
 const MAX_BATCH_RANK: usize = 6;
 
 #[derive(Clone, Copy)]
-struct Axis {
+struct ProductAxis {
     size: usize,
     /// In `left`, `right` and `out`: zero in one that lacks the axis.
     strides: [isize; 3],
 }
 
-impl Axis {
+impl ProductAxis {
     /// One axis that walks this one and then `outer`.
     fn join(self, outer: Self) -> Option<Self> {
         if self.size == 1 {
@@ -49,28 +50,27 @@ impl Axis {
 
 #[derive(Clone)]
 struct Matrices {
-    /// `left` and `right`, of which only the place and dtype count.
+    /// `left` and `right`, of which only the backing and dtype count.
     factors: [Operand; 2],
     offsets: [usize; 3],
-    axes: SmallVec<[Axis; 5]>,
+    axes: SmallVec<[ProductAxis; 5]>,
 }
 
 /// `a` times `b`, which have rank 2 or more and are not empty.
 pub(super) fn multiply(program: &mut Program, a: &Operand, b: &Operand, ty: &TensorType) -> Result<Operand> {
     let mut stored = |x: &Operand| program.stored(&if x.dtype.is_float() { x.clone() } else { x.bits() });
     let mut matrices = Matrices::new(stored(a)?, stored(b)?, &ty.shape);
-    // The kernels want the short side as their rows.
-    let narrow = if program.target.tiles == Tiles::Software { 31 } else { 16 };
+    let narrow = program.target.tiles.tuning().narrow_product;
     if matrices.axes[COLUMNS].size <= narrow && matrices.axes[COLUMNS].size < matrices.axes[ROWS].size {
         matrices.transpose();
     }
     let mut product = matrices.product();
-    // A window may start within a quad.
+    // A chunk may start within a quad.
     product.has_quads &= matrices.axis_to_cut(ty.dtype.wide(), program.target.binding_bytes).is_none();
-    let plan = Plan::new(program, &product, &ty.shape);
-    let sums = program.allocate(&plan.sums())?;
-    matrices.launch(program, &plan, &sums)?;
-    Ok(Operand { dtype: ty.dtype, ..plan.finish(program, sums)? })
+    let split = SplitK::new(program, &product, &ty.shape);
+    let sums = program.allocate(&split.sums())?;
+    matrices.launch(program, &split, &sums)?;
+    Ok(Operand { dtype: ty.dtype, ..split.finish(program, sums)? })
 }
 
 impl Matrices {
@@ -80,19 +80,22 @@ impl Matrices {
         let (left, right, out) = (spread(&a), spread(&b), Layout::dense(shape));
         let [l, r, o] = [&left, &right, &out].map(|layout| &layout.strides);
         let mut axes = SmallVec::from_slice(&[
-            Axis { size: right.shape[rank], strides: [l[rank + 1], r[rank], 0] },
-            Axis { size: shape[rank], strides: [l[rank], 0, o[rank]] },
-            Axis { size: shape[rank + 1], strides: [0, r[rank + 1], 1] },
+            ProductAxis { size: right.shape[rank], strides: [l[rank + 1], r[rank], 0] },
+            ProductAxis { size: shape[rank], strides: [l[rank], 0, o[rank]] },
+            ProductAxis { size: shape[rank + 1], strides: [0, r[rank + 1], 1] },
         ]);
         for axis in (0..rank).rev().filter(|&axis| shape[axis] != 1) {
-            let outer = Axis { size: shape[axis], strides: [l[axis], r[axis], o[axis]] };
+            let outer = ProductAxis { size: shape[axis], strides: [l[axis], r[axis], o[axis]] };
             // Matrices that share the other factor are more rows, or more columns, of one product.
             let fits = |inner: usize| match inner {
                 ROWS => outer.strides[RIGHT] == 0,
                 COLUMNS => outer.strides[LEFT] == 0,
                 _ => true,
             };
-            match (ROWS..axes.len()).filter(|&at| fits(at)).find_map(|at| Some((at, Axis::join(axes[at], outer)?))) {
+            match (ROWS..axes.len())
+                .filter(|&at| fits(at))
+                .find_map(|at| Some((at, ProductAxis::join(axes[at], outer)?)))
+            {
                 Some((at, joined)) => axes[at] = joined,
                 None => axes.push(outer),
             }
@@ -110,12 +113,12 @@ impl Matrices {
 
     fn product(&self) -> Product {
         let (depth, rows, columns) = (self.axes[DEPTH], self.axes[ROWS], self.axes[COLUMNS]);
-        let along_depth = |lines: Axis, factor: usize| {
+        let along_depth = |lines: ProductAxis, factor: usize| {
             lines.size == 1 || depth.strides[factor].unsigned_abs() < lines.strides[factor].unsigned_abs()
         };
         let has_quads = |lines: usize, factor: usize| {
             let along = if along_depth(self.axes[lines], factor) { DEPTH } else { lines };
-            let fits = |(at, axis): (usize, &Axis)| match at == along {
+            let fits = |(at, axis): (usize, &ProductAxis)| match at == along {
                 true => axis.strides[factor] == 1 && axis.size.is_multiple_of(4),
                 false => axis.strides[factor] % 4 == 0,
             };
@@ -144,9 +147,9 @@ impl Matrices {
         }
     }
 
-    fn launch(&self, program: &mut Program, plan: &Plan, sums: &Operand) -> Result<()> {
+    fn launch(&self, program: &mut Program, split: &SplitK, sums: &Operand) -> Result<()> {
         if let Some(axis) = self.axis_to_cut(sums.dtype, program.target.binding_bytes) {
-            return self.halves(axis).iter().try_for_each(|half| half.launch(program, plan, sums));
+            return self.halves(axis).iter().try_for_each(|half| half.launch(program, split, sums));
         }
         let [left, right] = [LEFT, RIGHT].map(|factor| self.factors[factor].with_layout(self.layout(factor)));
         let mut out = sums.with_layout(self.layout(OUT));
@@ -157,14 +160,14 @@ impl Matrices {
         for (entries, axis) in batch_axes.chunks_exact_mut(2).zip(&self.axes[BATCH..]) {
             entries.copy_from_slice(&[Divisor(axis.size).with_stride(0), axis.words()]);
         }
-        let kernel = plan
+        let kernel = split
             .kernel(&self.product())
             .include(source!("linalg/matrices.wgsl"))
             .param("step_strides", self.axes[DEPTH].words())
             .param("column_strides", self.axes[COLUMNS].words())
             .param("batch_axes", &batch_axes[..])
             .param("batch_rank", self.axes.len() - BATCH);
-        let view = if plan.reads_quads() { Kernel::view_quads } else { Kernel::view };
+        let view = if split.reads_quads() { Kernel::view_quads } else { Kernel::view };
         program.launch(view(view(kernel, "left", &left), "right", &right).output("out", &out))
     }
 
@@ -179,7 +182,7 @@ impl Matrices {
     }
 
     fn halves(&self, axis: usize) -> [Self; 2] {
-        let Axis { size, strides } = self.axes[axis];
+        let ProductAxis { size, strides } = self.axes[axis];
         let [mut first, mut second] = [self.clone(), self.clone()];
         first.axes[axis].size = size / 2;
         second.axes[axis].size = size - size / 2;

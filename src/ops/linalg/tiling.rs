@@ -1,19 +1,18 @@
 //! The table of product kernels: which one, with which tile, suits a product on a kind of adapter.
 
 use super::Product;
-use crate::kernel::source;
 use crate::program::{BYTE_WORK, Kernel, Target, Tiles};
+use crate::wgsl::source;
 
 /// The workgroup size of the kernels that use workgroup memory.
 const LANES: usize = 256;
-/// How many lanes a software adapter runs in step.
-const SIMD_LANES: usize = 8;
-/// About how many such workgroups keep a large GPU busy.
-const BUSY_GROUPS: usize = 256;
+const SIMD_LANES: usize = Tiles::Software.tuning().simd_lanes;
+const BUSY_GROUPS: usize = Tiles::Hardware.tuning().busy_groups;
 
-/// A kernel of `shaders/linalg/`. A quad is four columns, and `steps` is how far one turn of its loop goes along k.
+/// A kernel of `shaders/linalg/`. A quad is four columns, and `steps` is how far one iteration of its loop goes along
+/// k.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Tiling {
+pub(super) enum ProductTiling {
     Direct,
     Registers { rows: usize, quads: usize, steps: usize, lanes: usize },
     Blocks { bands: usize, lanes: usize },
@@ -21,7 +20,7 @@ pub(super) enum Tiling {
     Skinny { rows: usize, quads: usize, steps: usize },
 }
 
-impl Tiling {
+impl ProductTiling {
     pub fn choose(product: &Product, target: &Target) -> Self {
         match target.tiles {
             _ if product.dtype.size() == 8 => Self::Direct,
@@ -62,7 +61,7 @@ impl Tiling {
         }
     }
 
-    /// The rows and columns of a tile, and how far one turn goes along k.
+    /// The rows and columns of a tile, and how far one iteration goes along k.
     pub fn extent(self) -> [usize; 3] {
         match self {
             Self::Direct => [1, 1, 1],
@@ -73,11 +72,17 @@ impl Tiling {
         }
     }
 
+    /// How many tiles there are along the batch, the rows and the columns.
+    pub fn tiles(self, product: &Product) -> [usize; 3] {
+        let [height, width, _] = self.extent();
+        [product.batches, product.rows.div_ceil(height), product.columns.div_ceil(width)]
+    }
+
     /// How many tiles keep the adapter busy, and the shortest run of k that is worth splitting off to get them.
-    pub fn appetite(self, tiles: Tiles) -> (usize, usize) {
+    pub fn occupancy_target(self, tiles: Tiles) -> (usize, usize) {
         match (tiles, self) {
             (Tiles::Software, Self::Direct) => (4096, 1024),
-            (Tiles::Software, _) => (16, 1024),
+            (Tiles::Software, _) => (tiles.tuning().busy_groups, 1024),
             (Tiles::Hardware, Self::Direct) => (BUSY_GROUPS * LANES, 128),
             (Tiles::Hardware, Self::Skinny { .. }) => (2 * BUSY_GROUPS, 8 * self.extent()[2]),
             (Tiles::Hardware, _) => (BUSY_GROUPS, 256),

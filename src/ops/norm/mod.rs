@@ -1,10 +1,5 @@
-//! Softmax, the norms, cross-entropy and attention.
+//! Softmax and the norms.
 
-mod attention;
-mod loss;
 mod normalize;
 mod norms;
 mod softmax;
-
-pub use attention::{AttentionOptions, CausalOffset};
-pub use loss::{CrossEntropyOptions, Reduction};

@@ -3,14 +3,14 @@
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Divisor, Name, Snippet, Source, source};
 use crate::layout::{Layout, TensorType, same_dtype};
-use crate::ops::reduce::{Lines, Sweep, mean_and_squares, no_second_derivative};
+use crate::ops::reduce::{LineKernel, Lines, mean_and_squares, no_second_derivative};
 use crate::program::{Kernel, Operand, Program};
 use crate::tensor::{Call, Gradient, Op, apply_all, identified_by};
+use crate::wgsl::{Divisor, Name, Snippet, Source, source};
 
 const SHADER: Source = source!("norm/normalize.wgsl");
-/// The axes of a [`Grid`] along which the channel stays the same.
+/// The axes of a [`StatisticsLayout`] along which the channel stays the same.
 const CHANNEL_AXES: &[usize] = &[0, 3];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,7 +24,7 @@ pub(super) enum Kind {
 }
 
 /// Any norm's input as `[samples, groups, channels in a group, pixels]`.
-type Grid = [usize; 4];
+type StatisticsLayout = [usize; 4];
 
 /// From `x`, the scale and any bias to the result, the means and the variances. With [`Kind::Given`] the last two are
 /// inputs instead.
@@ -37,7 +37,7 @@ pub(super) struct Normalize {
 identified_by!(Normalize, |Normalize { kind, eps }| (kind, eps.to_bits()));
 
 impl Normalize {
-    fn grid(self, x: &[usize], scale: &[usize]) -> Grid {
+    fn grid(self, x: &[usize], scale: &[usize]) -> StatisticsLayout {
         let product = |sizes: &[usize]| sizes.iter().product();
         match self.kind {
             Kind::Layer | Kind::Rms => [product(&x[..x.len() - scale.len()]), 1, product(scale), 1],
@@ -46,12 +46,12 @@ impl Normalize {
         }
     }
 
-    /// The axes of a [`Grid`] along which the mean and variance stay the same.
+    /// The axes of a [`StatisticsLayout`] along which the mean and variance stay the same.
     fn statistic_axes(self) -> &'static [usize] {
         if matches!(self.kind, Kind::Batch | Kind::Given) { CHANNEL_AXES } else { &[2, 3] }
     }
 
-    fn statistics(self, grid: Grid) -> Lines {
+    fn statistics(self, grid: StatisticsLayout) -> Lines {
         Lines::new(&grid, self.statistic_axes())
     }
 
@@ -60,9 +60,9 @@ impl Normalize {
     }
 
     /// Adds what every kernel needs, for lines that are statistics or else channels.
-    fn describe(self, kernel: Kernel, grid: Grid, by_statistic: bool) -> Kernel {
+    fn describe(self, kernel: Kernel, grid: StatisticsLayout, by_statistic: bool) -> Kernel {
         let crossing = match self.kind {
-            Kind::Layer | Kind::Rms => "crossing_by_place",
+            Kind::Layer | Kind::Rms => "crossing_by_index",
             Kind::Batch | Kind::Given => "crossing_by_line",
             Kind::Group(_) if by_statistic => "channels_of_group",
             Kind::Group(_) => "groups_of_channel",
@@ -95,11 +95,11 @@ impl Normalize {
     }
 }
 
-fn channel(grid: Grid, at: usize) -> usize {
+fn channel(grid: StatisticsLayout, at: usize) -> usize {
     at / grid[3] % (grid[1] * grid[2])
 }
 
-fn as_grid(program: &mut Program, x: &Operand, grid: Grid) -> Result<Operand> {
+fn as_grid(program: &mut Program, x: &Operand, grid: StatisticsLayout) -> Result<Operand> {
     let dense = program.aligned(x)?;
     program.reshape(&dense, &grid)
 }
@@ -151,8 +151,8 @@ impl Op for Normalize {
         let x = as_grid(program, &inputs[0], grid)?;
         let results = outputs.iter().map(|ty| program.allocate(ty)).collect::<Result<Vec<_>>>()?;
         let fold = if self.is_centered() { "moments" } else { "squares" };
-        let sweep = Sweep::spreading(SHADER, fold, "norm", &results[0]);
-        sweep.launch(program, &x, self.statistic_axes(), |kernel| {
+        let line_kernel = LineKernel::reduce_then_map(SHADER, fold, "norm", &results[0]);
+        line_kernel.launch(program, &x, self.statistic_axes(), |kernel| {
             let kernel = self.describe(kernel, grid, true).input("scale", scale).input("bias", bias);
             kernel.output("mean", &results[1]).output("variance", &results[2])
         })?;
@@ -231,16 +231,20 @@ impl Op for NormalizeBackward {
         };
         let is_batch = norm.kind == Kind::Batch;
         if !is_batch {
-            let sweep = Sweep::storing(SHADER, "totals", "affine");
-            sweep.launch(program, &x, CHANNEL_AXES, |kernel| common(kernel, false).output("affine", &affine))?;
+            let line_kernel = LineKernel::reduce(SHADER, "totals", "affine");
+            line_kernel.launch(program, &x, CHANNEL_AXES, |kernel| common(kernel, false).output("affine", &affine))?;
         }
         let y = if norm.kind == Kind::Given {
             norm.map(program, "normalize_backward", grad, &[scale, variance])?
         } else {
             let y = program.allocate(&outputs[0])?;
-            let sweep =
-                Sweep::spreading(SHADER, "totals", if is_batch { "batch_backward" } else { "norm_backward" }, &y);
-            sweep.launch(program, &x, norm.statistic_axes(), |kernel| {
+            let line_kernel = LineKernel::reduce_then_map(
+                SHADER,
+                "totals",
+                if is_batch { "batch_backward" } else { "norm_backward" },
+                &y,
+            );
+            line_kernel.launch(program, &x, norm.statistic_axes(), |kernel| {
                 let kernel = common(kernel, true).input("scale", scale);
                 if is_batch { kernel.output("affine", &affine) } else { kernel }
             })?;

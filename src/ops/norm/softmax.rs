@@ -3,11 +3,11 @@
 use crate::dtype::Domain;
 use crate::error::{Result, named};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::source;
 use crate::layout::{TensorType, resolve_axis};
-use crate::ops::reduce::{Exponentials, Lines, Sweep, no_second_derivative};
+use crate::ops::reduce::{Exponentials, LineKernel, Lines, no_second_derivative};
 use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::wgsl::source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Softmax {
@@ -28,8 +28,8 @@ impl Op for Softmax {
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
         let y = program.allocate(&outputs[0])?;
         let op = if self.is_log { "log_softmax" } else { "softmax" };
-        let sweep = Sweep::spreading(source!("norm/softmax.wgsl"), "exponentials", op, &y);
-        sweep.launch(program, &inputs[0], &[self.axis], |kernel| kernel)?;
+        let line_kernel = LineKernel::reduce_then_map(source!("norm/softmax.wgsl"), "exponentials", op, &y);
+        line_kernel.launch(program, &inputs[0], &[self.axis], |kernel| kernel)?;
         Ok(vec![y])
     }
 
@@ -64,8 +64,8 @@ impl Op for SoftmaxBackward {
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
         let (x, grad, y) = (&inputs[0], &inputs[1], program.allocate(&outputs[0])?);
         let op = if self.0.is_log { "log_softmax_backward" } else { "softmax_backward" };
-        let sweep = Sweep::spreading(source!("norm/softmax.wgsl"), "weighted", op, &y);
-        sweep.launch(program, x, &[self.0.axis], |kernel| kernel.input_quads("grad", grad))?;
+        let line_kernel = LineKernel::reduce_then_map(source!("norm/softmax.wgsl"), "weighted", op, &y);
+        line_kernel.launch(program, x, &[self.0.axis], |kernel| kernel.input_quads("grad", grad))?;
         Ok(vec![y])
     }
 

@@ -2,9 +2,9 @@
 
 use super::scan::Scan;
 use crate::error::Result;
-use crate::kernel::{Divisor, Source, source};
 use crate::layout::TensorType;
 use crate::program::{Kernel, Operand, Program, Tiles};
+use crate::wgsl::{Divisor, Source, source};
 
 const SOURCE: Source = source!("order/radix.wgsl");
 
@@ -18,9 +18,9 @@ pub(crate) struct Sorted {
 }
 
 /// How a kind of adapter shares out a radix sort.
-struct Tiling {
+struct RadixTiling {
     count: &'static str,
-    place: &'static str,
+    scatter: &'static str,
     lanes: usize,
     runs_per_group: usize,
     /// Keys in a run.
@@ -30,12 +30,12 @@ struct Tiling {
     short_row: usize,
 }
 
-impl Tiling {
+impl RadixTiling {
     fn new(tiles: Tiles, length: usize) -> Self {
         match tiles {
             Tiles::Hardware => Self {
                 count: "count_tiles",
-                place: "move_tiles",
+                scatter: "move_tiles",
                 lanes: 256,
                 runs_per_group: 1,
                 run: 2048,
@@ -45,7 +45,7 @@ impl Tiling {
             // Narrow groups spread a few long runs over the cores. A run has fewer counters than keys.
             Tiles::Software => Self {
                 count: "count_runs",
-                place: "move_runs",
+                scatter: "move_runs",
                 lanes: 8,
                 runs_per_group: 8,
                 run: 2048,
@@ -60,7 +60,7 @@ impl Tiling {
 /// The positions are taken from `order`, if an earlier sort left one.
 pub(crate) fn sort_keys(program: &mut Program, keys: &Operand, order: Option<&Operand>, bits: u32) -> Result<Sorted> {
     let length = keys.shape().last().copied().unwrap_or(1);
-    let tiling = Tiling::new(program.target.tiles, length);
+    let tiling = RadixTiling::new(program.target.tiles, length);
     let comparisons = keys.count() as u64 * length as u64;
     if length <= tiling.short_row || comparisons <= FEW_COMPARISONS {
         let kernel = Kernel::threads(SOURCE, "rank_keys", keys.count()).param("length", Divisor(length));
@@ -84,7 +84,7 @@ pub(crate) fn sort_keys(program: &mut Program, keys: &Operand, order: Option<&Op
         let counts = program.allocate(&TensorType::new(keys.dtype, [rows, digits * runs]))?;
         program.launch(kernel(tiling.count).output("counts", &counts))?;
         let starts = Scan::exclusive(1).launch(program, &counts)?;
-        move_keys(program, kernel(tiling.place).output("counts", &starts), keys, order)
+        move_keys(program, kernel(tiling.scatter).output("counts", &starts), keys, order)
     };
     let first = pass(program, keys, order, 0)?;
     (1..passes).try_fold(first, |sorted, number| pass(program, &sorted.keys, Some(&sorted.order), number))

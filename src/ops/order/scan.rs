@@ -3,10 +3,10 @@
 use crate::dtype::{Domain, Number};
 use crate::error::{Result, named};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Divisor, source};
 use crate::layout::{TensorType, resolve_axis};
 use crate::program::{Kernel, Operand, Program, Tiles};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::wgsl::{Divisor, source};
 
 /// The lanes of a workgroup that shares a run: `BAND` squared, in the shader.
 const LANES: usize = 256;
@@ -35,8 +35,7 @@ impl Scan {
         let (length, inner) = self.line(x.shape());
         let (is_tiled, run) = match program.target.tiles {
             Tiles::Hardware if inner == 1 && length >= LANES => (true, 8192),
-            Tiles::Hardware => (false, 64),
-            Tiles::Software => (false, 256),
+            tiles => (false, tiles.tuning().scan_run),
         };
         let (outer, runs) = (x.count() / (length * inner), length.div_ceil(run));
         let kernel = |by_runs, by_tiles| {

@@ -6,10 +6,10 @@ use super::sort_keys;
 use crate::dtype::{DType, Domain, Number};
 use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Divisor, Name, Snippet, Source, source};
 use crate::layout::{Shape, Span, TensorType, resolve_axis};
 use crate::program::{Kernel, Operand, Program};
 use crate::tensor::{Op, Tensor, apply};
+use crate::wgsl::{Divisor, Name, Snippet, Source, source};
 
 const SOURCE: Source = source!("order/sort.wgsl");
 

@@ -6,10 +6,10 @@ use super::stream::{below, bound_of_mass, central_mass, surplus, threefry};
 use crate::dtype::{DType, Domain, Number};
 use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Name, Snippet, source};
 use crate::layout::{Span, TensorType};
 use crate::program::{Operand, Program};
 use crate::tensor::{Op, identified_by};
+use crate::wgsl::{Name, Snippet, source};
 
 /// A float has 24 random bits, as many as `f32` holds.
 const FLOAT_STEPS: f64 = (1 << 24) as f64;

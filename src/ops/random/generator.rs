@@ -35,7 +35,7 @@ const UNTRUNCATED: f64 = 8.0;
 pub struct Generator {
     state: Parameter,
     /// Held from reading the state until its successor is assigned.
-    turn: Arc<Mutex<()>>,
+    draw_lock: Arc<Mutex<()>>,
 }
 
 impl Generator {
@@ -54,7 +54,7 @@ impl Generator {
     /// ```
     pub fn new(seed: u64, device: &Device) -> Result<Self> {
         let state = named("generator", || Parameter::new(Tensor::new([2], [seed, 0], device)?))?;
-        Ok(Self { state, turn: Arc::default() })
+        Ok(Self { state, draw_lock: Arc::default() })
     }
 
     /// The whole state, `[seed, counter]` in `u64`. Save it with a checkpoint, and assign it to resume or reseed.
@@ -180,7 +180,7 @@ impl Generator {
     }
 
     fn draw(&self, name: &'static str, distribution: Distribution, ty: TensorType) -> Result<Tensor> {
-        let _turn = lock(&self.turn);
+        let _drawing = lock(&self.draw_lock);
         let mut results = apply_all(Draw { name, distribution, ty }, &[&self.state.value()])?;
         self.state.assign(&results[1])?;
         Ok(results.swap_remove(0))

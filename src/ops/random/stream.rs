@@ -23,7 +23,7 @@ pub(super) fn threefry(key: u64, counter: u64) -> u64 {
     u64::from(b) << 32 | u64::from(a)
 }
 
-/// How many values of 64 bits are left over once each of `span` results has an equal share.
+/// How many values of 64 bits are left over once each of `span` results has equally many.
 pub(super) fn surplus(span: u128) -> u64 {
     ((1 << 64) % span) as u64
 }

@@ -43,7 +43,7 @@ impl Lines {
     /// Where the elements of `line` are.
     pub fn positions(&self, line: usize) -> impl Iterator<Item = usize> + Clone {
         let start = distance(&self.kept, line);
-        (0..self.length()).map(move |place| start + distance(&self.folded, place))
+        (0..self.length()).map(move |index| start + distance(&self.folded, index))
     }
 
     /// The elements of `line` in `x`.

@@ -1,13 +1,13 @@
 //! The reductions, as users call them.
 
-use super::fold::{Fold, Reduce};
+use super::kind::{Reduce, ReduceKind};
 use crate::error::{Result, Within};
 use crate::layout::Axes;
 use crate::tensor::{Tensor, apply};
 
 impl Tensor {
-    fn reduce(&self, fold: Fold, axes: &Axes) -> Result<Tensor> {
-        apply(Reduce { fold, axes: axes.resolve(self.shape()).within(fold.name())?, keep: axes.keep }, &[self])
+    fn reduce(&self, kind: ReduceKind, axes: &Axes) -> Result<Tensor> {
+        apply(Reduce { kind, axes: axes.resolve(self.shape()).within(kind.name())?, keep: axes.keep }, &[self])
     }
 
     /// The sum over `axes`, which leave the shape unless they are [kept](crate::KeepAxes). Floats accumulate in `f32`,
@@ -25,7 +25,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn sum(&self, axes: impl Into<Axes>) -> Result<Tensor> {
-        self.reduce(Fold::Sum, &axes.into())
+        self.reduce(ReduceKind::Sum, &axes.into())
     }
 
     /// The mean over `axes`, in the shape of [`sum`](Self::sum). The mean of nothing is NaN.
@@ -41,7 +41,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn mean(&self, axes: impl Into<Axes>) -> Result<Tensor> {
-        self.reduce(Fold::Mean, &axes.into())
+        self.reduce(ReduceKind::Mean, &axes.into())
     }
 
     /// The product over `axes`, in the shape of [`sum`](Self::sum). Integers wrap.
@@ -57,7 +57,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn prod(&self, axes: impl Into<Axes>) -> Result<Tensor> {
-        self.reduce(Fold::Prod, &axes.into())
+        self.reduce(ReduceKind::Prod, &axes.into())
     }
 
     /// The greatest element over `axes`, in the shape of [`sum`](Self::sum). NaN passes through, and tied elements
@@ -74,7 +74,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn max(&self, axes: impl Into<Axes>) -> Result<Tensor> {
-        self.reduce(Fold::Max, &axes.into())
+        self.reduce(ReduceKind::Max, &axes.into())
     }
 
     /// The least element over `axes`, in the shape of [`sum`](Self::sum). NaN passes through, and tied elements share
@@ -91,7 +91,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn min(&self, axes: impl Into<Axes>) -> Result<Tensor> {
-        self.reduce(Fold::Min, &axes.into())
+        self.reduce(ReduceKind::Min, &axes.into())
     }
 
     /// Whether some element over `axes` is `true`, in the shape of [`sum`](Self::sum).
@@ -107,7 +107,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn any(&self, axes: impl Into<Axes>) -> Result<Tensor> {
-        self.reduce(Fold::Any, &axes.into())
+        self.reduce(ReduceKind::Any, &axes.into())
     }
 
     /// Whether every element over `axes` is `true`, in the shape of [`sum`](Self::sum).
@@ -123,7 +123,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn all(&self, axes: impl Into<Axes>) -> Result<Tensor> {
-        self.reduce(Fold::All, &axes.into())
+        self.reduce(ReduceKind::All, &axes.into())
     }
 
     /// `log(sum(exp(x)))` over `axes` without overflow, in the shape of [`sum`](Self::sum).
@@ -139,7 +139,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn logsumexp(&self, axes: impl Into<Axes>) -> Result<Tensor> {
-        self.reduce(Fold::LogSumExp, &axes.into())
+        self.reduce(ReduceKind::LogSumExp, &axes.into())
     }
 
     /// The variance over `axes`, in the shape of [`sum`](Self::sum): the sum of squared distances from the mean, over
@@ -158,7 +158,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn var(&self, axes: impl Into<Axes>, correction: usize) -> Result<Tensor> {
-        self.reduce(Fold::Var { correction }, &axes.into())
+        self.reduce(ReduceKind::Var { correction }, &axes.into())
     }
 
     /// The standard deviation over `axes`: the root of [`var`](Self::var), in its shape. Where it is zero, so is its
@@ -175,7 +175,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn std(&self, axes: impl Into<Axes>, correction: usize) -> Result<Tensor> {
-        self.reduce(Fold::Std { correction }, &axes.into())
+        self.reduce(ReduceKind::Std { correction }, &axes.into())
     }
 
     /// The Euclidean norm over `axes`, in the shape of [`sum`](Self::sum). Where it is zero, so is its gradient.
@@ -191,7 +191,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn norm(&self, axes: impl Into<Axes>) -> Result<Tensor> {
-        self.reduce(Fold::Norm, &axes.into())
+        self.reduce(ReduceKind::Norm, &axes.into())
     }
 
     /// Where the first greatest element over `axes` is, as `i32` in the shape of [`sum`](Self::sum). Several axes are
@@ -208,7 +208,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn argmax(&self, axes: impl Into<Axes>) -> Result<Tensor> {
-        self.reduce(Fold::ArgMax, &axes.into())
+        self.reduce(ReduceKind::ArgMax, &axes.into())
     }
 
     /// Where the first least element over `axes` is, as `i32` in the shape of [`sum`](Self::sum). Several axes are
@@ -225,6 +225,6 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn argmin(&self, axes: impl Into<Axes>) -> Result<Tensor> {
-        self.reduce(Fold::ArgMin, &axes.into())
+        self.reduce(ReduceKind::ArgMin, &axes.into())
     }
 }

@@ -1,11 +1,12 @@
 //! Reductions over any axes, and the frame that they share with the norms.
 
 mod backward;
-mod fold;
+mod kind;
+mod line_kernel;
 mod lines;
 mod methods;
-mod sweep;
+mod op;
 
 pub(crate) use backward::no_second_derivative;
+pub(crate) use line_kernel::{LineKernel, STATISTICS, innermost_first};
 pub(crate) use lines::{Exponentials, Lines, mean_and_squares};
-pub(crate) use sweep::{STATISTICS, Sweep, innermost_first};

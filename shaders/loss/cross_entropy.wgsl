@@ -1,0 +1,94 @@
+// Cross-entropy, in the frame of reduce/line_kernel.wgsl. A sample whose label is ignored or bad has no loss, is not
+// counted and gets no gradient.
+
+// The sample's class, or NO_INDEX.
+fn class_of(sample_index: u32) -> u32 {
+    let label = index_from_I(load_labels(sample_index));
+    let is_class = label.y == 0u && label.x < params.classes && any(label != params.ignored.xyz);
+    return select(NO_INDEX, label.x, is_class);
+}
+
+fn checked_class_of(sample_index: u32) -> u32 {
+    let label = index_from_I(load_labels(sample_index));
+    if all(label == params.ignored.xyz) {
+        return NO_INDEX;
+    }
+    return check_index(label, params.axis, params.classes);
+}
+
+// (loss, 1 if it counts) of the sample whose logits begin at `start`, given their peak and sum of exponentials.
+fn sample_loss(sample_index: u32, start: u32, peak: f32, total: f32) -> vec2<f32> {
+    let chosen = checked_class_of(sample_index);
+    if chosen == NO_INDEX {
+        return vec2(0.0);
+    }
+    // The peak goes first, since a large one would swallow the logarithm.
+    return vec2(opaque(peak - load_logits(start + chosen * params.class_stride)) + log_f32(normalizer(total)), 1.0);
+}
+
+// A line is one sample's logits.
+fn losses_store(work: LaneWork, state: vec4<f32>) {
+    store_y(work.line, sample_loss(work.line, work.start, state.x, state.y).x);
+}
+
+// The one line is every sample's loss.
+fn total_loss_terms(quad: Quad) -> vec4<f32> {
+    let classes = vec4(class_of(quad.index.x), class_of(quad.index.y), class_of(quad.index.z), class_of(quad.index.w));
+    return vec4(live_total(quad, read_x(quad)), live_total(quad, vec4<f32>(classes != vec4(NO_INDEX))), 0.0, 0.0);
+}
+
+fn total_loss_store(work: LaneWork, state: vec4<f32>) {
+    let divisor = select(1.0, state.y, params.is_mean == 1u);
+    store_y(0u, div_f32(state.x, divisor));
+    store_divisor(0u, divisor);
+}
+
+// Both passes in one, for few classes. The one line is every sample's first logit.
+
+fn logits_of_class(quad: Quad, chosen: u32) -> vec4<f32> {
+    let at = quad.at + chosen * params.class_stride;
+    return vec4(load_logits(at.x), load_logits(at.y), load_logits(at.z), load_logits(at.w));
+}
+
+fn small_loss_terms(quad: Quad) -> vec4<f32> {
+    var peaks = vec4(-FINITE_LIMIT);
+    for (var chosen = 0u; chosen < params.classes; chosen++) {
+        peaks = max(peaks, logits_of_class(quad, chosen));
+    }
+    var totals = vec4(0.0);
+    for (var chosen = 0u; chosen < params.classes; chosen++) {
+        totals += exp_quad(logits_of_class(quad, chosen) - peaks);
+    }
+    var terms = vec2(0.0);
+    for (var i = 0u; i < 4u && quad.live[i]; i++) {
+        terms += sample_loss(quad.index[i], quad.at[i], peaks[i], totals[i]);
+    }
+    return vec4(terms, 0.0, 0.0);
+}
+
+fn small_loss_store(work: LaneWork, state: vec4<f32>) {
+    total_loss_store(work, state);
+}
+
+struct LossSlope {
+    peak: f32,
+    inverse_total: f32,
+    grad: f32,
+    chosen: u32,
+}
+
+// A line is one sample's logits.
+fn loss_backward_summary(work: LaneWork, state: vec4<f32>) -> LossSlope {
+    var grad: f32;
+    if params.is_reduced == 1u {
+        grad = div_f32(load_grad(0u), load_divisor(0u));
+    } else {
+        grad = load_grad(work.line);
+    }
+    return LossSlope(state.x, 1.0 / normalizer(state.y), grad, class_of(work.line));
+}
+
+fn loss_backward_apply(quad: Quad, slope: LossSlope) {
+    let excess = exp_quad(read_x(quad) - slope.peak) * slope.inverse_total - vec4<f32>(quad.index == vec4(slope.chosen));
+    write_y(quad, select(excess * slope.grad, vec4(0.0), slope.chosen == NO_INDEX));
+}

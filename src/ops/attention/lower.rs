@@ -1,0 +1,288 @@
+//! The launches of attention and of its backward.
+
+use super::arguments::{Attention, Sizes, four_axes, with_last};
+use super::tiling::AttentionTiling;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::layout::{Layout, TensorType};
+use crate::ops::reduce::{LineKernel, STATISTICS, innermost_first};
+use crate::program::{Kernel, Operand, Program};
+use crate::wgsl::{Divisor, Snippet, Source, source};
+
+const ROW_KERNELS: Source = source!("attention/rows.wgsl");
+/// Up to so many queries, threads share out the keys instead.
+const FEW_QUERIES: usize = 4;
+/// The axes of the scores but the last two.
+const MASK_AXES: usize = 6;
+
+/// A view `[batches, heads, rows, width]` whose rows are aligned whole quads, padded with zeros.
+struct Rows {
+    operand: Operand,
+    width: usize,
+}
+
+impl Rows {
+    /// Heads split off by a transpose, and the front of a cache, need no copy.
+    fn new(program: &mut Program, x: &Operand) -> Result<Self> {
+        let shape = four_axes(x.shape());
+        let (view, width) = (program.reshape(x, &shape)?, shape[3]);
+        let x = program.stored(&view)?;
+        let Layout { strides, offset, .. } = &x.layout;
+        let axes: [_; 3] = std::array::from_fn(|axis| (shape[axis], strides[axis]));
+        let is_aligned = offset.is_multiple_of(4) && axes.iter().all(|&(size, stride)| size == 1 || stride % 4 == 0);
+        if width.is_multiple_of(4) && strides[3] == 1 && is_aligned {
+            return Ok(Self { operand: x, width });
+        }
+        let padded = program.allocate(&x.ty().with_shape(with_last(&shape, width.next_multiple_of(4))))?;
+        let kernel = Kernel::threads(ROW_KERNELS, "pad_rows", padded.count() / 4)
+            .param("width", width)
+            .param("stride", strides[3] as u32)
+            .param("quads", Divisor(width.div_ceil(4)))
+            .param("axes", &innermost_first::<3>(&axes)[..]);
+        program.launch(kernel.view("x", &x).output_quads("y", &padded))?;
+        Ok(Self { operand: padded, width })
+    }
+
+    fn heads(&self) -> usize {
+        self.operand.shape()[1]
+    }
+
+    fn length(&self) -> usize {
+        self.operand.shape()[2]
+    }
+
+    fn bind(&self, kernel: Kernel, name: &'static str, strides: &'static str) -> Kernel {
+        let values: [u32; 4] = std::array::from_fn(|axis| self.operand.layout.strides[axis] as u32);
+        kernel.view_quads(name, &self.operand).param(strides, values)
+    }
+}
+
+/// One kernel of `shaders/attention/flash.wgsl`, which may take several rounds.
+struct Traversal<'a> {
+    function: &'static str,
+    tiling: AttentionTiling,
+    by_keys: bool,
+    /// Each with its pair.
+    own: [&'a Rows; 2],
+    other: [&'a Rows; 2],
+    /// How many of the other side's rows to stream, and how many of its heads.
+    others: usize,
+    streamed_heads: usize,
+    slices: usize,
+    parts: usize,
+}
+
+/// What one launch streams.
+struct Round {
+    first_head: usize,
+    heads: usize,
+    first_other: usize,
+    part_length: usize,
+}
+
+impl Traversal<'_> {
+    fn blocks(&self) -> usize {
+        self.own[0].length().div_ceil(self.tiling.block())
+    }
+
+    fn units(&self) -> usize {
+        self.own[0].operand.shape()[0] * self.own[0].heads() * self.blocks() * self.slices * self.parts
+    }
+
+    /// As few launches as the loop budget allows. Each adds to the results of the one before.
+    fn rounds(&self) -> Vec<Round> {
+        let most_tiles = self.tiling.most_tiles(self.other[0].width, self.other[1].width);
+        let tiles = self.others.div_ceil(self.tiling.tile() * self.parts).clamp(1, most_tiles);
+        let (most_heads, part_length) = (most_tiles / tiles, tiles * self.tiling.tile());
+        let of_heads = |first_head| {
+            let heads = most_heads.min(self.streamed_heads - first_head);
+            let firsts = (0..self.others.max(1)).step_by(part_length * self.parts);
+            firsts.map(move |first_other| Round { first_head, heads, first_other, part_length })
+        };
+        (0..self.streamed_heads).step_by(most_heads).flat_map(of_heads).collect()
+    }
+
+    /// Where the results of `ty` add up: between rounds or parts they stay in `f32`.
+    fn allocate(&self, program: &mut Program, ty: &TensorType) -> Result<Operand> {
+        let is_final = self.parts == 1 && self.rounds().len() == 1;
+        program.allocate(&ty.with_dtype(if is_final { ty.dtype } else { DType::F32 }))
+    }
+}
+
+fn narrowed(program: &mut Program, sums: Operand, ty: &TensorType) -> Result<Operand> {
+    if sums.dtype == ty.dtype { Ok(sums) } else { program.map(Snippet::of("copy", DType::F32), &[sums], ty) }
+}
+
+fn zeros(types: &[TensorType]) -> Vec<Operand> {
+    types.iter().map(Operand::zeros).collect()
+}
+
+pub(super) struct Lowering {
+    op: Attention,
+    sizes: Sizes,
+    q: Rows,
+    k: Rows,
+    v: Rows,
+    /// In the shape of the scores.
+    mask: Option<Operand>,
+    offset: Option<Operand>,
+}
+
+impl Lowering {
+    pub fn new(op: Attention, program: &mut Program, inputs: &[Operand]) -> Result<Self> {
+        let inputs = op.name_inputs(inputs);
+        let sizes = Sizes::new(inputs.q.shape(), inputs.v.shape());
+        let mask = inputs.mask.map(|mask| program.stored(mask)).transpose()?;
+        Ok(Self {
+            op,
+            sizes,
+            q: Rows::new(program, inputs.q)?,
+            k: Rows::new(program, inputs.k)?,
+            v: Rows::new(program, inputs.v)?,
+            mask: mask.map(|mask| mask.broadcast_to(&with_last(inputs.q.shape(), sizes.keys))),
+            offset: inputs.offset.cloned(),
+        })
+    }
+
+    /// The traversal that owns queries and sums `columns` for each. `pair` goes with the values.
+    fn by_queries<'a>(
+        &'a self,
+        function: &'static str,
+        tiling: AttentionTiling,
+        pair: &'a Rows,
+        columns: usize,
+    ) -> Traversal<'a> {
+        let Sizes { queries, keys, .. } = self.sizes;
+        let others = queries.saturating_add_signed(self.op.offset as isize).min(keys);
+        let (own, other, slices) = ([&self.q, pair], [&self.k, &self.v], tiling.slices(columns));
+        Traversal { function, tiling, by_keys: false, own, other, others, streamed_heads: 1, slices, parts: 1 }
+    }
+
+    fn bind_offset(&self, kernel: Kernel) -> Kernel {
+        match &self.offset {
+            Some(offset) => kernel.function("OFFSET", &["offset_loaded"]).input("offset", offset),
+            None => kernel.function("OFFSET", &["offset_given"]).param("offset", self.op.offset as isize),
+        }
+    }
+
+    fn bind_mask(&self, kernel: Kernel, by_keys: bool) -> Kernel {
+        let unmasked = Layout::dense(&[1, 1]);
+        let layout = self.mask.as_ref().map_or(&unmasked, |mask| &mask.layout);
+        let query_axis = layout.shape.len() - 2;
+        let heads = layout.permute(&(0..query_axis).collect::<Vec<_>>()).collapsed();
+        let kernel = kernel
+            .param("mask_own", layout.strides[query_axis + usize::from(by_keys)] as u32)
+            .param("mask_other", layout.strides[query_axis + usize::from(!by_keys)] as u32)
+            .param("mask_rank", heads.len())
+            .param("mask_axes", &innermost_first::<MASK_AXES>(&heads)[..]);
+        let Some(mask) = &self.mask else { return kernel.function("MASK", &["no_mask"]) };
+        kernel
+            .function("MASK", &[if mask.dtype == DType::Bool { "bool_mask" } else { "float_mask" }])
+            .view("mask", mask)
+    }
+
+    /// Launches every round of `traversal`. `bind` adds its results.
+    fn run(&self, program: &mut Program, traversal: &Traversal, bind: impl Fn(Kernel) -> Kernel) -> Result<()> {
+        let ([own, own_pair], [other, other_pair]) = (traversal.own, traversal.other);
+        for (number, round) in traversal.rounds().into_iter().enumerate() {
+            let scores =
+                (traversal.units() * traversal.tiling.block()) as u64 * (round.heads * round.part_length) as u64;
+            let kernel = (traversal.tiling.kernel(traversal.function, traversal.units()))
+                .include(ROW_KERNELS)
+                .include(STATISTICS)
+                .flag("BY_KEYS", traversal.by_keys)
+                .function("STORE", &[if traversal.by_keys { "store_either" } else { "store_one" }])
+                .work(scores.saturating_mul(4 * (other.width + other_pair.width + 8) as u64))
+                .param("scale", self.op.scale)
+                .param("keys", self.sizes.keys)
+                .param("query_heads", self.sizes.heads)
+                .param("rows", own.length())
+                .param("others", traversal.others)
+                .param("width", other.width)
+                .param("pair_width", other_pair.width)
+                .param("resumes", u32::from(number > 0))
+                .param("first_head", round.first_head)
+                .param("streamed_heads", round.heads)
+                .param("first_other", round.first_other)
+                .param("part_length", round.part_length)
+                .param("parts", Divisor(traversal.parts))
+                .param("slices", Divisor(traversal.slices))
+                .param("blocks", Divisor(traversal.blocks()))
+                .param("heads", Divisor(own.heads()))
+                .param("sharing", Divisor(self.sizes.sharing()));
+            let kernel = own_pair.bind(own.bind(kernel, "own", "own_strides"), "own_pair", "own_pair_strides");
+            let kernel = other.bind(kernel, "other", "other_strides");
+            let kernel = other_pair.bind(kernel, "other_pair", "other_pair_strides");
+            program.launch(bind(self.bind_mask(kernel, traversal.by_keys)))?;
+        }
+        Ok(())
+    }
+
+    pub fn forward(&self, program: &mut Program, outputs: &[TensorType]) -> Result<Vec<Operand>> {
+        if outputs[0].count() == 0 {
+            return Ok(zeros(outputs));
+        }
+        let (rows, width) = (self.sizes.rows(), self.sizes.value_width);
+        let tiling = if self.sizes.queries <= FEW_QUERIES { AttentionTiling::alone } else { AttentionTiling::blocks };
+        let mut traversal = self.by_queries("attend", tiling(program.target.tiles, width), &self.q, width);
+        traversal.parts = traversal.tiling.parts(traversal.units(), traversal.others);
+        let sums = traversal.allocate(program, &outputs[0].with_shape([rows, traversal.parts, width]))?;
+        let softmax = program.allocate(&outputs[1].with_shape([traversal.slices, rows, traversal.parts, 2]))?;
+        self.run(program, &traversal, |kernel| {
+            let kernel = self.bind_offset(kernel).param("y_width", width).param("result_rows", rows * traversal.parts);
+            kernel.output("y", &sums).output("softmax", &softmax)
+        })?;
+        if traversal.parts == 1 {
+            let [y, softmax] = [(sums, 0), (softmax, 1)].map(|(x, k)| x.with_layout(Layout::dense(&outputs[k].shape)));
+            return Ok(vec![narrowed(program, y, &outputs[0])?, softmax]);
+        }
+        let (y, joined) = (program.allocate(&outputs[0])?, program.allocate(&outputs[1])?);
+        LineKernel::reduce(ROW_KERNELS, "parts", "parts").launch(program, &sums, &[1], |kernel| {
+            kernel.param("width", Divisor(width)).input("parts", &softmax).output("y", &y).output("softmax", &joined)
+        })?;
+        Ok(vec![y, joined])
+    }
+
+    pub fn backward(&self, program: &mut Program, saved: [&Operand; 3], types: &[TensorType]) -> Result<Vec<Operand>> {
+        let ([y, softmax, grad], sizes) = (saved, self.sizes);
+        if y.count() == 0 {
+            return Ok(zeros(types));
+        }
+        let grad = Rows::new(program, grad)?;
+        let statistics = program.allocate(&TensorType::new(DType::I32, [sizes.rows(), 4]))?;
+        let kernel = Kernel::threads(ROW_KERNELS, "gather_statistics", sizes.rows())
+            .include(source!("attention/flash.wgsl"))
+            .param("width", grad.width)
+            .param("queries", Divisor(sizes.queries))
+            .param("heads", Divisor(sizes.heads))
+            .input("y", y)
+            .input("softmax", softmax)
+            .output_quads("statistics", &statistics);
+        program.launch(self.bind_offset(grad.bind(kernel, "grad", "grad_strides")))?;
+        let with_statistics = |kernel: Kernel| {
+            let kernel = kernel.function("OFFSET", &["offset_saved"]).param("y_width", sizes.width);
+            kernel.input_quads("statistics", &statistics)
+        };
+
+        let tiling = AttentionTiling::blocks(program.target.tiles, sizes.width);
+        let traversal = self.by_queries("attend_backward", tiling, &grad, sizes.width);
+        let of_q = traversal.allocate(program, &types[0])?;
+        self.run(program, &traversal, |kernel| with_statistics(kernel).output("y", &of_q))?;
+
+        let columns = sizes.width.max(sizes.value_width);
+        let tiling = AttentionTiling::blocks(program.target.tiles, columns);
+        let traversal = Traversal {
+            tiling,
+            by_keys: true,
+            own: traversal.other,
+            other: traversal.own,
+            others: sizes.queries,
+            streamed_heads: sizes.sharing(),
+            slices: tiling.slices(columns),
+            ..traversal
+        };
+        let (of_k, of_v) = (traversal.allocate(program, &types[1])?, traversal.allocate(program, &types[2])?);
+        self.run(program, &traversal, |kernel| with_statistics(kernel).output("y", &of_k).output("y_pair", &of_v))?;
+        [of_q, of_k, of_v].into_iter().zip(types).map(|(sums, ty)| narrowed(program, sums, ty)).collect()
+    }
+}

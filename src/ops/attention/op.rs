@@ -1,0 +1,104 @@
+//! Attention and its backward as ops.
+
+use super::arguments::{Attention, Inputs, Sizes, with_last};
+use super::lower::Lowering;
+use super::reference::OnHost;
+use crate::dtype::{DType, Domain};
+use crate::error::{Result, ensure};
+use crate::host::{HostArray, HostCall};
+use crate::layout::{TensorType, broadcast_shapes, same_dtype};
+use crate::ops::reduce::no_second_derivative;
+use crate::program::{LOOP_BUDGET, Operand, Program};
+use crate::tensor::{Call, Gradient, Op, apply_all};
+
+/// One tile takes a loop iteration or so for each quad of two rows.
+const MOST_WIDTH: usize = LOOP_BUDGET;
+
+impl Op for Attention {
+    fn name(&self) -> &str {
+        "attention"
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        let dtype = same_dtype(&inputs[..3])?;
+        dtype.require(Domain::Floats)?;
+        ensure!(self.scale.is_finite(), Argument, "the scale {} is not finite", self.scale);
+        let Inputs { q, k, v, mask, offset } = self.name_inputs(inputs);
+        let (rank, q, k, v) = (q.rank(), &q.shape, &k.shape, &v.shape);
+        let misfit = |why: &str| format!("{why}: queries {q:?}, keys {k:?}, values {v:?}");
+        ensure!(rank >= 2 && k.len() == rank && v.len() == rank, Shape, "{}", misfit("needs one rank, of 2 or more"));
+        ensure!(q[rank - 1] == k[rank - 1], Shape, "{}", misfit("queries and keys differ in width"));
+        ensure!(k[..rank - 1] == v[..rank - 1], Shape, "{}", misfit("keys and values may differ only in width"));
+        let batch_rank = rank.saturating_sub(3);
+        ensure!(q[..batch_rank] == k[..batch_rank], Shape, "{}", misfit("the axes before the heads differ"));
+        let sizes = Sizes::new(q, v);
+        let is_shared = sizes.heads.is_multiple_of(sizes.key_heads);
+        ensure!(is_shared, Shape, "{}", misfit("the heads are not a multiple of the key heads"));
+        let width = sizes.width.max(sizes.value_width);
+        ensure!(width <= MOST_WIDTH, Limit, "a head of width {width} is past the limit of {MOST_WIDTH}");
+        if let Some(mask) = mask {
+            ensure!([DType::Bool, dtype].contains(&mask.dtype), DType, "the mask must be bool or {dtype}, not {mask}");
+            let scores = with_last(q, sizes.keys);
+            let fits = broadcast_shapes(&mask.shape, &scores).is_ok_and(|shape| shape == scores);
+            ensure!(fits, Shape, "the mask {:?} does not broadcast to the scores {scores:?}", mask.shape);
+        }
+        if let Some(offset) = offset {
+            ensure!(offset.dtype == DType::I32, DType, "the causal offset must be i32, not {offset}");
+            ensure!(offset.rank() == 0, Shape, "the causal offset must have rank 0, not shape {:?}", offset.shape);
+        }
+        Ok(vec![
+            TensorType::new(dtype, with_last(q, sizes.value_width)),
+            TensorType::new(DType::F32, [sizes.rows(), 2]),
+        ])
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
+        Lowering::new(*self, program, inputs)?.forward(program, outputs)
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        OnHost::new(*self, call.inputs).forward(call.outputs)
+    }
+
+    fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        ensure!(
+            !(self.has_mask && call.wanted[3]),
+            Gradient,
+            "a mask has no gradient; use stop_gradient on it, or write a learned bias with matmul and softmax"
+        );
+        let inputs: Vec<_> = call.inputs.iter().chain(call.outputs).chain([call.grad()?]).collect();
+        let grads = apply_all(AttentionBackward(*self), &inputs)?;
+        call.each(|input| Ok(grads[input].clone()))
+    }
+}
+
+/// From the inputs and results of [`Attention`], and the gradient of its first result, to those of `q`, `k` and `v`.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct AttentionBackward(Attention);
+
+fn last_three<T>(inputs: &[T]) -> [&T; 3] {
+    std::array::from_fn(|index| &inputs[inputs.len() - 3 + index])
+}
+
+impl Op for AttentionBackward {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        Ok(inputs[..3].to_vec())
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
+        Lowering::new(self.0, program, inputs)?.backward(program, last_three(inputs), outputs)
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        let [y, _, grad] = last_three(call.inputs);
+        OnHost::new(self.0, call.inputs).backward(y, grad, call.outputs)
+    }
+
+    fn pullback(&self, _: &Call) -> Result<Vec<Gradient>> {
+        no_second_derivative()
+    }
+}

@@ -1,0 +1,86 @@
+//! Attention on the host, a query at a time.
+
+use super::arguments::{Attention, Inputs, Sizes, with_last};
+use crate::error::Result;
+use crate::host::HostArray;
+use crate::layout::{Shape, TensorType};
+use crate::ops::reduce::Exponentials;
+
+pub(super) struct OnHost<'a> {
+    inputs: Inputs<'a, HostArray>,
+    sizes: Sizes,
+    score_shape: Shape,
+    scale: f64,
+    offset: i128,
+}
+
+fn row_of(matrix: &HostArray, row: usize) -> impl Iterator<Item = f64> {
+    let width = matrix.shape()[matrix.shape().len() - 1];
+    (row * width..(row + 1) * width).map(|at| matrix.get(at).float())
+}
+
+fn dot(a: impl Iterator<Item = f64>, b: impl Iterator<Item = f64>) -> f64 {
+    a.zip(b).map(|(a, b)| a * b).sum()
+}
+
+/// Adds `weight * values` to a row of `sums`, which are `width` wide.
+fn add_to_row(sums: &mut [f64], row: usize, width: usize, weight: f64, values: impl Iterator<Item = f64>) {
+    sums[row * width..].iter_mut().zip(values).for_each(|(sum, value)| *sum += weight * value);
+}
+
+fn arrays(types: &[TensorType], values: &[Vec<f64>]) -> Result<Vec<HostArray>> {
+    types.iter().zip(values).map(|(ty, values)| HostArray::from_fn(ty, |at| values[at])).collect()
+}
+
+impl<'a> OnHost<'a> {
+    pub fn new(op: Attention, inputs: &'a [HostArray]) -> Self {
+        let inputs = op.name_inputs(inputs);
+        let sizes = Sizes::new(inputs.q.shape(), inputs.v.shape());
+        let offset = inputs.offset.map_or(op.offset.into(), |offset| offset.get(0).int());
+        Self { score_shape: with_last(inputs.q.shape(), sizes.keys), inputs, sizes, scale: op.scale.into(), offset }
+    }
+
+    /// The rows of `k` that a row of `q` sees, each with its weight, and the statistics of their scores.
+    fn weights(&self, row: usize) -> (Vec<(usize, f64)>, Exponentials) {
+        let (Inputs { q, k, mask, .. }, Sizes { queries, keys, .. }) = (&self.inputs, self.sizes);
+        let first_key = row / queries / self.sizes.sharing() * keys;
+        let visible = ((row % queries) as i128 + 1 + self.offset).clamp(0, keys as i128) as usize;
+        let added = |key| match mask.map(|mask| (mask, mask.broadcast_index(row * keys + key, &self.score_shape))) {
+            None => 0.0,
+            Some((mask, at)) if mask.dtype().is_float() => mask.get(at).float(),
+            Some((mask, at)) => mask.get(at).float().ln(),
+        };
+        let seen = (0..visible).map(|key| (first_key + key, added(key))).filter(|seen| seen.1 != f64::NEG_INFINITY);
+        let scores: Vec<_> =
+            seen.map(|(key, added)| (key, dot(row_of(q, row), row_of(k, key)) * self.scale + added)).collect();
+        let all = Exponentials::of(scores.iter().map(|score| score.1));
+        (scores.into_iter().map(|(key, score)| (key, all.probability(score))).collect(), all)
+    }
+
+    pub fn forward(&self, outputs: &[TensorType]) -> Result<Vec<HostArray>> {
+        let (mut y, mut softmax) = (vec![0.0; outputs[0].count()], vec![0.0; outputs[1].count()]);
+        for row in 0..self.sizes.rows().min(y.len()) {
+            let (weights, all) = self.weights(row);
+            for (key, weight) in weights {
+                add_to_row(&mut y, row, self.sizes.value_width, weight, row_of(self.inputs.v, key));
+            }
+            softmax[2 * row..][..2].copy_from_slice(&[all.peak.max(f32::MIN.into()), all.total]);
+        }
+        arrays(outputs, &[y, softmax])
+    }
+
+    pub fn backward(&self, y: &HostArray, grad: &HostArray, outputs: &[TensorType]) -> Result<Vec<HostArray>> {
+        let (Inputs { q, k, v, .. }, Sizes { width, value_width, .. }) = (&self.inputs, self.sizes);
+        let [mut of_q, mut of_k, mut of_v] = [q, k, v].map(|input| vec![0.0; input.count()]);
+        for row in 0..self.sizes.rows().min(y.count()) {
+            let expected = dot(row_of(grad, row), row_of(y, row));
+            for (key, weight) in self.weights(row).0 {
+                let slope = weight * (dot(row_of(grad, row), row_of(v, key)) - expected) * self.scale;
+                add_to_row(&mut of_q, row, width, slope, row_of(k, key));
+                add_to_row(&mut of_k, key, width, slope, row_of(q, row));
+                add_to_row(&mut of_v, key, value_width, weight, row_of(grad, row));
+            }
+        }
+        arrays(outputs, &[of_q, of_k, of_v])
+    }
+}

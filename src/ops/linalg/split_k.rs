@@ -1,0 +1,95 @@
+//! Split-K: launches a product in partial products along the inner axis, and sums them afterwards.
+
+use super::Product;
+use super::tiling::ProductTiling;
+use crate::error::Result;
+use crate::layout::{Layout, TensorType};
+use crate::program::{Kernel, LOOP_BUDGET, Operand, Program};
+use crate::wgsl::{Divisor, source};
+
+/// How many parts one invocation adds up in a pass.
+const FAN_IN: usize = 128;
+
+/// A kernel for a product, and how k is split into runs. Each run sums into a part of its own, laid out as the result.
+pub(crate) struct SplitK {
+    tiling: ProductTiling,
+    run: usize,
+    parts: usize,
+    result: TensorType,
+}
+
+impl SplitK {
+    /// Splits k where there are too few tiles to fill the adapter, and where a loop would be too long.
+    pub fn new(program: &Program, product: &Product, shape: &[usize]) -> Self {
+        let tiling = ProductTiling::choose(product, program.target);
+        let (wanted, shortest) = tiling.occupancy_target(program.target.tiles);
+        let [.., steps] = tiling.extent();
+        let for_speed = (wanted / count(tiling.tiles(product))).min(product.depth / shortest);
+        let parts = for_speed.max(product.depth.div_ceil(LOOP_BUDGET / 2 * steps));
+        let run = product.depth.div_ceil(parts).next_multiple_of(steps);
+        Self { tiling, run, parts: product.depth.div_ceil(run), result: TensorType::new(product.dtype, shape) }
+    }
+
+    /// Whether the kernel reads its factors as vectors.
+    pub fn reads_quads(&self) -> bool {
+        matches!(self.tiling, ProductTiling::Blocks { .. })
+    }
+
+    /// The type of the memory that the kernel writes: `[parts, elements]`.
+    pub fn sums(&self) -> TensorType {
+        self.holding(self.parts)
+    }
+
+    fn holding(&self, parts: usize) -> TensorType {
+        let dtype = self.result.dtype;
+        TensorType::new(if parts == 1 { dtype } else { dtype.wide() }, [parts, self.result.count()])
+    }
+
+    /// The launch for `product`, which is the one that was split or a chunk of it. The caller adds the operands `left`,
+    /// `right` and `out`, and the file that `shaders/linalg/tile.wgsl` asks for.
+    pub fn kernel(&self, product: &Product) -> Kernel {
+        let &Product { batches, rows, columns, depth, .. } = product;
+        let tiles @ [_, row_tiles, column_tiles] = self.tiling.tiles(product);
+        self.tiling
+            .kernel(count(tiles).saturating_mul(self.parts), product)
+            .include(source!("linalg/tile.wgsl"))
+            .class("T", product.dtype)
+            .param("batches", Divisor(batches))
+            .param("row_tiles", Divisor(row_tiles))
+            .param("column_tiles", Divisor(column_tiles))
+            .param("rows", rows)
+            .param("columns", columns)
+            .param("depth", depth)
+            .param("run", self.run)
+            .param("part_size", self.result.count())
+            .param("left_row", product.left_row)
+            .param("out_row", product.out_row)
+            .param("left_along_depth", u32::from(product.left_along_depth))
+            .param("right_along_depth", u32::from(product.right_along_depth))
+            .work(
+                [batches, rows, columns, depth]
+                    .iter()
+                    .fold(self.tiling.cost(), |work, &size| work.saturating_mul(size as u64)),
+            )
+    }
+
+    /// Adds up the parts that the kernel wrote.
+    pub fn finish(&self, program: &mut Program, mut sums: Operand) -> Result<Operand> {
+        let mut parts = self.parts;
+        while parts > 1 {
+            let out = program.allocate(&self.holding(parts.div_ceil(FAN_IN)))?;
+            let kernel = Kernel::threads(source!("linalg/parts.wgsl"), "add_parts", out.count())
+                .class("T", out.dtype)
+                .constant("FAN_IN", FAN_IN)
+                .param("part_size", Divisor(self.result.count()))
+                .param("parts", parts);
+            program.launch(kernel.input("parts", &sums).output("out", &out))?;
+            (sums, parts) = (out, parts.div_ceil(FAN_IN));
+        }
+        Ok(sums.with_layout(Layout::dense(&self.result.shape)))
+    }
+}
+
+fn count(tiles: [usize; 3]) -> usize {
+    tiles.into_iter().fold(1, usize::saturating_mul)
+}

@@ -1,0 +1,243 @@
+//! Cross-entropy of logits against class labels.
+
+use crate::dtype::{DType, Domain};
+use crate::error::{Result, ensure, named};
+use crate::host::{HostArray, HostCall};
+use crate::layout::{Layout, Shape, TensorType, resolve_axis};
+use crate::ops::reduce::{Exponentials, LineKernel, Lines, no_second_derivative};
+use crate::program::{Kernel, Operand, Program};
+use crate::tensor::{Call, Gradient, Op, Tensor, apply, apply_all};
+use crate::wgsl::{Source, source};
+
+const SHADER: Source = source!("loss/cross_entropy.wgsl");
+/// Up to so many classes and samples, one workgroup finds every loss and their total.
+const FEW_CLASSES: usize = 32;
+const FEW_SAMPLES: usize = 4096;
+
+/// How a loss combines its samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Reduction {
+    /// Their mean, of rank 0.
+    #[default]
+    Mean,
+    /// Their sum, of rank 0.
+    Sum,
+    /// A loss for each.
+    None,
+}
+
+/// The options of [`cross_entropy`](crate::nn::loss::cross_entropy). By default it takes the mean, has classes along
+/// axis 1 and ignores the label -100, as PyTorch does. A [`Reduction`] converts into these defaults with it.
+///
+/// ```
+/// # use wspore::nn::loss::{self, CrossEntropyOptions, Reduction};
+/// # use wspore::{Device, Tensor};
+/// let device = Device::auto()?;
+/// let (logits, tokens) = (Tensor::full([2, 5, 9], 0f32, &device)?, Tensor::full([2, 5], 3, &device)?);
+/// let options = CrossEntropyOptions::default().axis(-1).reduction(Reduction::None);
+/// assert_eq!(loss::cross_entropy(&logits, &tokens, options)?.shape(), [2, 5]);
+/// # Ok::<(), wspore::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct CrossEntropyOptions {
+    reduction: Reduction,
+    ignore_index: i64,
+    axis: Option<isize>,
+}
+
+impl Default for CrossEntropyOptions {
+    fn default() -> Self {
+        Self { reduction: Reduction::Mean, ignore_index: -100, axis: None }
+    }
+}
+
+impl From<Reduction> for CrossEntropyOptions {
+    fn from(reduction: Reduction) -> Self {
+        Self::default().reduction(reduction)
+    }
+}
+
+impl CrossEntropyOptions {
+    /// How the samples' losses are combined.
+    pub fn reduction(self, reduction: Reduction) -> Self {
+        Self { reduction, ..self }
+    }
+
+    /// The label of samples that have no loss or gradient, and do not count towards the mean.
+    pub fn ignore_index(self, ignore_index: i64) -> Self {
+        Self { ignore_index, ..self }
+    }
+
+    /// The axis of the logits that holds the classes.
+    pub fn axis(self, axis: isize) -> Self {
+        Self { axis: Some(axis), ..self }
+    }
+}
+
+/// From logits and labels to the loss and, if that is reduced, the `f32` that its sum was divided by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct CrossEntropy {
+    reduction: Reduction,
+    ignore_index: i64,
+    axis: usize,
+}
+
+impl CrossEntropy {
+    fn bind_labels(self, kernel: Kernel, logits: &Operand, labels: &Operand) -> Kernel {
+        let ignored = self.ignore_index;
+        kernel
+            .class("I", labels.dtype)
+            .input("labels", labels)
+            .param("classes", logits.shape()[self.axis])
+            .param("ignored", [ignored as u32, (ignored >> 32) as u32, u32::from(ignored < 0), 0])
+    }
+
+    /// The sample's label, unless that is ignored.
+    fn label(self, labels: &HostArray, sample: usize) -> Option<i128> {
+        Some(labels.get(sample).int()).filter(|&label| label != self.ignore_index.into())
+    }
+}
+
+impl Op for CrossEntropy {
+    fn name(&self) -> &str {
+        "cross_entropy"
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        let (logits, labels, axis) = (&inputs[0], &inputs[1], self.axis);
+        logits.dtype.require(Domain::Floats)?;
+        ensure!(labels.dtype.is_integer(), DType, "labels must be integers, not {}", labels.dtype);
+        let mut samples = logits.shape.clone();
+        samples.remove(axis);
+        ensure!(
+            labels.shape == samples,
+            Shape,
+            "logits {:?} with classes along axis {axis} need labels of shape {samples:?}, not {:?}",
+            logits.shape,
+            labels.shape
+        );
+        Ok(match self.reduction {
+            Reduction::None => vec![logits.with_shape(samples)],
+            _ => vec![logits.with_shape([]), TensorType::new(DType::F32, [])],
+        })
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
+        let (logits, labels) = (program.aligned(&inputs[0])?, &inputs[1]);
+        let results = outputs.iter().map(|ty| program.allocate(ty)).collect::<Result<Vec<_>>>()?;
+        let with_labels = |kernel| self.bind_labels(kernel, &logits, labels);
+        let with_logits = |kernel: Kernel| {
+            let kernel = kernel.param("axis", self.axis).param("class_stride", logits.layout.strides[self.axis] as u32);
+            with_labels(kernel).input("logits", &logits).checks_indices()
+        };
+        let with_total = |kernel: Kernel| {
+            let is_mean = u32::from(self.reduction == Reduction::Mean);
+            kernel.param("is_mean", is_mean).output("y", &results[0]).output("divisor", &results[1])
+        };
+        let each_loss = |program: &mut Program, losses: &Operand| {
+            let line_kernel = LineKernel::reduce(SHADER, "exponentials", "losses");
+            line_kernel.launch(program, &logits, &[self.axis], |kernel| with_logits(kernel).output("y", losses))
+        };
+        if self.reduction == Reduction::None {
+            each_loss(program, &results[0])?;
+        } else if (1..=FEW_CLASSES).contains(&logits.shape()[self.axis]) && labels.count() <= FEW_SAMPLES {
+            let mut shape = logits.layout.shape.clone();
+            shape[self.axis] = 1;
+            let axes: Shape = (0..shape.len()).collect();
+            let first_class = logits.with_layout(Layout { shape, ..logits.layout.clone() });
+            let line_kernel = LineKernel::reduce(SHADER, "totals", "small_loss");
+            line_kernel.launch(program, &first_class, &axes, |kernel| with_total(with_logits(kernel)))?;
+        } else {
+            let losses = program.allocate(&TensorType::new(DType::F32, [labels.count()]))?;
+            each_loss(program, &losses)?;
+            let line_kernel = LineKernel::reduce(SHADER, "totals", "total_loss");
+            line_kernel.launch(program, &losses, &[0], |kernel| with_total(with_labels(kernel)))?;
+        }
+        Ok(results)
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        let (logits, labels) = (&call.inputs[0], &call.inputs[1]);
+        let lines = Lines::new(logits.shape(), &[self.axis]);
+        let loss = |sample| {
+            let class = call.check_index(self.label(labels, sample)?, self.axis, lines.length())?;
+            let chosen = lines.floats(logits, sample).nth(class)?;
+            Some(-Exponentials::of(lines.floats(logits, sample)).log_probability(chosen))
+        };
+        if self.reduction == Reduction::None {
+            return Ok(vec![HostArray::from_fn(&call.outputs[0], |sample| loss(sample).unwrap_or(0.0))?]);
+        }
+        let losses = (0..labels.count()).filter_map(loss);
+        let (sum, count) = losses.fold((0.0, 0.0), |(sum, count), loss| (sum + loss, count + 1.0));
+        let divisor = if self.reduction == Reduction::Mean { count } else { 1.0 };
+        call.outputs.iter().zip([sum / divisor, divisor]).map(|(ty, value)| HostArray::from_fn(ty, |_| value)).collect()
+    }
+
+    fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        // Even where it is not a divisor, the last result brings the error of a bad label along.
+        let inputs = [&call.inputs[0], &call.inputs[1], call.grad()?, &call.outputs[call.outputs.len() - 1]];
+        call.each(|_| apply(CrossEntropyBackward(*self), &inputs))
+    }
+}
+
+/// From the logits, the labels, the gradient of the loss and its divisor to the gradient of the logits.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct CrossEntropyBackward(CrossEntropy);
+
+impl Op for CrossEntropyBackward {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        Ok(vec![inputs[0].clone()])
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
+        let (logits, y) = (&inputs[0], program.allocate(&outputs[0])?);
+        LineKernel::reduce_then_map(SHADER, "exponentials", "loss_backward", &y).launch(
+            program,
+            logits,
+            &[self.0.axis],
+            |kernel| {
+                let kernel = kernel.param("is_reduced", u32::from(self.0.reduction != Reduction::None));
+                self.0.bind_labels(kernel, logits, &inputs[1]).input("grad", &inputs[2]).input("divisor", &inputs[3])
+            },
+        )?;
+        Ok(vec![y])
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        let [logits, labels, grad, divisor] = [0, 1, 2, 3].map(|input| &call.inputs[input]);
+        let lines = Lines::new(logits.shape(), &[self.0.axis]);
+        let gradient = lines.spread(&logits.ty, |sample| {
+            let label = self.0.label(labels, sample).filter(|label| (0..lines.length() as i128).contains(label));
+            let grad = match self.0.reduction {
+                Reduction::None => grad.get(sample).float(),
+                _ => grad.get(0).float() / divisor.get(0).float(),
+            };
+            let all = Exponentials::of(lines.floats(logits, sample));
+            lines.floats(logits, sample).zip(0..).map(move |(logit, class)| {
+                label.map_or(0.0, |label| grad * (all.probability(logit) - f64::from(class == label)))
+            })
+        });
+        Ok(vec![gradient?])
+    }
+
+    fn pullback(&self, _: &Call) -> Result<Vec<Gradient>> {
+        no_second_derivative()
+    }
+}
+
+impl Tensor {
+    pub(crate) fn cross_entropy(&self, labels: &Tensor, options: CrossEntropyOptions) -> Result<Tensor> {
+        let CrossEntropyOptions { reduction, ignore_index, axis } = options;
+        named("cross_entropy", || {
+            ensure!(self.rank() > 0, Shape, "the logits have rank 0, and so no axis of classes");
+            let axis = resolve_axis(axis.unwrap_or(isize::from(self.rank() > 1)), self.rank())?;
+            Ok(apply_all(CrossEntropy { reduction, ignore_index, axis }, &[self, labels])?.swap_remove(0))
+        })
+    }
+}

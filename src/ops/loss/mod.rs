@@ -1,0 +1,5 @@
+//! The losses that have kernels of their own. Those composed of other ops are in [`nn::loss`](crate::nn::loss).
+
+mod cross_entropy;
+
+pub use cross_entropy::{CrossEntropyOptions, Reduction};
