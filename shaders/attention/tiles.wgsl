@@ -64,7 +64,8 @@ fn tiles_accumulate(unit: Unit, lane: u32, tile: u32, weights: Scores, sums: ptr
         staged[lane] = other_quad(unit, tile + down, quad, is_pair);
         staged[lane + LANES] = other_quad(unit, tile + down + DOWN, quad, is_pair);
         workgroupBarrier();
-        for (var first = 0u; first < TILE; first += STEP) {
+        // Rows past the end have no weight. A constant bound would also have FXC unroll this, which takes it seconds.
+        for (var first = 0u; first < min(TILE, unit.end - tile); first += STEP) {
             for (var k = 0u; k < STEP; k++) {
                 let others = staged[(first + k) * ACROSS + across];
                 let weight = exchanged[(first + k) * DOWN + down];

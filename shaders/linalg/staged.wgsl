@@ -66,11 +66,18 @@ fn product_staged(group: u32, lane: u32) {
         stage = (stage + LANES) % (STAGES * LANES);
     }
 
-    for (var p = 0u; p < QUADS; p++) {
+    // Written out, 64 stores take FXC half a minute. So this loop is real, with a bound that hides its length, and
+    // picks its 4 x 4 sums by `select`, because a variable index would move them all to memory.
+    for (var picked = 0u; picked < QUADS * QUADS + params.zero; picked++) {
+        let corner = own + 16u * vec2(picked / QUADS, picked % QUADS);
         for (var r = 0u; r < FOUR; r++) {
-            for (var q = 0u; q < QUADS; q++) {
-                store_sums(tile, own.x + 16u * p + r * SIDE, own.y + 16u * q, SIDE, sums[p][r][q]);
+            var row = T4();
+            for (var p = 0u; p < QUADS; p++) {
+                for (var q = 0u; q < QUADS; q++) {
+                    row = select(row, sums[p][r][q], picked == p * QUADS + q);
+                }
             }
+            store_sums(tile, corner.x + r * SIDE, corner.y, SIDE, row);
         }
     }
 }
