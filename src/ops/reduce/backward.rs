@@ -3,7 +3,7 @@
 use super::kind::{Reduce, ReduceKind};
 use super::{Exponentials, LineKernel, Lines};
 use crate::dtype::{DType, Number};
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::host::{HostArray, HostCall};
 use crate::layout::TensorType;
 use crate::program::{Operand, Program};
@@ -21,9 +21,9 @@ pub(super) struct ReduceBackward(pub Reduce);
 
 impl ReduceBackward {
     /// The derivative of a line's result by each of its elements.
-    fn slopes(&self, line: &[f64]) -> Vec<f64> {
+    fn slopes(&self, line: &[f64]) -> Result<Vec<f64>> {
         let (kind, values) = (self.0.kind, line.iter().copied());
-        match kind {
+        Ok(match kind {
             ReduceKind::Max | ReduceKind::Min => {
                 let best = kind.extreme(values.clone().map(Number::Float)).1.float();
                 let is_best = |x: f64| x == best || x.is_nan();
@@ -39,7 +39,7 @@ impl ReduceBackward {
                 let exponentials = Exponentials::of(values.clone());
                 values.map(|x| exponentials.probability(x)).collect()
             }
-            _ => {
+            ReduceKind::Var { .. } | ReduceKind::Std { .. } | ReduceKind::Norm => {
                 let (center, result) = kind.deviation(values.clone(), line.len());
                 let slope = match kind.is_root() {
                     false => 2.0,
@@ -48,8 +48,14 @@ impl ReduceBackward {
                 };
                 values.map(|x| (x - center) * (slope / kind.divisor(line.len()))).collect()
             }
-        }
+            _ => return Err(no_rule()),
+        })
     }
+}
+
+/// Sums and means need no kernel, and the other kinds give no floats.
+fn no_rule() -> Error {
+    error!(Gradient, "this reduction has no backward kernel")
 }
 
 impl Op for ReduceBackward {
@@ -71,7 +77,10 @@ impl Op for ReduceBackward {
             }
             ReduceKind::Prod => reduce_then_map("factors", "prod_backward"),
             ReduceKind::LogSumExp => reduce_then_map("exponentials", "logsumexp_backward"),
-            _ => reduce_then_map(kind.moments(), "deviation_backward"),
+            ReduceKind::Var { .. } | ReduceKind::Std { .. } | ReduceKind::Norm => {
+                reduce_then_map(kind.moments(), "deviation_backward")
+            }
+            _ => return Err(no_rule()),
         };
 
         line_kernel.launch(program, x, &self.0.axes, |kernel| {
@@ -83,9 +92,9 @@ impl Op for ReduceBackward {
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         let (x, grad) = (&call.inputs[0], &call.inputs[1]);
         let lines = Lines::new(x.shape(), &self.0.axes);
-        let gradient = lines.spread(&x.ty, |line| {
+        let gradient = lines.try_spread(&x.ty, |line| {
             let grad = grad.get(line).float();
-            self.slopes(&lines.floats(x, line).collect::<Vec<_>>()).into_iter().map(move |slope| slope * grad)
+            Ok(self.slopes(&lines.floats(x, line).collect::<Vec<_>>())?.into_iter().map(move |slope| slope * grad))
         });
         Ok(vec![gradient?])
     }

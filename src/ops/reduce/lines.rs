@@ -57,9 +57,17 @@ impl Lines {
         ty: &TensorType,
         mut values: impl FnMut(usize) -> I,
     ) -> Result<HostArray> {
+        self.try_spread(ty, |line| Ok(values(line)))
+    }
+
+    pub(super) fn try_spread<I: IntoIterator<Item = f64>>(
+        &self,
+        ty: &TensorType,
+        mut values: impl FnMut(usize) -> Result<I>,
+    ) -> Result<HostArray> {
         let mut all = vec![0.0; ty.count()];
         for line in 0..self.count().min(ty.count()) {
-            self.positions(line).zip(values(line)).for_each(|(at, value)| all[at] = value);
+            self.positions(line).zip(values(line)?).for_each(|(at, value)| all[at] = value);
         }
         HostArray::from_fn(ty, |at| all[at])
     }

@@ -85,7 +85,12 @@ impl Op for Reduce {
             ReduceKind::ArgMax | ReduceKind::ArgMin => {
                 LineKernel::reduce(source!("reduce/extreme.wgsl"), "best", "best").state(DType::U32)
             }
-            _ => reduce("plain", "plain").state(x.dtype),
+            ReduceKind::Sum
+            | ReduceKind::Prod
+            | ReduceKind::Max
+            | ReduceKind::Min
+            | ReduceKind::Any
+            | ReduceKind::All => reduce("plain", "plain").state(x.dtype),
         };
         let y = program.allocate(&outputs[0])?;
         line_kernel.launch(program, x, &axes, |kernel| {
