@@ -11,7 +11,7 @@ use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result, Within};
 use crate::layout::TensorType;
 use crate::sync::lock;
-use crate::tensor::{Switch, Trace, journal};
+use crate::tensor::{Switch, Trace, WeakParameter, journal};
 use crate::tree::{Leaves, Structure, Tree};
 
 /// How a function or cell runs.
@@ -45,7 +45,7 @@ pub enum Mode {
 pub fn jit<A: Tree, R: Tree, F: Fn(A) -> Result<R>>(f: F) -> Jit<F> {
     let options =
         Options { name: "graph".into(), mode: Mode::Graph, strict: false, fuse: true, capacity: 32, folder: None };
-    Jit { f, options, cache: Mutex::default(), turn: Mutex::default() }
+    Jit { f, options, cache: Mutex::default(), call_lock: Mutex::default() }
 }
 
 /// A function compiled by [`jit`]. Threads may share it.
@@ -56,7 +56,7 @@ pub struct Jit<F> {
     /// The most recently used comes last.
     cache: Mutex<Vec<Arc<Cached>>>,
     /// Held through a recording or a replay, so that threads do not lose each other's assignments.
-    turn: Mutex<()>,
+    call_lock: Mutex<()>,
 }
 
 #[derive(Debug)]
@@ -137,7 +137,7 @@ impl<F> Jit<F> {
         }
         let Leaves { tensors, structure, .. } = Leaves::of(&arguments);
         let signature = Signature(structure, tensors.iter().map(|x| (x.ty().clone(), x.device().id())).collect());
-        let turn = lock(&self.turn);
+        let call_lock = lock(&self.call_lock);
         if let Some(cached) = self.find(&signature) {
             match &cached.action {
                 Action::Replay(recording) => return recording.replay(&self.options.name, &tensors),
@@ -145,7 +145,7 @@ impl<F> Jit<F> {
                 Action::Run => {}
             }
             // Outside a recording the function may call this again.
-            drop(turn);
+            drop(call_lock);
             return (self.f)(arguments);
         }
 
@@ -193,9 +193,9 @@ impl Options {
         let guards = std::mem::take(&mut trace.guards);
         let cached = |action| Ok(Some(Cached { signature, guards, action }));
         let Some(device) = trace.device.clone() else { return cached(Action::Run) };
-        // A parameter that the function made, and that is held by more than the trace's two lists, is state set up on
-        // first use. The next call will find it there and so do something else.
-        let has_set_up_state = trace.created.iter().any(|parameter| parameter.handles() > 2);
+        // Lazy initialisation: a parameter that the function made, and that outlives the call, is state set up on first
+        // use. The next call will find it there and so do something else.
+        let has_set_up_state = trace.release_created().iter().any(WeakParameter::is_alive);
         let obstacle = trace.obstacle.take();
         let mut graph = Graph::new(trace, outputs);
         let dump = self.folder.as_ref().map(|folder| Dump::before(folder, &self.name, &graph)).transpose()?;

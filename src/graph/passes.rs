@@ -14,10 +14,7 @@ pub(super) struct Graph {
 
 impl Graph {
     pub fn new(mut trace: Trace, mut outputs: Vec<usize>) -> Self {
-        let created = std::mem::take(&mut trace.created);
-        let lasting =
-            std::mem::take(&mut trace.assigned).into_iter().filter(|(parameter, _)| !created.contains(parameter));
-        let (assigned, values): (Vec<_>, Vec<_>) = lasting.unzip();
+        let (assigned, values): (Vec<_>, Vec<_>) = std::mem::take(&mut trace.assigned).into_iter().unzip();
         outputs.extend(values);
         Self { trace, outputs, assigned }
     }

@@ -17,6 +17,7 @@ use std::sync::Arc;
 pub(crate) use apply::{apply, apply_all, apply_shared};
 pub(crate) use identity::Identity;
 pub(crate) use op::{Call, Gradient, Op};
+pub(crate) use parameter::WeakParameter;
 pub use parameter::{Parameter, Switch};
 pub(crate) use tape::{Entry, Tape};
 pub(crate) use trace::{Node, Origin, Trace};

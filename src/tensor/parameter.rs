@@ -3,7 +3,7 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::{Tensor, journal};
 use crate::device::Device;
@@ -25,9 +25,9 @@ use crate::sync::{lock, next_id};
 /// # Ok::<(), wspore::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Parameter(Arc<Cell>);
+pub struct Parameter(Arc<Inner>);
 
-struct Cell {
+struct Inner {
     id: u64,
     ty: TensorType,
     device: Device,
@@ -43,7 +43,7 @@ impl Parameter {
     /// # Errors
     /// As [`Tensor::contiguous`].
     pub fn new(value: Tensor) -> Result<Self> {
-        let parameter = Self(Arc::new(Cell {
+        let parameter = Self(Arc::new(Inner {
             id: next_id(),
             ty: value.ty().clone(),
             device: value.device().clone(),
@@ -52,7 +52,7 @@ impl Parameter {
             trainable: Switch::new(value.dtype().is_float()),
         }));
         parameter.assign(&value).within("parameter")?;
-        journal::on_trace(|trace| trace.created.push(parameter.clone()));
+        journal::on_trace(|trace| trace.created.push(WeakParameter(Arc::downgrade(&parameter.0))));
         Ok(parameter)
     }
 
@@ -137,11 +137,6 @@ impl Parameter {
         self.0.id
     }
 
-    /// How many handles there are to it.
-    pub(crate) fn handles(&self) -> usize {
-        Arc::strong_count(&self.0)
-    }
-
     /// Reads it unseen by any log.
     pub(crate) fn load(&self) -> Tensor {
         let mut value = lock(&self.0.value);
@@ -177,6 +172,19 @@ impl fmt::Debug for Parameter {
             Some(name) => write!(f, "parameter {name:?} of {}", self.0.ty),
             None => write!(f, "parameter of {}", self.0.ty),
         }
+    }
+}
+
+/// A weak reference to a [`Parameter`], which does not keep it alive.
+pub(crate) struct WeakParameter(Weak<Inner>);
+
+impl WeakParameter {
+    pub fn is_alive(&self) -> bool {
+        self.0.strong_count() > 0
+    }
+
+    pub fn is(&self, parameter: &Parameter) -> bool {
+        self.0.as_ptr() == Arc::as_ptr(&parameter.0)
     }
 }
 

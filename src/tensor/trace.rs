@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Op, Parameter, Switch, Tensor};
+use super::{Op, Parameter, Switch, Tensor, WeakParameter};
 use crate::device::Device;
 use crate::error::{Result, ensure};
 use crate::layout::TensorType;
@@ -19,7 +19,7 @@ pub(crate) struct Trace {
     /// The last value assigned to each parameter.
     pub assigned: Vec<(Parameter, usize)>,
     /// The parameters that the function made.
-    pub created: Vec<Parameter>,
+    pub(super) created: Vec<WeakParameter>,
     /// The switches that were read, and what they said.
     pub guards: Vec<(Switch, bool)>,
     /// The switches that were set, in order.
@@ -60,6 +60,14 @@ impl Trace {
     pub fn value(&mut self, tensor: &Tensor) -> usize {
         let known = self.tensors.get(&tensor.id()).copied();
         known.unwrap_or_else(|| self.input(tensor, Origin::Captured(tensor.clone())))
+    }
+
+    /// Gives the parameters that the function made, and drops their assignments, which a replay must not repeat. The
+    /// trace then holds none of them: each was assigned before it was read, so none is an input.
+    pub fn release_created(&mut self) -> Vec<WeakParameter> {
+        let created = std::mem::take(&mut self.created);
+        self.assigned.retain(|(parameter, _)| !created.iter().any(|weak| weak.is(parameter)));
+        created
     }
 
     fn input(&mut self, tensor: &Tensor, origin: Origin) -> usize {
