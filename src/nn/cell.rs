@@ -53,7 +53,7 @@ pub struct Sequential {
 }
 
 impl Sequential {
-    /// No steps yet, so it gives its input back.
+    /// No layers yet, so it gives its input back.
     pub fn new() -> Self {
         Self::default()
     }
@@ -66,7 +66,7 @@ impl Sequential {
 
     /// Adds a function with no parameters at the end, such as `Tensor::relu`.
     pub fn map(self, function: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static) -> Self {
-        self.then(Function(function))
+        self.then(Lambda(function))
     }
 }
 
@@ -86,13 +86,13 @@ impl fmt::Debug for Sequential {
     }
 }
 
-struct Function<F>(F);
+struct Lambda<F>(F);
 
-impl<F> Module for Function<F> {
+impl<F> Module for Lambda<F> {
     fn visit(&self, _: &mut Visitor) {}
 }
 
-impl<F: Fn(&Tensor) -> Result<Tensor>> Cell for Function<F> {
+impl<F: Fn(&Tensor) -> Result<Tensor>> Cell for Lambda<F> {
     type Output = Tensor;
 
     fn construct(&self, input: &Tensor) -> Result<Tensor> {

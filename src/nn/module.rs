@@ -42,7 +42,7 @@ pub trait Module {
 
     /// Switches between train mode, which layers start in, and eval mode.
     fn set_training(&self, training: bool) {
-        Visitor::walk(self).modes.iter().for_each(|mode| mode.set(training));
+        Visitor::walk(self).switches.iter().for_each(|switch| switch.set(training));
     }
 
     /// Freezes every parameter, or lets them train again. A frozen batch norm still updates its running statistics
@@ -135,7 +135,7 @@ pub(super) fn trainable(module: &impl Module) -> Vec<Parameter> {
 pub struct Visitor {
     path: String,
     found: Vec<Found>,
-    pub(super) modes: Vec<Training>,
+    pub(super) switches: Vec<Training>,
 }
 
 #[derive(Debug)]
@@ -147,7 +147,7 @@ struct Found {
 
 impl Visitor {
     fn walk(module: &(impl Module + ?Sized)) -> Self {
-        let mut visitor = Self { path: String::new(), found: Vec::new(), modes: Vec::new() };
+        let mut visitor = Self { path: String::new(), found: Vec::new(), switches: Vec::new() };
         module.visit(&mut visitor);
         // Backwards, so that a tied parameter ends with its first name.
         for found in visitor.found.iter().rev() {

@@ -72,7 +72,7 @@ impl MultiheadAttention {
         Self { causal, ..self }
     }
 
-    /// Turns queries and keys by their positions, with [`rotary`] and this base.
+    /// Rotates queries and keys by their positions, with [`rotary`] and this base.
     #[must_use]
     pub fn rotary(self, base: f32) -> Self {
         Self { rotary: Some(base), ..self }
@@ -86,10 +86,10 @@ impl MultiheadAttention {
     pub fn attend(&self, x: &Tensor, memory: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
         named("MultiheadAttention", || {
             let [queries, keys, values] = self.project(x, memory)?;
-            let turn = |x: &Tensor| self.turn(x, || positions(x.shape()[2], x.device()));
+            let rotate = |x: &Tensor| self.rotate(x, || positions(x.shape()[2], x.device()));
             let options = AttentionOptions::default().causal(self.causal);
             let options = if let Some(mask) = mask { options.mask(mask) } else { options };
-            self.merge(&turn(&queries)?.attention(&turn(&keys)?, &values, options)?)
+            self.merge_heads(&rotate(&queries)?.attention(&rotate(&keys)?, &values, options)?)
         })
     }
 
@@ -109,8 +109,8 @@ impl MultiheadAttention {
     pub fn decode(&self, x: &Tensor, cache: &KvCache) -> Result<Tensor> {
         named("MultiheadAttention", || {
             let [queries, keys, values] = self.project(x, x)?;
-            let turn = |x: &Tensor| self.turn(x, || cache.positions(x.shape()[2]));
-            self.merge(&cache.attend(&turn(&queries)?, &turn(&keys)?, &values)?)
+            let rotate = |x: &Tensor| self.rotate(x, || cache.positions(x.shape()[2]));
+            self.merge_heads(&cache.attend(&rotate(&queries)?, &rotate(&keys)?, &values)?)
         })
     }
 
@@ -134,11 +134,11 @@ impl MultiheadAttention {
         Ok(std::array::from_fn(|part| all[part].clone()))
     }
 
-    fn turn(&self, x: &Tensor, positions: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
+    fn rotate(&self, x: &Tensor, positions: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
         self.rotary.map_or(Ok(x.clone()), |base| rotary(x, &positions()?, base))
     }
 
-    fn merge(&self, attended: &Tensor) -> Result<Tensor> {
+    fn merge_heads(&self, attended: &Tensor) -> Result<Tensor> {
         crate::nn::Cell::construct(&self.out_proj, &attended.transpose(1, 2)?.flatten(2)?)
     }
 }
@@ -151,7 +151,7 @@ pub(super) fn positions(count: usize, device: &Device) -> Result<Tensor> {
 }
 
 /// Rotary positions for `x` of `[..., tokens, width]` at `positions` of `[tokens]`. Element `i` of the first half and
-/// element `i` of the second turn together, by the angle `position * base^(-2i / width)`, as in Llama and GPT-NeoX.
+/// element `i` of the second rotate together, by the angle `position * base^(-2i / width)`, as in Llama and GPT-NeoX.
 ///
 /// # Errors
 /// [`Shape`](crate::ErrorKind::Shape) if the width is odd, or there is not one position for each token.

@@ -64,14 +64,14 @@ impl KvCache {
             );
 
             let rows = super::attention::positions(batch * heads, self.length.device())?.unsqueeze(1)?;
-            let places = [rows, self.positions(tokens)?].map(|axis| axis.broadcast_to([batch * heads, tokens]));
-            let places = Tensor::stack(&places.into_iter().collect::<Result<Vec<_>>>()?, -1)?;
+            let indices = [rows, self.positions(tokens)?].map(|axis| axis.broadcast_to([batch * heads, tokens]));
+            let indices = Tensor::stack(&indices.into_iter().collect::<Result<Vec<_>>>()?, -1)?;
             let append = |held: &State, new: &Tensor| {
                 let (old, new) = (
                     held.value().reshape([batch * heads, capacity, width])?,
                     new.reshape([batch * heads, tokens, width])?,
                 );
-                old.scatter_nd(&places, &new, Combine::Replace)?.reshape(held.shape())
+                old.scatter_nd(&indices, &new, Combine::Replace)?.reshape(held.shape())
             };
             let (keys, values, length) =
                 (append(&self.keys, keys)?, append(&self.values, values)?, self.length.value());

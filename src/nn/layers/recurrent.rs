@@ -37,11 +37,11 @@ impl RecurrentOptions {
 /// `(hidden, cell)`, and gives the output of each step with the last `(hidden, cell)`. Those are each
 /// `[layers * directions, batch, width]`.
 #[derive(Clone, Debug)]
-pub struct Lstm(Stack);
+pub struct Lstm(Recurrence);
 
 /// PyTorch's `nn.GRU` with `batch_first`. It is as an [`Lstm`], with one tensor of state in place of two.
 #[derive(Clone, Debug)]
-pub struct Gru(Stack);
+pub struct Gru(Recurrence);
 
 impl Lstm {
     /// A layer with `width` hidden units, on the device of `random`.
@@ -49,14 +49,14 @@ impl Lstm {
     /// # Errors
     /// [`Argument`](crate::ErrorKind::Argument) if there are no layers, or more than 1,024.
     pub fn new(inputs: usize, width: usize, options: RecurrentOptions, random: &Generator) -> Result<Self> {
-        named("Lstm", || Stack::new(inputs, width, 4, options, random).map(Self))
+        named("Lstm", || Recurrence::new(inputs, width, 4, options, random).map(Self))
     }
 
     fn run(&self, x: &Tensor, first: Option<[Tensor; 2]>) -> Result<(Tensor, (Tensor, Tensor))> {
-        let step = |from_input: &Tensor, from_hidden: &Tensor, [_, cell]: &[Tensor; 2]| {
+        let step = |from_input: &Tensor, from_hidden: &Tensor, [_, cell_state]: &[Tensor; 2]| {
             let gates = (from_input + from_hidden)?.split([self.0.width; 4], -1)?;
-            let cell = ((gates[1].sigmoid()? * cell)? + gates[0].sigmoid()? * gates[2].tanh()?)?;
-            Ok([(gates[3].sigmoid()? * cell.tanh()?)?, cell])
+            let cell_state = ((gates[1].sigmoid()? * cell_state)? + gates[0].sigmoid()? * gates[2].tanh()?)?;
+            Ok([(gates[3].sigmoid()? * cell_state.tanh()?)?, cell_state])
         };
         let (outputs, last) = named("Lstm", || self.0.run(x, first, step))?;
         Ok((outputs, last.into()))
@@ -69,7 +69,7 @@ impl Gru {
     /// # Errors
     /// As [`Lstm::new`].
     pub fn new(inputs: usize, width: usize, options: RecurrentOptions, random: &Generator) -> Result<Self> {
-        named("Gru", || Stack::new(inputs, width, 3, options, random).map(Self))
+        named("Gru", || Recurrence::new(inputs, width, 3, options, random).map(Self))
     }
 
     fn run(&self, x: &Tensor, first: Option<[Tensor; 1]>) -> Result<(Tensor, Tensor)> {
@@ -116,14 +116,14 @@ cells! {
 }
 
 #[derive(Clone, Debug)]
-struct Stack {
-    /// For each layer and direction, the parameters that [`Stack::NAMES`] names.
-    passes: Vec<[Parameter; 4]>,
+struct Recurrence {
+    /// For each layer and direction, the parameters that [`Recurrence::NAMES`] names.
+    weights: Vec<[Parameter; 4]>,
     directions: usize,
     width: usize,
 }
 
-impl Stack {
+impl Recurrence {
     const NAMES: [&str; 4] = ["weight_ih", "weight_hh", "bias_ih", "bias_hh"];
 
     fn new(inputs: usize, width: usize, gates: usize, options: RecurrentOptions, random: &Generator) -> Result<Self> {
@@ -132,16 +132,16 @@ impl Stack {
         let draw = |columns: Option<usize>| {
             within_fan([width.saturating_mul(gates)].into_iter().chain(columns).collect::<Vec<_>>(), width, random)
         };
-        let pass = |pass| {
-            let inputs = if pass < directions { inputs } else { directions * width };
+        let draw_all = |index| {
+            let inputs = if index < directions { inputs } else { directions * width };
             Ok([draw(Some(inputs))?, draw(Some(width))?, draw(None)?, draw(None)?])
         };
-        Ok(Self { passes: (0..layers * directions).map(pass).collect::<Result<_>>()?, directions, width })
+        Ok(Self { weights: (0..layers * directions).map(draw_all).collect::<Result<_>>()?, directions, width })
     }
 
     fn visit(&self, visitor: &mut Visitor) {
-        for (pass, parameters) in self.passes.iter().enumerate() {
-            let (layer, direction) = (pass / self.directions, ["", "_reverse"][pass % self.directions]);
+        for (index, parameters) in self.weights.iter().enumerate() {
+            let (layer, direction) = (index / self.directions, ["", "_reverse"][index % self.directions]);
             Self::NAMES
                 .iter()
                 .zip(parameters)
@@ -159,7 +159,7 @@ impl Stack {
         let &[batch, steps @ (1..), _] = x.shape() else {
             return Err(error!(Shape, "takes [batch, steps, inputs] with at least one step, not {:?}", x.shape()));
         };
-        let shape = [self.passes.len(), batch, self.width];
+        let shape = [self.weights.len(), batch, self.width];
         let first = first.map_or_else(|| each(|_| Tensor::zeros(shape, x.dtype(), x.device())), Ok)?;
         ensure!(
             first.iter().all(|state| state.shape() == shape),
@@ -168,18 +168,18 @@ impl Stack {
         );
 
         let (mut x, mut outputs, mut lasts) = (x.clone(), Vec::new(), Vec::new());
-        for (pass, parameters) in self.passes.iter().enumerate() {
+        for (index, parameters) in self.weights.iter().enumerate() {
             let [weight_ih, weight_hh, bias_ih, bias_hh] = parameters.each_ref().map(Parameter::value);
             // One product for all steps.
             let mut inputs = affine(&x, &weight_ih, Some(bias_ih))?.split(vec![1; steps], 1)?;
-            let is_reversed = pass % self.directions == 1;
+            let is_reversed = index % self.directions == 1;
             let order = |items: &mut Vec<Tensor>| {
                 if is_reversed {
                     items.reverse()
                 }
             };
             order(&mut inputs);
-            let mut state = each(|part| first[part].at(pass as isize, 0))?;
+            let mut state = each(|part| first[part].at(index as isize, 0))?;
             let mut hiddens = Vec::new();
             for input in inputs {
                 state = step(&input.squeeze(1)?, &affine(&state[0], &weight_hh, Some(bias_hh.clone()))?, &state)?;
