@@ -1,10 +1,10 @@
 //! Tensors and automatic differentiation on any GPU, through wgpu.
 //!
 //! ```
-//! use wspore::{Device, Tensor, grad};
+//! use wspore::prelude::*;
 //!
 //! let device = Device::auto()?;
-//! let x = Tensor::new([3], [1f32, 2.0, 3.0], &device)?;
+//! let x = tensor!([1f32, 2.0, 3.0], &device)?;
 //! let slope = grad(|x: Tensor| x.square()?.sum(..))(x)?;
 //! assert_eq!(slope.to_vec::<f32>()?, [2.0, 4.0, 6.0]);
 //! # Ok::<(), wspore::Error>(())
@@ -12,9 +12,10 @@
 //!
 //! | To | Start at |
 //! |---|---|
+//! | Import the usual names | [`prelude`] |
 //! | Choose where to run | [`Device`], [`DeviceOptions`] |
-//! | Compute | [`Tensor`], whose methods are the ops; [`Generator`] for random draws |
-//! | Differentiate | [`grad`], [`value_and_grad`], [`vjp`] |
+//! | Compute | [`Tensor`], whose methods are the ops; [`tensor!`] for literals; [`Generator`] for random draws |
+//! | Differentiate | [`grad`], [`value_and_grad`], [`vjp`]; [`tree!`] for a struct as the argument |
 //! | Compile | [`jit`] |
 //! | Build and train a model | [`nn`], [`optim`] |
 //! | Load and save | [`io`] |
@@ -53,19 +54,23 @@ pub mod doctor;
 pub mod io;
 pub mod optim;
 
+pub mod prelude;
+
 pub use autodiff::{Pullback, grad, value_and_grad, vjp};
 pub use device::{Counters, Device, DeviceKind, DeviceOptions, KernelTime, Profile, ShaderSource};
 pub use dtype::{DType, Element, Scalar};
 pub use error::{Error, ErrorKind, Result};
-pub use graph::{Jit, Mode, jit};
+pub use graph::{BoxedJit, Jit, Mode, jit};
 #[doc(no_inline)]
 pub use half::{bf16, f16};
 pub use layout::{Axes, KeepAxes, Sequence, Slice, Slices};
 pub use ops::{
     Align, AttentionOptions, Block, CausalOffset, Combine, ConvOptions, ElementwiseOp, Generator, INFER, IntoOperand,
-    Margins, Order, PadMode, Pair, PoolOptions, ShaderOp, Unique,
+    Margins, Order, PadMode, Pair, PoolOptions, ShaderOp, Subscript, Subscripts, Unique,
 };
 pub use program::Tiles;
+#[doc(hidden)]
+pub use tensor::from_nested as __from_nested;
 pub use tensor::{Parameter, Switch, Tensor};
 pub use tree::{Leaves, Tree};
 #[doc(no_inline)]

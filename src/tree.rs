@@ -1,11 +1,14 @@
 //! Nested values, as the arguments and results of `grad` and `jit`.
 
+use std::any::{Any, type_name};
+use std::sync::Arc;
+
 use crate::error::{Error, ErrorKind, Result};
 use crate::tensor::{Parameter, Tensor};
 
 /// Tensors, nested in any way: a [`Tensor`], `()`, and tuples, arrays, `Vec`s and `Option`s of trees.
 ///
-/// A struct of your own becomes one by putting its fields and taking them back in the same order:
+/// [`tree!`](crate::tree!) makes a struct of your own one. By hand, put its fields and take them back in the same order:
 ///
 /// ```
 /// use wspore::{Leaves, Result, Tensor, Tree};
@@ -27,7 +30,8 @@ use crate::tensor::{Parameter, Tensor};
 /// }
 /// ```
 #[diagnostic::on_unimplemented(
-    note = "`grad` and `jit` take and give owned tensors, alone or nested; clone a `&Tensor`, and put a number in one"
+    note = "`grad` and `jit` take and give owned tensors, alone or nested; clone a `&Tensor`, and put a number in one",
+    note = "use `wspore::tree!` on a struct of your own, and list a field that holds no tensors as `field: _`"
 )]
 pub trait Tree: Sized {
     /// Appends this tree's parts to `leaves`.
@@ -40,23 +44,126 @@ pub trait Tree: Sized {
     fn take(leaves: &mut Leaves) -> Result<Self>;
 }
 
+/// Implements [`Tree`](crate::Tree) for a struct, so that it can be an argument or a result of `grad` and `jit`. Every
+/// field must be listed, so one that is forgotten does not compile. `field: _` holds no tensors, and
+/// [passes through](crate::Leaves::put_static) as it is. Generics come first, as in [`module!`](crate::module).
+///
+/// ```
+/// use wspore::prelude::*;
+///
+/// struct Batch {
+///     images: Tensor,
+///     labels: Tensor,
+/// }
+///
+/// struct Scaled<T> {
+///     inner: T,
+///     scale: f32,
+/// }
+///
+/// wspore::tree!(Batch { images, labels });
+/// wspore::tree!([T: Tree] Scaled<T> { inner, scale: _ });
+///
+/// let device = Device::auto()?;
+/// let inner = Batch { images: tensor!([1f32, 2.0], &device)?, labels: tensor!([0, 1], &device)? };
+/// let slopes = grad(|x: Scaled<Batch>| x.inner.images * x.scale)(Scaled { inner, scale: 3.0 })?;
+/// assert_eq!(slopes.inner.images.to_vec::<f32>()?, [3.0, 3.0]);
+/// # Ok::<(), wspore::Error>(())
+/// ```
+///
+/// ```compile_fail,E0063
+/// struct Batch {
+///     images: wspore::Tensor,
+///     labels: wspore::Tensor,
+/// }
+///
+/// wspore::tree!(Batch { images });
+/// ```
+#[macro_export]
+macro_rules! tree {
+    (@put $leaves:ident $value:expr) => {
+        $crate::Tree::put($value, $leaves)
+    };
+    (@put $leaves:ident $value:expr, _) => {
+        $leaves.put_static($value)
+    };
+    (@take $leaves:ident) => {
+        $crate::Tree::take($leaves)
+    };
+    (@take $leaves:ident _) => {
+        $leaves.take_static()
+    };
+    ([$($generics:tt)*] $type:ty { $($field:ident $(: $marker:tt)?),* $(,)? }) => {
+        impl<$($generics)*> $crate::Tree for $type {
+            fn put(&self, _leaves: &mut $crate::Leaves) {
+                $($crate::tree!(@put _leaves &self.$field $(, $marker)?);)*
+            }
+
+            fn take(_leaves: &mut $crate::Leaves) -> $crate::Result<Self> {
+                // Fields are evaluated in the order written, which is the order in which they were put.
+                $crate::Result::Ok(Self { $($field: $crate::tree!(@take _leaves $($marker)?)?),* })
+            }
+        }
+    };
+    ($type:ty { $($fields:tt)* }) => {
+        $crate::tree!([] $type { $($fields)* });
+    };
+}
+
 /// A flattened [`Tree`].
 #[derive(Debug, Default)]
 pub struct Leaves {
     pub(crate) tensors: Vec<Tensor>,
     pub(crate) structure: Structure,
-    /// How many tensors, lengths and parameters have been taken.
-    taken: [usize; 3],
+    /// How many tensors, lengths, parameters and static values have been taken.
+    taken: [usize; 4],
 }
 
 /// What a tree holds besides its tensors, and its type does not say.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Structure {
     lengths: Vec<usize>,
     parameters: Vec<Parameter>,
+    statics: Vec<Static>,
+}
+
+/// A plain Rust value in a tree, with its type erased: a static field, as JAX calls it.
+#[derive(Clone, Debug)]
+struct Static {
+    value: Arc<dyn Any + Send + Sync>,
+    equals: fn(&dyn Any, &dyn Any) -> bool,
+}
+
+impl PartialEq for Static {
+    fn eq(&self, other: &Self) -> bool {
+        (self.equals)(&*self.value, &*other.value)
+    }
 }
 
 impl Leaves {
+    /// Appends a value that holds no tensors, such as a count or a flag. `grad` passes it through, and `jit` records
+    /// anew for one that is not equal.
+    ///
+    /// ```
+    /// let mut leaves = wspore::Leaves::default();
+    /// leaves.put_static(&3usize);
+    /// assert_eq!(leaves.take_static::<usize>()?, 3);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn put_static<T: Clone + PartialEq + Send + Sync + 'static>(&mut self, value: &T) {
+        let equals = |a: &dyn Any, b: &dyn Any| a.downcast_ref::<T>() == b.downcast_ref::<T>();
+        self.structure.statics.push(Static { value: Arc::new(value.clone()), equals });
+    }
+
+    /// Takes the next value that [`put_static`](Self::put_static) appended.
+    ///
+    /// # Errors
+    /// [`Argument`](ErrorKind::Argument) if none is left, or the next is not a `T`.
+    pub fn take_static<T: Clone + 'static>(&mut self) -> Result<T> {
+        let misfit = || Error::new(ErrorKind::Argument, "take", format!("no {} was put here", type_name::<T>()));
+        next(&self.structure.statics, &mut self.taken[3])?.value.downcast_ref().cloned().ok_or_else(misfit)
+    }
+
     pub(crate) fn of(tree: &impl Tree) -> Self {
         let mut leaves = Self::default();
         tree.put(&mut leaves);
@@ -67,7 +174,7 @@ impl Leaves {
 impl Structure {
     /// The tree of this structure with these tensors.
     pub fn fill<T: Tree>(&self, tensors: Vec<Tensor>) -> Result<T> {
-        T::take(&mut Leaves { tensors, structure: self.clone(), taken: [0; 3] })
+        T::take(&mut Leaves { tensors, structure: self.clone(), taken: [0; 4] })
     }
 }
 

@@ -59,6 +59,21 @@ pub struct Jit<F> {
     call_lock: Mutex<()>,
 }
 
+/// A compiled function from `A` to `R` whose type can be written, as a struct's field needs. It may borrow for `'a`.
+///
+/// ```
+/// use wspore::prelude::*;
+///
+/// struct Scaler {
+///     scale: BoxedJit<'static, Tensor, Tensor>,
+/// }
+///
+/// let scaler = Scaler { scale: jit(|x: Tensor| x * 2).boxed() };
+/// assert_eq!(scaler.scale.call(tensor!(3, &Device::auto()?)?)?.item::<i32>()?, 6);
+/// # Ok::<(), wspore::Error>(())
+/// ```
+pub type BoxedJit<'a, A, R> = Jit<Box<dyn Fn(A) -> Result<R> + Send + Sync + 'a>>;
+
 #[derive(Debug)]
 struct Options {
     name: String,
@@ -116,6 +131,14 @@ impl<F> Jit<F> {
     /// Writes each recording into `folder`, before and after fusion, as text and Graphviz DOT, with its WGSL.
     pub fn save_graphs(self, folder: impl Into<PathBuf>) -> Self {
         self.with(|options| options.folder = Some(folder.into()))
+    }
+
+    /// Erases the function's type, and keeps the options and recordings. See [`BoxedJit`].
+    pub fn boxed<'a, A, R>(self) -> BoxedJit<'a, A, R>
+    where
+        F: Fn(A) -> Result<R> + Send + Sync + 'a,
+    {
+        Jit { f: Box::new(self.f), options: self.options, cache: self.cache, call_lock: self.call_lock }
     }
 
     fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {

@@ -6,4 +6,4 @@ mod passes;
 mod plan;
 mod recording;
 
-pub use jit::{Jit, Mode, jit};
+pub use jit::{BoxedJit, Jit, Mode, jit};

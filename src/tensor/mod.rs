@@ -5,6 +5,7 @@ mod display;
 mod identity;
 mod interop;
 pub(crate) mod journal;
+mod literal;
 mod op;
 mod parameter;
 mod tape;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 pub(crate) use apply::{apply, apply_all, apply_shared};
 pub(crate) use identity::Identity;
+pub use literal::from_nested;
 pub(crate) use op::{Call, Gradient, Op};
 pub(crate) use parameter::WeakParameter;
 pub use parameter::{Parameter, Switch};

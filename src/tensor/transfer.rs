@@ -10,7 +10,7 @@ use crate::layout::{Layout, TensorType};
 
 impl Tensor {
     /// A tensor of `shape` with these elements, in row-major order. An unsuffixed float literal is an `f64` in Rust,
-    /// so write `1f32` for the first.
+    /// so write `1f32` for the first. [`tensor!`](crate::tensor!) takes the shape from nested arrays.
     ///
     /// # Errors
     /// [`Shape`](crate::ErrorKind::Shape) if the elements do not fill the shape, and
@@ -101,11 +101,24 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn item<T: Element>(&self) -> Result<T> {
-        named("item", || {
-            ensure!(self.len() == 1, Shape, "{} does not have exactly one element", self.ty());
-            Ok(())
-        })?;
-        Ok(block_on(self.elements("item", Wait::Here))?[0])
+        block_on(self.only_element(Wait::Here))
+    }
+
+    /// [`Tensor::item`] without blocking, for browsers and async programs.
+    ///
+    /// # Errors
+    /// As [`Tensor::item`].
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// # pollster::block_on(async {
+    /// let x = Tensor::full([4], 0.5f32, &Device::auto()?)?;
+    /// assert_eq!(x.sum(..)?.item_async::<f32>().await?, 2.0);
+    /// # Ok::<(), wspore::Error>(())
+    /// # }).unwrap();
+    /// ```
+    pub async fn item_async<T: Element>(&self) -> Result<T> {
+        self.only_element(Wait::Elsewhere).await
     }
 
     /// The elements as little-endian, row-major bytes.
@@ -162,6 +175,14 @@ impl Tensor {
         })?;
         let array = block_on(self.read("to_device", Wait::Here))?;
         Self::upload(self.ty().clone(), array.bytes(), device).within("to_device")
+    }
+
+    async fn only_element<T: Element>(&self, wait: Wait) -> Result<T> {
+        named("item", || {
+            ensure!(self.len() == 1, Shape, "{} does not have exactly one element", self.ty());
+            Ok(())
+        })?;
+        Ok(self.elements("item", wait).await?[0])
     }
 
     async fn elements<T: Element>(&self, op: &str, wait: Wait) -> Result<Vec<T>> {

@@ -4,8 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A module may use those before it.
-const MODULES: &str =
-    "error sync dtype layout host kernel program device tensor tree ops autodiff graph nn optim io distributed doctor";
+const MODULES: &str = "error sync dtype layout host kernel program device tensor tree ops autodiff graph nn optim io distributed doctor prelude";
 
 fn files(path: &Path) -> Vec<PathBuf> {
     fs::read_dir(path)

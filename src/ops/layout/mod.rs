@@ -8,8 +8,10 @@ mod mask;
 mod pad;
 mod ramp;
 mod slice;
+mod subscript;
 mod view;
 
 pub use block::Block;
 pub use pad::PadMode;
+pub use subscript::{Subscript, Subscripts, TensorExt};
 pub use view::INFER;
