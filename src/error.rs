@@ -55,17 +55,27 @@ pub enum ErrorKind {
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error(Box<Details>);
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 struct Details {
     kind: ErrorKind,
     op: String,
     message: String,
+    layer: Option<String>,
 }
+
+// The same failure is equal in whichever layer it happens.
+impl PartialEq for Details {
+    fn eq(&self, other: &Self) -> bool {
+        (self.kind, &self.op, &self.message) == (other.kind, &other.op, &other.message)
+    }
+}
+
+impl Eq for Details {}
 
 impl Error {
     /// An error of your own, for a cell or op that checks its input. It prints as `op: message`.
     pub fn new(kind: ErrorKind, op: impl Into<String>, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, op: op.into(), message: message.into() }))
+        Self(Box::new(Details { kind, op: op.into(), message: message.into(), layer: None }))
     }
 
     /// The kind of failure.
@@ -82,6 +92,43 @@ impl Error {
     pub fn message(&self) -> &str {
         &self.0.message
     }
+
+    /// The path in its model of the layer that failed, such as `blocks.3.fc`. `Debug` shows it, and `Display` and `==`
+    /// ignore it.
+    ///
+    /// The layers of [`nn`](crate::nn) report it, and so does any cell or function in a
+    /// [`Sequential`](crate::nn::Sequential). A layer learns its path when its model is walked, as by an optimizer,
+    /// loading weights, `value_and_grad` or [`parameters`](crate::nn::Module::parameters). Until then, the path starts at
+    /// the outermost `Sequential`, or is `None`. An error of the backward pass has none, and nor has a bad index, which
+    /// is reported when a result is read.
+    ///
+    /// ```
+    /// use wspore::prelude::*;
+    ///
+    /// struct Net {
+    ///     blocks: Vec<nn::Linear>,
+    /// }
+    ///
+    /// wspore::module!(Net { blocks });
+    ///
+    /// let random = Generator::new(0, &Device::auto()?)?;
+    /// let net = Net { blocks: vec![nn::Linear::new(2, 3, &random)?, nn::Linear::new(4, 1, &random)?] };
+    /// let x = tensor!([1f32, 2.0], random.device())?;
+    /// let error = net.value_and_grad(|net| net.blocks[1].construct(&net.blocks[0].construct(&x)?)).unwrap_err();
+    /// assert_eq!((error.op(), error.layer()), ("Linear", Some("blocks.1")));
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn layer(&self) -> Option<&str> {
+        self.0.layer.as_deref()
+    }
+
+    /// Puts it down to the layer at `path`, unless that is empty or a layer further in has claimed it.
+    pub(crate) fn in_layer(mut self, path: &str) -> Self {
+        if self.0.layer.is_none() && !path.is_empty() {
+            self.0.layer = Some(path.into());
+        }
+        self
+    }
 }
 
 impl fmt::Display for Error {
@@ -93,7 +140,10 @@ impl fmt::Display for Error {
 // `main` and `unwrap` print this form, so it reads as the message does.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{self} ({:?})", self.0.kind)
+        match self.layer() {
+            Some(layer) => write!(f, "{self} ({:?}, in layer {layer})", self.0.kind),
+            None => write!(f, "{self} ({:?})", self.0.kind),
+        }
     }
 }
 

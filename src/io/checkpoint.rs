@@ -42,7 +42,7 @@ struct Parts<'a>(Vec<(&'a str, &'a dyn Module)>);
 
 impl Module for Parts<'_> {
     fn visit(&self, visitor: &mut Visitor) {
-        self.0.iter().for_each(|(name, part)| visitor.field(name, *part));
+        self.0.iter().for_each(|(name, part)| visitor.section(name, *part));
     }
 }
 

@@ -4,8 +4,8 @@
 //! layouts, so its weights load as they are.
 //!
 //! ```
-//! use wspore::nn::{Cell, Linear, Module};
-//! use wspore::{Device, Generator, Result, Tensor};
+//! use wspore::nn::Linear;
+//! use wspore::prelude::*;
 //!
 //! struct Net {
 //!     hidden: Linear,
@@ -36,13 +36,17 @@ mod initializer;
 mod layers;
 pub mod loss;
 mod module;
+mod path;
+mod sequential;
 mod state;
 
-pub use cell::{Cell, Sequential};
+pub use cell::Cell;
 pub use context::Context;
 pub use grad_operation::{GradOperation, wrt};
 pub use gradients::Gradients;
 pub use initializer::Initializer;
 pub use layers::*;
 pub use module::{Module, Visitor};
+use path::LayerPath;
+pub use sequential::Sequential;
 pub use state::{State, Training};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::{Gradients, Training};
+use super::{Gradients, LayerPath, Training};
 use crate::autodiff::Pullback;
 use crate::error::{Result, ensure, error, named};
 use crate::ops::Generator;
@@ -135,6 +135,8 @@ pub(super) fn trainable(module: &impl Module) -> Vec<Parameter> {
 pub struct Visitor {
     path: String,
     found: Vec<Found>,
+    /// Each layer that was met, and where.
+    layers: Vec<(LayerPath, String)>,
     pub(super) switches: Vec<Training>,
 }
 
@@ -147,13 +149,29 @@ struct Found {
 
 impl Visitor {
     fn walk(module: &(impl Module + ?Sized)) -> Self {
-        let mut visitor = Self { path: String::new(), found: Vec::new(), switches: Vec::new() };
-        module.visit(&mut visitor);
+        let visitor = Self::locate_layers("", module);
         // Backwards, so that a tied parameter ends with its first name.
         for found in visitor.found.iter().rev() {
             found.parameter.suggest_name(&found.name);
         }
         visitor
+    }
+
+    /// Walks a module that is at `path`, and tells its layers where they are. It names no parameter.
+    pub(super) fn locate_layers(path: &str, module: &(impl Module + ?Sized)) -> Self {
+        let mut visitor = Self { path: path.into(), found: Vec::new(), layers: Vec::new(), switches: Vec::new() };
+        module.visit(&mut visitor);
+        // Backwards, so that a shared layer ends with its first path.
+        visitor.layers.iter().rev().for_each(|(layer, path)| layer.suggest(path));
+        visitor
+    }
+
+    /// As [`field`](Self::field), for a `name` that is only a key in a file, and so no part of a layer's path.
+    pub(crate) fn section(&mut self, name: &str, part: &(impl Module + ?Sized)) {
+        let count = self.layers.len();
+        self.field(name, part);
+        self.layers.truncate(count);
+        Self::locate_layers("", part);
     }
 
     /// Visits a part, whose parameters get `name` and a dot before their own names. An empty name adds nothing.
@@ -222,6 +240,12 @@ macro_rules! module {
 impl Module for Parameter {
     fn visit(&self, visitor: &mut Visitor) {
         visitor.leaf(self, false);
+    }
+}
+
+impl Module for LayerPath {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.layers.push((self.handle(), visitor.path.clone()));
     }
 }
 

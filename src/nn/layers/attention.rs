@@ -5,7 +5,7 @@ use super::{KvCache, Linear, layer};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error, named};
-use crate::nn::Initializer;
+use crate::nn::{Initializer, LayerPath};
 use crate::ops::{AttentionOptions, Generator};
 use crate::tensor::{Parameter, Tensor};
 
@@ -34,9 +34,19 @@ pub struct MultiheadAttention {
     heads: usize,
     causal: bool,
     rotary: Option<f32>,
+    path: LayerPath,
 }
 
-crate::module!(MultiheadAttention { in_proj_weight, in_proj_bias, out_proj, width: _, heads: _, causal: _, rotary: _ });
+crate::module!(MultiheadAttention {
+    in_proj_weight,
+    in_proj_bias,
+    out_proj,
+    width: _,
+    heads: _,
+    causal: _,
+    rotary: _,
+    path: ""
+});
 layer!(MultiheadAttention, |layer, x| layer.attend(x, x, None));
 
 impl MultiheadAttention {
@@ -52,7 +62,7 @@ impl MultiheadAttention {
                 "{heads} heads do not divide a width of {width}"
             );
             let zeros = |size| Initializer::Constant(0.0).parameter([size], DType::F32, random).map(Some);
-            let out_proj = Linear { bias: zeros(width)?, ..Linear::new(width, width, random)? };
+            let out_proj = Linear::from_parameters(Linear::new(width, width, random)?.weight, zeros(width)?);
             let in_proj_weight = Initializer::XavierUniform.parameter([3 * width, width], DType::F32, random)?;
             Ok(Self {
                 in_proj_weight,
@@ -62,6 +72,7 @@ impl MultiheadAttention {
                 heads,
                 causal: false,
                 rotary: None,
+                path: LayerPath::default(),
             })
         })
     }
@@ -84,7 +95,7 @@ impl MultiheadAttention {
     /// # Errors
     /// [`Shape`](crate::ErrorKind::Shape) unless both are `[batch, tokens, width]`.
     pub fn attend(&self, x: &Tensor, memory: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
-        named("MultiheadAttention", || {
+        self.path.named("MultiheadAttention", || {
             let [queries, keys, values] = self.project(x, memory)?;
             let rotate = |x: &Tensor| self.rotate(x, || positions(x.shape()[2], x.device()));
             let options = AttentionOptions::default().causal(self.causal);
@@ -107,7 +118,7 @@ impl MultiheadAttention {
     /// # Errors
     /// As [`KvCache::attend`].
     pub fn decode(&self, x: &Tensor, cache: &KvCache) -> Result<Tensor> {
-        named("MultiheadAttention", || {
+        self.path.named("MultiheadAttention", || {
             let [queries, keys, values] = self.project(x, x)?;
             let rotate = |x: &Tensor| self.rotate(x, || cache.positions(x.shape()[2]));
             self.merge_heads(&cache.attend(&rotate(&queries)?, &rotate(&keys)?, &values)?)

@@ -2,6 +2,7 @@
 
 use super::layer;
 use crate::error::{Result, ensure, named};
+use crate::nn::LayerPath;
 use crate::nn::initializer::within_fan;
 use crate::ops::{ConvOptions, Generator, Pair};
 use crate::tensor::{Parameter, Tensor};
@@ -17,6 +18,7 @@ macro_rules! convolution {
             /// `[outputs]`.
             pub bias: Option<Parameter>,
             options: ConvOptions,
+            path: LayerPath,
         }
 
         impl $type {
@@ -31,7 +33,8 @@ macro_rules! convolution {
                     ensure!(divides, Argument, "{groups} groups do not divide {inputs} and {outputs} channels");
                     let shape = $shape(inputs, outputs, groups, kernel.into());
                     let fan_in = shape[1..].iter().fold(1, |fan: usize, &size| fan.saturating_mul(size));
-                    Ok(Self { weight: within_fan(shape, fan_in, random)?, bias: Some(within_fan([outputs], fan_in, random)?), options })
+                    let (weight, bias) = (within_fan(shape, fan_in, random)?, within_fan([outputs], fan_in, random)?);
+                    Ok(Self { weight, bias: Some(bias), options, path: LayerPath::default() })
                 })
             }
 
@@ -42,7 +45,7 @@ macro_rules! convolution {
             }
         }
 
-        crate::module!($type { weight, bias, options: _ });
+        crate::module!($type { weight, bias, options: _, path: "" });
         layer!($type, |layer, x| add_bias(x.$op(&layer.weight.value(), layer.options)?, layer.bias.as_ref()));
     };
 }

@@ -2,7 +2,7 @@
 
 use super::layer;
 use crate::error::{Result, ensure, named};
-use crate::nn::Training;
+use crate::nn::{LayerPath, Training};
 use crate::ops::Generator;
 
 /// In train mode, zeroes each element with some probability and scales the rest up to keep the mean. In eval mode it
@@ -12,6 +12,7 @@ pub struct Dropout {
     probability: f32,
     random: Generator,
     training: Training,
+    path: LayerPath,
 }
 
 impl Dropout {
@@ -26,13 +27,13 @@ impl Dropout {
                 Argument,
                 "the probability must be from 0 to 1, and is {probability}"
             );
-            Ok(Self { probability, random: random.clone(), training: Training::default() })
+            Ok(Self { probability, random: random.clone(), training: Training::default(), path: LayerPath::default() })
         })
     }
 }
 
 // PyTorch's weights have no entry for the generator.
-crate::module!(Dropout { probability: _, random: _, training });
+crate::module!(Dropout { probability: _, random: _, training, path: "" });
 
 layer!(Dropout, |layer, x| {
     if layer.probability == 0.0 || !layer.training.get() {

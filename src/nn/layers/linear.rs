@@ -3,8 +3,8 @@
 use super::layer;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, named};
-use crate::nn::Initializer;
 use crate::nn::initializer::within_fan;
+use crate::nn::{Initializer, LayerPath};
 use crate::ops::Generator;
 use crate::tensor::{Parameter, Tensor};
 
@@ -16,6 +16,7 @@ pub struct Linear {
     pub weight: Parameter,
     /// `[outputs]`.
     pub bias: Option<Parameter>,
+    path: LayerPath,
 }
 
 impl Linear {
@@ -25,16 +26,14 @@ impl Linear {
     /// [`Limit`](crate::ErrorKind::Limit) if the weight is too large.
     pub fn new(inputs: usize, outputs: usize, random: &Generator) -> Result<Self> {
         named("Linear", || {
-            Ok(Self {
-                weight: within_fan([outputs, inputs], inputs, random)?,
-                bias: Some(within_fan([outputs], inputs, random)?),
-            })
+            let weight = within_fan([outputs, inputs], inputs, random)?;
+            Ok(Self::from_parameters(weight, Some(within_fan([outputs], inputs, random)?)))
         })
     }
 
     /// A layer on these parameters, such as an [`Embedding`]'s weight, to tie the two.
     pub fn from_parameters(weight: Parameter, bias: Option<Parameter>) -> Self {
-        Self { weight, bias }
+        Self { weight, bias, path: LayerPath::default() }
     }
 
     /// Drops the bias.
@@ -44,7 +43,7 @@ impl Linear {
     }
 }
 
-crate::module!(Linear { weight, bias });
+crate::module!(Linear { weight, bias, path: "" });
 layer!(Linear, |layer, x| affine(x, &layer.weight.value(), layer.bias.as_ref().map(Parameter::value)));
 
 pub(super) fn affine(x: &Tensor, weight: &Tensor, bias: Option<Tensor>) -> Result<Tensor> {
@@ -67,6 +66,7 @@ pub(super) fn affine(x: &Tensor, weight: &Tensor, bias: Option<Tensor>) -> Resul
 pub struct Embedding {
     /// `[rows, width]`.
     pub weight: Parameter,
+    path: LayerPath,
 }
 
 impl Embedding {
@@ -76,15 +76,15 @@ impl Embedding {
     /// [`Limit`](crate::ErrorKind::Limit) if it is too large.
     pub fn new(rows: usize, width: usize, random: &Generator) -> Result<Self> {
         named("Embedding", || {
-            Ok(Self { weight: Initializer::Normal(1.0).parameter([rows, width], DType::F32, random)? })
+            Initializer::Normal(1.0).parameter([rows, width], DType::F32, random).map(Self::from_parameters)
         })
     }
 
     /// A table on this parameter, such as pretrained vectors.
     pub fn from_parameters(weight: Parameter) -> Self {
-        Self { weight }
+        Self { weight, path: LayerPath::default() }
     }
 }
 
-crate::module!(Embedding { weight });
+crate::module!(Embedding { weight, path: "" });
 layer!(Embedding, |layer, indices| layer.weight.value().gather(indices, 0));

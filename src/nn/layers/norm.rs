@@ -4,7 +4,7 @@ use super::layer;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, named};
-use crate::nn::{State, Training};
+use crate::nn::{LayerPath, State, Training};
 use crate::tensor::{Parameter, Tensor};
 
 const EPS: f32 = 1e-5;
@@ -25,6 +25,7 @@ pub struct LayerNorm {
     /// The shift.
     pub bias: Option<Parameter>,
     eps: f32,
+    path: LayerPath,
 }
 
 impl LayerNorm {
@@ -34,7 +35,8 @@ impl LayerNorm {
     /// [`Limit`](crate::ErrorKind::Limit) if the shape is too large.
     pub fn new(shape: impl AsRef<[usize]>, device: &Device) -> Result<Self> {
         named("LayerNorm", || {
-            scale_and_bias(shape.as_ref(), device).map(|(weight, bias)| Self { weight, bias: Some(bias), eps: EPS })
+            let (weight, bias) = scale_and_bias(shape.as_ref(), device)?;
+            Ok(Self { weight, bias: Some(bias), eps: EPS, path: LayerPath::default() })
         })
     }
 
@@ -45,7 +47,7 @@ impl LayerNorm {
     }
 }
 
-crate::module!(LayerNorm { weight, bias, eps: _ });
+crate::module!(LayerNorm { weight, bias, eps: _, path: "" });
 layer!(LayerNorm, |layer, x| {
     let weight = layer.weight.value();
     let bias = layer.bias.as_ref().map_or_else(|| weight.zeros_like(), |bias| Ok(bias.value()))?;
@@ -58,6 +60,7 @@ pub struct RmsNorm {
     /// The scale.
     pub weight: Parameter,
     eps: f32,
+    path: LayerPath,
 }
 
 impl RmsNorm {
@@ -67,12 +70,13 @@ impl RmsNorm {
     /// As [`LayerNorm::new`].
     pub fn new(shape: impl AsRef<[usize]>, device: &Device) -> Result<Self> {
         named("RmsNorm", || {
-            Ok(Self { weight: Parameter::new(Tensor::ones(shape, DType::F32, device)?)?, eps: f32::EPSILON })
+            let weight = Parameter::new(Tensor::ones(shape, DType::F32, device)?)?;
+            Ok(Self { weight, eps: f32::EPSILON, path: LayerPath::default() })
         })
     }
 }
 
-crate::module!(RmsNorm { weight, eps: _ });
+crate::module!(RmsNorm { weight, eps: _, path: "" });
 layer!(RmsNorm, |layer, x| x.rms_norm(&layer.weight.value(), layer.eps));
 
 /// [`Tensor::group_norm`] on `[batch, channels, ...]`.
@@ -84,6 +88,7 @@ pub struct GroupNorm {
     pub bias: Parameter,
     groups: usize,
     eps: f32,
+    path: LayerPath,
 }
 
 impl GroupNorm {
@@ -98,12 +103,13 @@ impl GroupNorm {
                 Argument,
                 "{groups} groups do not divide {channels} channels"
             );
-            scale_and_bias(&[channels], device).map(|(weight, bias)| Self { weight, bias, groups, eps: EPS })
+            let (weight, bias) = scale_and_bias(&[channels], device)?;
+            Ok(Self { weight, bias, groups, eps: EPS, path: LayerPath::default() })
         })
     }
 }
 
-crate::module!(GroupNorm { weight, bias, groups: _, eps: _ });
+crate::module!(GroupNorm { weight, bias, groups: _, eps: _, path: "" });
 layer!(GroupNorm, |layer, x| x.group_norm(&layer.weight.value(), &layer.bias.value(), layer.groups, layer.eps));
 
 /// [`Tensor::batch_norm`] on `[batch, channels, ...]`, for PyTorch's `BatchNorm1d` to `BatchNorm3d`. Train mode uses
@@ -122,6 +128,7 @@ pub struct BatchNorm {
     training: Training,
     momentum: f32,
     eps: f32,
+    path: LayerPath,
 }
 
 impl BatchNorm {
@@ -139,6 +146,7 @@ impl BatchNorm {
                 training: Training::default(),
                 momentum: 0.1,
                 eps: EPS,
+                path: LayerPath::default(),
                 weight,
                 bias,
             })
@@ -184,7 +192,8 @@ crate::module!(BatchNorm {
     num_batches_tracked,
     training,
     momentum: _,
-    eps: _
+    eps: _,
+    path: ""
 });
 
 layer!(BatchNorm, |layer, x| {

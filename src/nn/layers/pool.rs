@@ -1,6 +1,7 @@
 //! Pooling layers, for a [`Sequential`](crate::nn::Sequential) or a struct's field.
 
 use super::layer;
+use crate::nn::LayerPath;
 use crate::ops::{Pair, PoolOptions};
 
 macro_rules! pooling {
@@ -10,16 +11,17 @@ macro_rules! pooling {
         pub struct $type {
             kernel: Pair,
             options: PoolOptions,
+            path: LayerPath,
         }
 
         impl $type {
             /// A layer with windows of size `kernel`.
             pub fn new(kernel: impl Into<Pair>, options: PoolOptions) -> Self {
-                Self { kernel: kernel.into(), options }
+                Self { kernel: kernel.into(), options, path: LayerPath::default() }
             }
         }
 
-        crate::module!($type { kernel: _, options: _ });
+        crate::module!($type { kernel: _, options: _, path: "" });
         layer!($type, |layer, x| x.$op(layer.kernel, layer.options));
     };
 }

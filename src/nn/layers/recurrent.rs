@@ -3,7 +3,7 @@
 use super::linear::affine;
 use crate::error::{Result, ensure, error, named};
 use crate::nn::initializer::within_fan;
-use crate::nn::{Cell, Module, Visitor};
+use crate::nn::{Cell, LayerPath, Module, Visitor};
 use crate::ops::Generator;
 use crate::tensor::{Parameter, Tensor};
 
@@ -58,7 +58,7 @@ impl Lstm {
             let cell_state = ((gates[1].sigmoid()? * cell_state)? + gates[0].sigmoid()? * gates[2].tanh()?)?;
             Ok([(gates[3].sigmoid()? * cell_state.tanh()?)?, cell_state])
         };
-        let (outputs, last) = named("Lstm", || self.0.run(x, first, step))?;
+        let (outputs, last) = self.0.path.named("Lstm", || self.0.run(x, first, step))?;
         Ok((outputs, last.into()))
     }
 }
@@ -79,7 +79,7 @@ impl Gru {
             let new = (&x[2] + reset * &h[2])?.tanh()?;
             Ok([(&new + update * (hidden - &new))?])
         };
-        let (outputs, [last]) = named("Gru", || self.0.run(x, first, step))?;
+        let (outputs, [last]) = self.0.path.named("Gru", || self.0.run(x, first, step))?;
         Ok((outputs, last))
     }
 }
@@ -121,6 +121,7 @@ struct Recurrence {
     weights: Vec<[Parameter; 4]>,
     directions: usize,
     width: usize,
+    path: LayerPath,
 }
 
 impl Recurrence {
@@ -136,10 +137,16 @@ impl Recurrence {
             let inputs = if index < directions { inputs } else { directions * width };
             Ok([draw(Some(inputs))?, draw(Some(width))?, draw(None)?, draw(None)?])
         };
-        Ok(Self { weights: (0..layers * directions).map(draw_all).collect::<Result<_>>()?, directions, width })
+        Ok(Self {
+            weights: (0..layers * directions).map(draw_all).collect::<Result<_>>()?,
+            directions,
+            width,
+            path: LayerPath::default(),
+        })
     }
 
     fn visit(&self, visitor: &mut Visitor) {
+        self.path.visit(visitor);
         for (index, parameters) in self.weights.iter().enumerate() {
             let (layer, direction) = (index / self.directions, ["", "_reverse"][index % self.directions]);
             Self::NAMES
