@@ -5,6 +5,7 @@ mod doctor;
 mod drivers;
 mod elementwise;
 mod endurance;
+mod ergonomics;
 mod faults;
 mod gradients;
 mod graph_plans;
