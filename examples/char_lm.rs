@@ -10,10 +10,9 @@ use std::process::ExitCode;
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
 use wspore::io::{Checkpoint, TensorFile};
-use wspore::nn::loss::{self, Reduction};
-use wspore::nn::{Cell, Embedding, LayerNorm, Linear, Module, MultiheadAttention, Sequential, State, Training};
-use wspore::optim::{AdamW, Optimizer, Schedule};
-use wspore::{DType, Device, Generator, INFER, Result, Tensor, jit};
+use wspore::nn::{Embedding, LayerNorm, Linear, MultiheadAttention, Sequential, State, Training};
+use wspore::optim::{AdamW, Schedule};
+use wspore::prelude::*;
 
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -135,8 +134,8 @@ impl Transformer {
 
     /// The cross-entropy of each next character in `[batch, WINDOW]`, and the experts' imbalance.
     fn losses(&self, windows: &Tensor) -> Result<(Tensor, Tensor)> {
-        let (logits, imbalance) = self.construct(&windows.narrow(..CONTEXT, 1)?)?;
-        let next = windows.narrow(1.., 1)?.flatten(0)?;
+        let (logits, imbalance) = self.construct(&windows.i((.., ..CONTEXT))?)?;
+        let next = windows.i((.., 1..))?.flatten(0)?;
         Ok((loss::cross_entropy(&logits.reshape([next.len(), INFER])?, &next, Reduction::Mean)?, imbalance))
     }
 }
@@ -238,14 +237,14 @@ fn resume(checkpoint: &Checkpoint, path: &Path, alphabet: &[u32]) -> Result<(), 
 /// Goes on from the start of the held-out text, one character at a time.
 fn print_sample(model: &Transformer, corpus: &Corpus, length: usize, random: &Generator) -> Result<(), Box<dyn Error>> {
     let advance = jit(|context: Tensor| {
-        let logits = model.construct(&context)?.0.narrow(CONTEXT - 1.., 1)?;
+        let logits = model.construct(&context)?.0.i((.., -1..))?;
         // The largest logit after Gumbel noise is a draw from the softmax.
         let noise = random.uniform(logits.shape(), f32::MIN_POSITIVE..1.0, DType::F32)?.log()?.neg()?.log()?;
         let next = (logits / TEMPERATURE - noise)?.argmax(-1)?;
-        Ok((Tensor::concat(&[&context.narrow(1.., 1)?, &next], 1)?, next))
+        Ok((Tensor::concat(&[&context.i((.., 1..))?, &next], 1)?, next))
     })
     .strict(true);
-    let mut context = corpus.held_out.narrow(..CONTEXT, 0)?.unsqueeze(0)?;
+    let mut context = corpus.held_out.i(..CONTEXT)?.unsqueeze(0)?;
     let mut out = io::stdout();
     for _ in 0..length {
         let next;

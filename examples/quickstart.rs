@@ -1,15 +1,12 @@
 //! Fits a line with a compiled training step.
 
-use wspore::nn::loss::{self, Reduction};
-use wspore::nn::{Cell, Linear, Module};
-use wspore::optim::{Adam, Optimizer};
-use wspore::{DType, Device, Generator, Result, Tensor, jit};
+use wspore::prelude::*;
 
 fn main() -> Result<()> {
     let device = Device::auto()?;
     let random = Generator::new(0, &device)?;
-    let net = Linear::new(1, 1, &random)?;
-    let optimizer = Optimizer::new(&net, Adam::new(0.1))?;
+    let net = nn::Linear::new(1, 1, &random)?;
+    let optimizer = Optimizer::new(&net, optim::Adam::new(0.1))?;
 
     // Recorded on the first call, then fused and replayed.
     let step = jit(|x: Tensor| {

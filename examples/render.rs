@@ -7,8 +7,9 @@ use std::f32::consts::TAU;
 use std::sync::{Arc, mpsc};
 
 use image::RgbaImage;
+use wspore::DeviceOptions;
+use wspore::prelude::*;
 use wspore::wgpu::{self, BufferUsages, util::DeviceExt};
-use wspore::{DType, Device, DeviceOptions, Tensor};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -75,10 +76,10 @@ fn main() -> Result<()> {
 
 /// From rows of `[radius, angle]` to rows of `[x, y, red, green, blue]`. Outer stars turn faster.
 fn stars(orbits: &Tensor, time: f32) -> wspore::Result<Tensor> {
-    let radius = orbits.narrow(..1, 1)?;
-    let angle = (orbits.narrow(1..2, 1)? + &radius * time)?;
+    let radius = orbits.i((.., 0))?;
+    let angle = (orbits.i((.., 1))? + &radius * time)?;
     let (x, y) = ((&radius * angle.cos())?, (&radius * angle.sin())?);
-    Tensor::concat(&[x, y, (1.0 - &radius)?, radius.full_like(0.6)?, radius], 1)
+    Tensor::stack(&[x, y, (1.0 - &radius)?, radius.full_like(0.6)?, radius], 1)
 }
 
 /// Each star is where plain Rust puts it, in its colour, and nothing else is drawn.

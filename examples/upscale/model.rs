@@ -1,10 +1,10 @@
 //! Two small experts that each turn a 5 × 5 patch into the 2 × 2 pixels at its centre. A window is a tile with its
 //! margin, `[rows, columns, channels]` from 0 to 1. What reads the device is async, so that this also runs in a browser.
 
-use wspore::nn::loss::{self, Reduction};
-use wspore::nn::{Cell, Linear, Module, Sequential};
-use wspore::optim::{Adam, Optimizer, Schedule};
-use wspore::{DType, Device, Error, ErrorKind, Generator, INFER, Jit, Order, Result, Tensor, jit};
+use wspore::Order;
+use wspore::nn::{Linear, Sequential};
+use wspore::optim::{Adam, Schedule};
+use wspore::prelude::*;
 
 use crate::picture::{MARGIN, Picture, Tile, tiles};
 
@@ -62,7 +62,7 @@ impl<'a> Upscaler<'a> {
         let places = places(crops.shape()[0], width, device)?.reshape([INFER, height + 2 * MARGIN, width, 2])?;
         let places = places.narrow(..height, 1)?.reshape([INFER, 2])?;
         let (contrasts, order) = contrast(&patches(&crops, &places)?.0)?.sort(0, Order::Ascending)?;
-        let (threshold, places) = (contrasts.at(contrasts.len() as isize / 2, 0)?, places.gather(&order, 0)?);
+        let (threshold, places) = (contrasts.i(contrasts.len() / 2)?, places.gather(&order, 0)?);
         device.synchronize_async().await?;
         Ok(Self { photo, tile, experts: [expert()?, expert()?], random, crops, targets, places, threshold })
     }
@@ -111,7 +111,7 @@ impl<'a> Upscaler<'a> {
             let (window, edge) = (halved(&whole)?, 2 * MARGIN);
             let truth = whole.slice((edge..edge + 2 * tile.height, edge..edge + 2 * tile.width))?;
             for (sum, restored) in squares.iter_mut().zip([self.double(&window).await?, bicubic(&window)?]) {
-                *sum += f64::from((restored - &truth)?.square()?.sum(..)?.to_vec_async::<f32>().await?[0]);
+                *sum += f64::from((restored - &truth)?.square()?.sum(..)?.item_async::<f32>().await?);
             }
         }
         Ok(squares.map(|sum| -10.0 * (sum / (12 * rows.len() * width) as f64).log10()))
@@ -155,9 +155,8 @@ fn places(height: usize, width: usize, device: &Device) -> Result<Tensor> {
 /// The patch at each corner, less its centre, as `[corners, 75]`; and those centres, as `[corners, 3]`.
 fn patches(window: &Tensor, corners: &Tensor) -> Result<(Tensor, Tensor)> {
     let pixels = window.gather_nd(&(corners.unsqueeze(1)? + places(SIDE, SIDE, window.device()))?)?;
-    let middle = SIDE * SIDE / 2;
-    let centres = pixels.narrow(middle..=middle, 1)?;
-    Ok(((pixels - &centres)?.flatten(1)?, centres.squeeze(1)?))
+    let centres = pixels.i((.., SIDE * SIDE / 2))?;
+    Ok(((pixels - centres.unsqueeze(1))?.flatten(1)?, centres))
 }
 
 fn contrast(patches: &Tensor) -> Result<Tensor> {
@@ -173,11 +172,10 @@ fn bicubic(window: &Tensor) -> Result<Tensor> {
     };
     // Doubles the first axis, and swaps it with the second.
     let double = |window: &Tensor| {
-        let [rows, columns, channels] = [0, 1, 2].map(|axis| window.shape()[axis]);
+        let [rows, columns, channels] = window.dims()?;
         let size = rows - 2 * MARGIN;
         let phase = |first: usize, at: f32| {
-            let taps =
-                (first..first + 4).map(|tap| window.narrow(tap..tap + size, 0)? * weight((tap as f32 - at).abs()));
+            let taps = (first..first + 4).map(|tap| window.i(tap..tap + size)? * weight((tap as f32 - at).abs()));
             Tensor::add_n(&taps.collect::<Result<Vec<_>>>()?)
         };
         Tensor::stack(&[phase(0, 1.75)?, phase(1, 2.25)?], 1)?.reshape([2 * size, columns, channels])?.transpose(0, 1)

@@ -67,7 +67,7 @@ impl Trainer {
         for taken in 1..=steps {
             let loss = step.call(())?;
             if taken % STEPS_PER_READ == 0 || taken == 1 || taken == steps {
-                progress.report(taken, loss.to_vec_async().await?[0]);
+                progress.report(taken, loss.item_async().await?);
             }
         }
 
