@@ -98,9 +98,9 @@ impl Error {
     ///
     /// The layers of [`nn`](crate::nn) report it, and so does any cell or function in a
     /// [`Sequential`](crate::nn::Sequential). A layer learns its path when its model is walked, as by an optimizer,
-    /// loading weights, `value_and_grad` or [`parameters`](crate::nn::Module::parameters). Until then, the path starts at
-    /// the outermost `Sequential`, or is `None`. An error of the backward pass has none, and nor has a bad index, which
-    /// is reported when a result is read.
+    /// loading weights, `value_and_grad` or [`parameters`](crate::nn::Module::parameters). Until then, the path starts
+    /// at the outermost `Sequential`, or is `None`. An error of the backward pass has none, and nor has a bad index,
+    /// which is reported when a result is read.
     ///
     /// ```
     /// use wspore::prelude::*;

@@ -8,7 +8,7 @@ use crate::tensor::{Parameter, Tensor};
 
 /// Tensors, nested in any way: a [`Tensor`], `()`, and tuples, arrays, `Vec`s and `Option`s of trees.
 ///
-/// [`tree!`](crate::tree!) makes a struct of your own one. By hand, put its fields and take them back in the same order:
+/// [`tree!`](crate::tree!) implements it for a struct. By hand, put the fields and take them back in the same order:
 ///
 /// ```
 /// use wspore::{Leaves, Result, Tensor, Tree};

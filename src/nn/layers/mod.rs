@@ -19,7 +19,7 @@ pub use norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
 pub use pool::{AvgPool2d, MaxPool2d};
 pub use recurrent::{Gru, Lstm, RecurrentOptions};
 
-/// Makes a layer the cell from a tensor to a tensor that `$body` computes, whose errors carry the layer's name and path.
+/// Makes a layer the cell from a tensor to a tensor that `$body` computes, whose errors carry its name and path.
 macro_rules! layer {
     ($type:ident, |$layer:ident, $x:ident| $body:expr) => {
         impl $crate::nn::Cell for $type {
