@@ -2,28 +2,29 @@
 
 use std::sync::Arc;
 
+use bit_set::BitSet;
 use rustc_hash::FxHashMap;
 
 use super::passes::Graph;
 use crate::device::{Device, Executable, Fault, Faults, Gpu};
 use crate::error::{Result, Within};
 use crate::layout::Layout;
-use crate::program::{Operand, Program, Schedule, Target};
+use crate::program::{Lowered, Operand, Program, Target};
 use crate::tensor::{Origin, Storage, Tensor, Trace};
 
 pub(super) struct Plan {
     pub executable: Executable,
     /// The inputs whose buffers the executable takes.
     bound: Vec<usize>,
-    outputs: Vec<(Operand, Sources)>,
+    outputs: Vec<(Operand, BitSet)>,
     /// The inputs that may carry faults, which are the first sources of faults.
     carriers: Vec<usize>,
     /// For each op that checks indices, its number as a source.
     checks: FxHashMap<usize, usize>,
 }
 
-/// The schedule of `graph`, the inputs whose buffers it takes, and its results.
-pub(super) fn lower(graph: &Graph, target: &Target, fuse: bool) -> Result<(Schedule, Vec<usize>, Vec<Operand>)> {
+/// The lowered program of `graph`, the inputs whose buffers it takes, and its results.
+pub(super) fn lower(graph: &Graph, target: &Target, fuse: bool) -> Result<(Lowered, Vec<usize>, Vec<Operand>)> {
     let Graph { trace, outputs, .. } = graph;
     let mut program = Program::new(target);
     let (mut values, mut bound) = (FxHashMap::default(), Vec::new());
@@ -41,7 +42,7 @@ pub(super) fn lower(graph: &Graph, target: &Target, fuse: bool) -> Result<(Sched
             _ => {
                 // A replay makes its arguments dense, which a broadcast one may be too large for.
                 target.check_buffer(ty)?;
-                Operand { place: bind(ty.bytes()), dtype: ty.dtype, layout: Layout::dense(&ty.shape) }
+                Operand { backing: bind(ty.bytes()), dtype: ty.dtype, layout: Layout::dense(&ty.shape) }
             }
         };
         values.insert(*value, operand);
@@ -62,18 +63,18 @@ pub(super) fn lower(graph: &Graph, target: &Target, fuse: bool) -> Result<(Sched
 impl Plan {
     pub fn new(graph: &Graph, gpu: &Gpu, fuse: bool) -> Result<Self> {
         let Graph { trace, outputs, .. } = graph;
-        let (schedule, bound, results) = lower(graph, &gpu.target, fuse)?;
+        let (finished, bound, results) = lower(graph, &gpu.target, fuse)?;
         let is_constant = |origin: &Origin| matches!(origin, Origin::Captured(tensor) if matches!(tensor.storage(), Storage::Constant(_)));
         let carriers: Vec<_> = (0..trace.inputs.len()).filter(|&input| !is_constant(&trace.inputs[input].1)).collect();
         let mut checks = FxHashMap::default();
-        for launch in schedule.launches.iter().filter(|launch| launch.shader.checks_indices()) {
+        for launch in finished.launches.iter().filter(|launch| launch.shader.checks_indices()) {
             let source = carriers.len() + checks.len();
             checks.entry(launch.origins[0]).or_insert(source);
         }
         let sources = sources(trace, &carriers, &checks);
         let outputs = results.into_iter().zip(outputs.iter().map(|&output| sources[output].clone())).collect();
         let executable =
-            gpu.prepare(schedule, |origin| trace.nodes.get(origin).map_or("contiguous", |node| node.op.name()))?;
+            gpu.prepare(finished, |origin| trace.nodes.get(origin).map_or("contiguous", |node| node.op.name()))?;
         Ok(Self { executable, bound, outputs, carriers, checks })
     }
 
@@ -91,12 +92,13 @@ impl Plan {
             .iter()
             .enumerate()
             .flat_map(|(source, &input)| inputs[input].faults().iter().map(move |fault| (source, fault)));
-        let mut faults = FxHashMap::<u64, (&Arc<Fault>, Sources)>::default();
+        let mut faults = FxHashMap::<u64, (&Arc<Fault>, BitSet)>::default();
         for (source, fault) in inherited.chain(run.faults.iter().map(|(origin, fault)| (self.checks[origin], fault))) {
-            faults.entry(fault.id).or_insert((fault, Sources::default())).1.insert(source);
+            faults.entry(fault.id).or_insert((fault, BitSet::new())).1.insert(source);
         }
         let results = self.outputs.iter().zip(run.results).map(|((operand, sources), buffer)| {
-            let faults = Faults::join(faults.values().filter(|(_, from)| from.meets(sources)).map(|(fault, _)| *fault));
+            let faults =
+                Faults::join(faults.values().filter(|(_, from)| !from.is_disjoint(sources)).map(|(fault, _)| *fault));
             Tensor::assemble(operand.ty(), Storage::Buffer(buffer, operand.layout.clone()), faults, device)
         });
         Ok(results.collect())
@@ -104,34 +106,14 @@ impl Plan {
 }
 
 /// For each value, the sources of faults that it depends on.
-fn sources(trace: &Trace, carriers: &[usize], checks: &FxHashMap<usize, usize>) -> Vec<Sources> {
-    let mut sources = vec![Sources::default(); trace.types.len()];
-    carriers.iter().enumerate().for_each(|(source, &input)| sources[trace.inputs[input].0].insert(source));
+fn sources(trace: &Trace, carriers: &[usize], checks: &FxHashMap<usize, usize>) -> Vec<BitSet> {
+    let mut sources = vec![BitSet::new(); trace.types.len()];
+    carriers.iter().enumerate().for_each(|(source, &input)| _ = sources[trace.inputs[input].0].insert(source));
     for (origin, node) in trace.nodes.iter().enumerate() {
-        let mut all = Sources::default();
-        checks.get(&origin).into_iter().for_each(|&source| all.insert(source));
-        node.inputs.iter().for_each(|&input| all.extend(&sources[input]));
+        let mut all = BitSet::new();
+        all.extend(checks.get(&origin).copied());
+        node.inputs.iter().for_each(|&input| all.union_with(&sources[input]));
         node.outputs.iter().for_each(|&output| sources[output].clone_from(&all));
     }
     sources
-}
-
-/// A set of small numbers.
-#[derive(Clone, Default)]
-struct Sources(Vec<u64>);
-
-impl Sources {
-    fn insert(&mut self, source: usize) {
-        self.0.resize(self.0.len().max(source / 64 + 1), 0);
-        self.0[source / 64] |= 1 << (source % 64);
-    }
-
-    fn extend(&mut self, other: &Self) {
-        self.0.resize(self.0.len().max(other.0.len()), 0);
-        self.0.iter_mut().zip(&other.0).for_each(|(own, other)| *own |= other);
-    }
-
-    fn meets(&self, other: &Self) -> bool {
-        self.0.iter().zip(&other.0).any(|(own, other)| own & other != 0)
-    }
 }

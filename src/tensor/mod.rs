@@ -2,9 +2,11 @@
 
 mod apply;
 mod display;
+mod execute;
 mod identity;
 mod interop;
 pub(crate) mod journal;
+mod key;
 mod literal;
 mod op;
 mod parameter;
@@ -17,11 +19,12 @@ use std::sync::Arc;
 
 pub(crate) use apply::{apply, apply_all, apply_shared};
 pub(crate) use identity::Identity;
+pub(crate) use key::{DynKey, identified_by};
 pub use literal::from_nested;
 pub(crate) use op::{Call, Gradient, Op};
 pub(crate) use parameter::WeakParameter;
 pub use parameter::{Parameter, Switch};
-pub(crate) use tape::{Entry, Tape};
+pub(crate) use tape::{Tape, TapeEntry};
 pub(crate) use trace::{Node, Origin, Trace};
 
 use crate::device::{Buffer, Device, Faults};

@@ -7,7 +7,7 @@ use wspore::{DType, Device, Tensor};
 
 use crate::common::Values;
 
-/// The binding size of the device that tests windows and pages: 4 KiB, or the least at which the adapter can bind the
+/// The binding size of the device that tests chunks and pages: 4 KiB, or the least at which the adapter can bind the
 /// rows' largest launch. That is a sort's, of four operands of up to 18,400 bytes and one small one.
 pub fn small_binding(device: &Device) -> u64 {
     let allowed = device.wgpu().map_or(u32::MAX, |(raw, _)| raw.limits().max_storage_buffers_per_shader_stage);
@@ -90,6 +90,20 @@ impl Draw {
         let mut values: Vec<_> = (0..count).map(|index| (index as f64 - (count / 2) as f64 + 0.5) / 32.0).collect();
         self.rng.shuffle(&mut values);
         self.upload(&Values::Floats(values), shape, self.dtype)
+    }
+
+    /// The same values on `device`, reversed along one axis, transposed, and cut from a larger tensor at an odd offset.
+    pub fn view(&mut self, input: &Tensor, device: &Device) -> wspore::Result<Tensor> {
+        let mut axes: Vec<_> = (0..input.rank() as isize).collect();
+        self.rng.shuffle(&mut axes);
+        let mut inverse = axes.clone();
+        axes.iter().enumerate().for_each(|(to, &from)| inverse[from as usize] = to as isize);
+        let flip = Vec::from_iter((input.rank() > 0 && self.rng.bool()).then_some(0));
+        let stored = input.permute(&axes)?.flip(&flip[..])?;
+        let skipped = self.rng.usize(..4);
+        let bytes = [vec![1; skipped * input.dtype().size()], stored.to_bytes()?].concat();
+        let padded = Tensor::from_bytes([skipped + input.len()], input.dtype(), &bytes, device)?;
+        padded.slice(skipped..)?.reshape(stored.shape())?.flip(flip)?.permute(inverse)
     }
 
     pub fn upload(&self, values: &Values, shape: &[usize], dtype: DType) -> Tensor {

@@ -6,14 +6,14 @@ use super::{Pair, PoolOptions};
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, named};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Source, source};
 use crate::layout::TensorType;
 use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::wgsl::{Source, source};
 
 const SHADER: Source = source!("conv/max_pool.wgsl");
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct MaxPool {
     windows: [Window; 2],
     /// The height and width of the result.
@@ -70,7 +70,7 @@ impl Op for MaxPool {
 }
 
 /// Takes the pool's input and the gradient of its result.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct MaxPoolBackward(MaxPool);
 
 impl Op for MaxPoolBackward {

@@ -17,7 +17,7 @@ fn resized(ty: &TensorType, axis: usize, size: usize) -> TensorType {
     ty
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Concat {
     axis: usize,
 }
@@ -70,7 +70,7 @@ impl Op for Concat {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Split {
     axis: usize,
     sizes: Vec<usize>,
@@ -198,7 +198,7 @@ impl Tensor {
         })
     }
 
-    /// Moves the elements `shift` places along `axis`. Those that leave one end come in at the other.
+    /// Moves the elements `shift` positions along `axis`. Those that leave one end come in at the other.
     ///
     /// # Errors
     /// [`Argument`](crate::ErrorKind::Argument) if there is no such axis.

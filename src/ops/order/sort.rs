@@ -6,10 +6,10 @@ use super::sort_keys;
 use crate::dtype::{DType, Domain, Number};
 use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall};
-use crate::kernel::{Divisor, Name, Snippet, Source, source};
 use crate::layout::{Shape, Span, TensorType, resolve_axis};
 use crate::program::{Kernel, Operand, Program};
 use crate::tensor::{Op, Tensor, apply};
+use crate::wgsl::{Divisor, Name, Snippet, Source, source};
 
 const SOURCE: Source = source!("order/sort.wgsl");
 
@@ -23,7 +23,7 @@ pub enum Order {
 }
 
 /// The positions of the first `count` elements of each line, in sorted order.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Argsort {
     name: &'static str,
     axis: usize,
