@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::{Gradients, LayerPath, Training};
+use super::{Gradients, LayerPath};
 use crate::autodiff::Pullback;
 use crate::error::{Result, ensure, error, named};
 use crate::ops::Generator;
-use crate::tensor::{Parameter, Tensor};
+use crate::tensor::{Parameter, Switch, Tensor};
 
 /// Anything that holds parameters or other state. [`module!`](crate::module) implements it for a struct.
 ///
-/// A [`Parameter`], a [`State`](super::State), a [`Generator`] and a [`Training`] are modules, and so are `Vec`s,
-/// arrays, pairs, triples, `Option`s, boxes and references of modules. A clone of a layer shares its parameters.
+/// A [`Parameter`], a [`State`](super::State), a [`Generator`] and a [`Training`](super::Training) are modules, and so
+/// are `Vec`s, arrays, pairs, triples, `Option`s, boxes and references of modules. A clone of a layer shares its
+/// parameters.
 #[diagnostic::on_unimplemented(
     note = "use `wspore::module!` on a struct of your own, and list a field that holds no parameters as `field: _`"
 )]
@@ -137,7 +138,8 @@ pub struct Visitor {
     found: Vec<Found>,
     /// Each layer that was met, and where.
     layers: Vec<(LayerPath, String)>,
-    pub(super) switches: Vec<Training>,
+    /// The train or eval mode of each cell that has one.
+    pub(super) switches: Vec<Switch>,
 }
 
 #[derive(Debug)]

@@ -54,6 +54,6 @@ impl Deref for Training {
 
 impl Module for Training {
     fn visit(&self, visitor: &mut Visitor) {
-        visitor.switches.push(self.clone());
+        visitor.switches.push(self.0.clone());
     }
 }

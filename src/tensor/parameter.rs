@@ -25,9 +25,9 @@ use crate::sync::{lock, next_id};
 /// # Ok::<(), wspore::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Parameter(Arc<Inner>);
+pub struct Parameter(Arc<ParameterInner>);
 
-struct Inner {
+struct ParameterInner {
     id: u64,
     ty: TensorType,
     device: Device,
@@ -43,7 +43,7 @@ impl Parameter {
     /// # Errors
     /// As [`Tensor::contiguous`].
     pub fn new(value: Tensor) -> Result<Self> {
-        let parameter = Self(Arc::new(Inner {
+        let parameter = Self(Arc::new(ParameterInner {
             id: next_id(),
             ty: value.ty().clone(),
             device: value.device().clone(),
@@ -176,7 +176,7 @@ impl fmt::Debug for Parameter {
 }
 
 /// A weak reference to a [`Parameter`], which does not keep it alive.
-pub(crate) struct WeakParameter(Weak<Inner>);
+pub(crate) struct WeakParameter(Weak<ParameterInner>);
 
 impl WeakParameter {
     pub fn is_alive(&self) -> bool {

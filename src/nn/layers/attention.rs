@@ -1,8 +1,8 @@
 //! Multi-head attention and rotary positions.
 
+use super::cache::positions;
 use super::linear::affine;
 use super::{KvCache, Linear, layer};
-use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error, named};
 use crate::nn::{Initializer, LayerPath};
@@ -152,13 +152,6 @@ impl MultiheadAttention {
     fn merge_heads(&self, attended: &Tensor) -> Result<Tensor> {
         crate::nn::Cell::construct(&self.out_proj, &attended.transpose(1, 2)?.flatten(2)?)
     }
-}
-
-/// `0..count` as `i32`.
-pub(super) fn positions(count: usize, device: &Device) -> Result<Tensor> {
-    let count =
-        i32::try_from(count).map_err(|_| error!(Limit, "{count} positions are past the limit of {}", i32::MAX))?;
-    Tensor::arange(0, count, 1, device)
 }
 
 /// Rotary positions for `x` of `[..., tokens, width]` at `positions` of `[tokens]`. Element `i` of the first half and

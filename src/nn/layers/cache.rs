@@ -2,7 +2,7 @@
 
 use crate::device::Device;
 use crate::dtype::DType;
-use crate::error::{Result, ensure, named};
+use crate::error::{Result, ensure, error, named};
 use crate::nn::State;
 use crate::ops::{AttentionOptions, Combine};
 use crate::tensor::Tensor;
@@ -41,7 +41,7 @@ impl KvCache {
     /// # Errors
     /// [`Limit`](crate::ErrorKind::Limit) if `count` is too large.
     pub fn positions(&self, count: usize) -> Result<Tensor> {
-        super::attention::positions(count, self.length.device())? + self.length.value()
+        positions(count, self.length.device())? + self.length.value()
     }
 
     /// Appends `keys` and `values`, `[batch, heads, tokens, width]`, and lets each query attend to every position up to
@@ -63,7 +63,7 @@ impl KvCache {
                 self.shape
             );
 
-            let rows = super::attention::positions(batch * heads, self.length.device())?.unsqueeze(1)?;
+            let rows = positions(batch * heads, self.length.device())?.unsqueeze(1)?;
             let indices = [rows, self.positions(tokens)?].map(|axis| axis.broadcast_to([batch * heads, tokens]));
             let indices = Tensor::stack(&indices.into_iter().collect::<Result<Vec<_>>>()?, -1)?;
             let append = |held: &State, new: &Tensor| {
@@ -93,4 +93,11 @@ impl KvCache {
             .iter()
             .try_for_each(|part| part.assign(&Tensor::zeros(part.shape(), part.dtype(), part.device())?))
     }
+}
+
+/// `0..count` as `i32`.
+pub(super) fn positions(count: usize, device: &Device) -> Result<Tensor> {
+    let count =
+        i32::try_from(count).map_err(|_| error!(Limit, "{count} positions are past the limit of {}", i32::MAX))?;
+    Tensor::arange(0, count, 1, device)
 }

@@ -58,7 +58,7 @@ impl TensorExt for Tensor {
             );
             let slices = subscripts.iter().enumerate().map(|(axis, subscript)| subscript.slice(axis, shape[axis]));
             let view = self.slice(slices.collect::<Result<Vec<_>>>()?)?;
-            let is_kept = |&axis: &usize| !matches!(subscripts.get(axis), Some(Subscript(Kind::Integer(_))));
+            let is_kept = |&axis: &usize| !matches!(subscripts.get(axis), Some(Subscript(SubscriptKind::Integer(_))));
             let kept: Shape = (0..shape.len()).filter(is_kept).map(|axis| view.shape()[axis]).collect();
             if kept.len() == shape.len() { Ok(view) } else { view.reshape(kept) }
         })
@@ -67,10 +67,10 @@ impl TensorExt for Tensor {
 
 /// What [`i`](TensorExt::i) takes from one axis. An integer converts into it, and so do a range and a [`Slice`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Subscript(Kind);
+pub struct Subscript(SubscriptKind);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Kind {
+enum SubscriptKind {
     /// Wide enough that a huge `usize` does not wrap, and so count from the end.
     Integer(i128),
     Slice(Slice),
@@ -79,8 +79,8 @@ enum Kind {
 impl Subscript {
     fn slice(self, axis: usize, size: usize) -> Result<Slice> {
         match self.0 {
-            Kind::Slice(slice) => Ok(slice),
-            Kind::Integer(index) => {
+            SubscriptKind::Slice(slice) => Ok(slice),
+            SubscriptKind::Integer(index) => {
                 let position = isize::try_from(index).ok().and_then(|index| resolve_index(index, size));
                 let missing = || error!(Index, "index {index} is out of range for axis {axis} of size {size}");
                 position.map(|position| Slice::from(position..=position)).ok_or_else(missing)
@@ -91,7 +91,7 @@ impl Subscript {
 
 impl<S: Into<Slice>> From<S> for Subscript {
     fn from(slice: S) -> Self {
-        Self(Kind::Slice(slice.into()))
+        Self(SubscriptKind::Slice(slice.into()))
     }
 }
 
@@ -99,7 +99,7 @@ macro_rules! integers {
     ($($int:ty),*) => {$(
         impl From<$int> for Subscript {
             fn from(index: $int) -> Self {
-                Self(Kind::Integer(index as i128))
+                Self(SubscriptKind::Integer(index as i128))
             }
         }
     )*};
