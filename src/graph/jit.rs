@@ -11,7 +11,7 @@ use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result, Within};
 use crate::layout::TensorType;
 use crate::sync::lock;
-use crate::tensor::{Switch, Trace, journal};
+use crate::tensor::{Switch, Trace, WeakParameter, journal};
 use crate::tree::{Leaves, Structure, Tree};
 
 /// How a function or cell runs.
@@ -45,7 +45,7 @@ pub enum Mode {
 pub fn jit<A: Tree, R: Tree, F: Fn(A) -> Result<R>>(f: F) -> Jit<F> {
     let options =
         Options { name: "graph".into(), mode: Mode::Graph, strict: false, fuse: true, capacity: 32, folder: None };
-    Jit { f, options, cache: Mutex::default(), turn: Mutex::default() }
+    Jit { f, options, cache: Mutex::default(), call_lock: Mutex::default() }
 }
 
 /// A function compiled by [`jit`]. Threads may share it.
@@ -56,8 +56,23 @@ pub struct Jit<F> {
     /// The most recently used comes last.
     cache: Mutex<Vec<Arc<Cached>>>,
     /// Held through a recording or a replay, so that threads do not lose each other's assignments.
-    turn: Mutex<()>,
+    call_lock: Mutex<()>,
 }
+
+/// A compiled function from `A` to `R` whose type can be written, as a struct's field needs. It may borrow for `'a`.
+///
+/// ```
+/// use wspore::prelude::*;
+///
+/// struct Scaler {
+///     scale: BoxedJit<'static, Tensor, Tensor>,
+/// }
+///
+/// let scaler = Scaler { scale: jit(|x: Tensor| x * 2).boxed() };
+/// assert_eq!(scaler.scale.call(tensor!(3, &Device::auto()?)?)?.item::<i32>()?, 6);
+/// # Ok::<(), wspore::Error>(())
+/// ```
+pub type BoxedJit<'a, A, R> = Jit<Box<dyn Fn(A) -> Result<R> + Send + Sync + 'a>>;
 
 #[derive(Debug)]
 struct Options {
@@ -118,6 +133,14 @@ impl<F> Jit<F> {
         self.with(|options| options.folder = Some(folder.into()))
     }
 
+    /// Erases the function's type, and keeps the options and recordings. See [`BoxedJit`].
+    pub fn boxed<'a, A, R>(self) -> BoxedJit<'a, A, R>
+    where
+        F: Fn(A) -> Result<R> + Send + Sync + 'a,
+    {
+        Jit { f: Box::new(self.f), options: self.options, cache: self.cache, call_lock: self.call_lock }
+    }
+
     fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
         change(&mut self.options);
         Self { cache: Mutex::default(), ..self }
@@ -137,7 +160,7 @@ impl<F> Jit<F> {
         }
         let Leaves { tensors, structure, .. } = Leaves::of(&arguments);
         let signature = Signature(structure, tensors.iter().map(|x| (x.ty().clone(), x.device().id())).collect());
-        let turn = lock(&self.turn);
+        let call_lock = lock(&self.call_lock);
         if let Some(cached) = self.find(&signature) {
             match &cached.action {
                 Action::Replay(recording) => return recording.replay(&self.options.name, &tensors),
@@ -145,7 +168,7 @@ impl<F> Jit<F> {
                 Action::Run => {}
             }
             // Outside a recording the function may call this again.
-            drop(turn);
+            drop(call_lock);
             return (self.f)(arguments);
         }
 
@@ -193,9 +216,9 @@ impl Options {
         let guards = std::mem::take(&mut trace.guards);
         let cached = |action| Ok(Some(Cached { signature, guards, action }));
         let Some(device) = trace.device.clone() else { return cached(Action::Run) };
-        // A parameter that the function made, and that is held by more than the trace's two lists, is state set up on
-        // first use. The next call will find it there and so do something else.
-        let has_set_up_state = trace.created.iter().any(|parameter| parameter.handles() > 2);
+        // Lazy initialisation: a parameter that the function made, and that outlives the call, is state set up on first
+        // use. The next call will find it there and so do something else.
+        let has_set_up_state = trace.release_created().iter().any(WeakParameter::is_alive);
         let obstacle = trace.obstacle.take();
         let mut graph = Graph::new(trace, outputs);
         let dump = self.folder.as_ref().map(|folder| Dump::before(folder, &self.name, &graph)).transpose()?;

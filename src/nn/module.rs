@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::{Gradients, Training};
+use super::{Gradients, LayerPath};
 use crate::autodiff::Pullback;
 use crate::error::{Result, ensure, error, named};
 use crate::ops::Generator;
-use crate::tensor::{Parameter, Tensor};
+use crate::tensor::{Parameter, Switch, Tensor};
 
 /// Anything that holds parameters or other state. [`module!`](crate::module) implements it for a struct.
 ///
-/// A [`Parameter`], a [`State`](super::State), a [`Generator`] and a [`Training`] are modules, and so are `Vec`s,
-/// arrays, pairs, triples, `Option`s, boxes and references of modules. A clone of a layer shares its parameters.
+/// A [`Parameter`], a [`State`](super::State), a [`Generator`] and a [`Training`](super::Training) are modules, and so
+/// are `Vec`s, arrays, pairs, triples, `Option`s, boxes and references of modules. A clone of a layer shares its
+/// parameters.
 #[diagnostic::on_unimplemented(
     note = "use `wspore::module!` on a struct of your own, and list a field that holds no parameters as `field: _`"
 )]
@@ -42,7 +43,7 @@ pub trait Module {
 
     /// Switches between train mode, which layers start in, and eval mode.
     fn set_training(&self, training: bool) {
-        Visitor::walk(self).modes.iter().for_each(|mode| mode.set(training));
+        Visitor::walk(self).switches.iter().for_each(|switch| switch.set(training));
     }
 
     /// Freezes every parameter, or lets them train again. A frozen batch norm still updates its running statistics
@@ -135,7 +136,10 @@ pub(super) fn trainable(module: &impl Module) -> Vec<Parameter> {
 pub struct Visitor {
     path: String,
     found: Vec<Found>,
-    pub(super) modes: Vec<Training>,
+    /// Each layer that was met, and where.
+    layers: Vec<(LayerPath, String)>,
+    /// The train or eval mode of each cell that has one.
+    pub(super) switches: Vec<Switch>,
 }
 
 #[derive(Debug)]
@@ -147,13 +151,29 @@ struct Found {
 
 impl Visitor {
     fn walk(module: &(impl Module + ?Sized)) -> Self {
-        let mut visitor = Self { path: String::new(), found: Vec::new(), modes: Vec::new() };
-        module.visit(&mut visitor);
+        let visitor = Self::locate_layers("", module);
         // Backwards, so that a tied parameter ends with its first name.
         for found in visitor.found.iter().rev() {
             found.parameter.suggest_name(&found.name);
         }
         visitor
+    }
+
+    /// Walks a module that is at `path`, and tells its layers where they are. It names no parameter.
+    pub(super) fn locate_layers(path: &str, module: &(impl Module + ?Sized)) -> Self {
+        let mut visitor = Self { path: path.into(), found: Vec::new(), layers: Vec::new(), switches: Vec::new() };
+        module.visit(&mut visitor);
+        // Backwards, so that a shared layer ends with its first path.
+        visitor.layers.iter().rev().for_each(|(layer, path)| layer.suggest(path));
+        visitor
+    }
+
+    /// As [`field`](Self::field), for a `name` that is only a key in a file, and so no part of a layer's path.
+    pub(crate) fn section(&mut self, name: &str, part: &(impl Module + ?Sized)) {
+        let count = self.layers.len();
+        self.field(name, part);
+        self.layers.truncate(count);
+        Self::locate_layers("", part);
     }
 
     /// Visits a part, whose parameters get `name` and a dot before their own names. An empty name adds nothing.
@@ -222,6 +242,12 @@ macro_rules! module {
 impl Module for Parameter {
     fn visit(&self, visitor: &mut Visitor) {
         visitor.leaf(self, false);
+    }
+}
+
+impl Module for LayerPath {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.layers.push((self.handle(), visitor.path.clone()));
     }
 }
 

@@ -1,11 +1,11 @@
 //! Multi-head attention and rotary positions.
 
+use super::cache::positions;
 use super::linear::affine;
 use super::{KvCache, Linear, layer};
-use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error, named};
-use crate::nn::Initializer;
+use crate::nn::{Initializer, LayerPath};
 use crate::ops::{AttentionOptions, Generator};
 use crate::tensor::{Parameter, Tensor};
 
@@ -34,9 +34,19 @@ pub struct MultiheadAttention {
     heads: usize,
     causal: bool,
     rotary: Option<f32>,
+    path: LayerPath,
 }
 
-crate::module!(MultiheadAttention { in_proj_weight, in_proj_bias, out_proj, width: _, heads: _, causal: _, rotary: _ });
+crate::module!(MultiheadAttention {
+    in_proj_weight,
+    in_proj_bias,
+    out_proj,
+    width: _,
+    heads: _,
+    causal: _,
+    rotary: _,
+    path: ""
+});
 layer!(MultiheadAttention, |layer, x| layer.attend(x, x, None));
 
 impl MultiheadAttention {
@@ -52,7 +62,7 @@ impl MultiheadAttention {
                 "{heads} heads do not divide a width of {width}"
             );
             let zeros = |size| Initializer::Constant(0.0).parameter([size], DType::F32, random).map(Some);
-            let out_proj = Linear { bias: zeros(width)?, ..Linear::new(width, width, random)? };
+            let out_proj = Linear::from_parameters(Linear::new(width, width, random)?.weight, zeros(width)?);
             let in_proj_weight = Initializer::XavierUniform.parameter([3 * width, width], DType::F32, random)?;
             Ok(Self {
                 in_proj_weight,
@@ -62,6 +72,7 @@ impl MultiheadAttention {
                 heads,
                 causal: false,
                 rotary: None,
+                path: LayerPath::default(),
             })
         })
     }
@@ -72,7 +83,7 @@ impl MultiheadAttention {
         Self { causal, ..self }
     }
 
-    /// Turns queries and keys by their positions, with [`rotary`] and this base.
+    /// Rotates queries and keys by their positions, with [`rotary`] and this base.
     #[must_use]
     pub fn rotary(self, base: f32) -> Self {
         Self { rotary: Some(base), ..self }
@@ -84,12 +95,12 @@ impl MultiheadAttention {
     /// # Errors
     /// [`Shape`](crate::ErrorKind::Shape) unless both are `[batch, tokens, width]`.
     pub fn attend(&self, x: &Tensor, memory: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
-        named("MultiheadAttention", || {
+        self.path.named("MultiheadAttention", || {
             let [queries, keys, values] = self.project(x, memory)?;
-            let turn = |x: &Tensor| self.turn(x, || positions(x.shape()[2], x.device()));
+            let rotate = |x: &Tensor| self.rotate(x, || positions(x.shape()[2], x.device()));
             let options = AttentionOptions::default().causal(self.causal);
             let options = if let Some(mask) = mask { options.mask(mask) } else { options };
-            self.merge(&turn(&queries)?.attention(&turn(&keys)?, &values, options)?)
+            self.merge_heads(&rotate(&queries)?.attention(&rotate(&keys)?, &values, options)?)
         })
     }
 
@@ -107,10 +118,10 @@ impl MultiheadAttention {
     /// # Errors
     /// As [`KvCache::attend`].
     pub fn decode(&self, x: &Tensor, cache: &KvCache) -> Result<Tensor> {
-        named("MultiheadAttention", || {
+        self.path.named("MultiheadAttention", || {
             let [queries, keys, values] = self.project(x, x)?;
-            let turn = |x: &Tensor| self.turn(x, || cache.positions(x.shape()[2]));
-            self.merge(&cache.attend(&turn(&queries)?, &turn(&keys)?, &values)?)
+            let rotate = |x: &Tensor| self.rotate(x, || cache.positions(x.shape()[2]));
+            self.merge_heads(&cache.attend(&rotate(&queries)?, &rotate(&keys)?, &values)?)
         })
     }
 
@@ -134,24 +145,17 @@ impl MultiheadAttention {
         Ok(std::array::from_fn(|part| all[part].clone()))
     }
 
-    fn turn(&self, x: &Tensor, positions: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
+    fn rotate(&self, x: &Tensor, positions: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
         self.rotary.map_or(Ok(x.clone()), |base| rotary(x, &positions()?, base))
     }
 
-    fn merge(&self, attended: &Tensor) -> Result<Tensor> {
+    fn merge_heads(&self, attended: &Tensor) -> Result<Tensor> {
         crate::nn::Cell::construct(&self.out_proj, &attended.transpose(1, 2)?.flatten(2)?)
     }
 }
 
-/// `0..count` as `i32`.
-pub(super) fn positions(count: usize, device: &Device) -> Result<Tensor> {
-    let count =
-        i32::try_from(count).map_err(|_| error!(Limit, "{count} positions are past the limit of {}", i32::MAX))?;
-    Tensor::arange(0, count, 1, device)
-}
-
 /// Rotary positions for `x` of `[..., tokens, width]` at `positions` of `[tokens]`. Element `i` of the first half and
-/// element `i` of the second turn together, by the angle `position * base^(-2i / width)`, as in Llama and GPT-NeoX.
+/// element `i` of the second rotate together, by the angle `position * base^(-2i / width)`, as in Llama and GPT-NeoX.
 ///
 /// # Errors
 /// [`Shape`](crate::ErrorKind::Shape) if the width is odd, or there is not one position for each token.
