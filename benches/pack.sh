@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Packs the conformance suite, the benchmark and its peers for a Linux GPU machine with no Rust and no network.
+# Packs the self-check, the conformance suite, the benchmark and its peers for a Linux GPU machine with no Rust and no network.
 #
 #   benches/pack.sh [--burn] [FOLDER]
 #
@@ -37,6 +37,7 @@ add() {
     strip -o "$stage/$1" "$built"
 }
 add workloads build_benchmark
+add doctor build_example doctor
 add conformance build_test conformance
 if $with_burn; then add burn build_burn; fi
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs what pack.sh packed beside it: the conformance suite, then the benchmark beside PyTorch, and Burn if it is there.
+# Runs what pack.sh packed beside it: the self-check and the conformance suite, then the benchmark beside PyTorch, and Burn if it is there.
 #
 #   run.sh [--rehearse] [FOLDER]
 #
@@ -66,6 +66,7 @@ step() {
 }
 
 torch=("$python" ../torch_workloads.py --device "$torch_device")
+step doctor 40 ../doctor
 step conformance 100 env WSPORE_CASES=../cases.jsonl ../conformance --format terse --test-threads 8
 step wspore 240 ../workloads --size "$size" --seconds 0.2 --reference reference.json --json wspore.json
 step torch 70 "${torch[@]}" --size "$size" --seconds 0.2 --reference reference.json --json torch.json

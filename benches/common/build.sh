@@ -20,6 +20,10 @@ build_test() {
     executable "$1" test --manifest-path "$root/Cargo.toml" --release --test "$1" --no-run
 }
 
+build_example() {
+    executable "$1" build --manifest-path "$root/Cargo.toml" --release --example "$1"
+}
+
 build_burn() {
     executable wspore-peers build --manifest-path "$root/benches/peers/Cargo.toml" --release --locked \
         --target-dir "$peers_target"

@@ -22,7 +22,7 @@ struct Adapter(Tiles, Offer);
 enum Offer {
     /// WebGPU's default limits, with no optional feature.
     Baseline,
-    /// Less workgroup memory than that, which products must fit, and too few bindings for many other ops.
+    /// Less workgroup memory than that, which products must fit, and so few bindings that operands are packed.
     Downlevel,
     /// Generous limits, 64-bit words, and subgroups whose size is between these.
     Features(u32, u32),
@@ -32,7 +32,7 @@ enum Offer {
 
 const ADAPTERS: [Adapter; 6] = [
     Adapter(Tiles::Hardware, Offer::Baseline),
-    Adapter(Tiles::Hardware, Offer::Features(32, 32)),
+    Adapter(Tiles::Hardware, Offer::Features(4, 64)),
     Adapter(Tiles::Software, Offer::Baseline),
     Adapter(Tiles::Software, Offer::Features(8, 8)),
     Adapter(Tiles::Hardware, Offer::SmallBindings),
@@ -64,7 +64,7 @@ impl Adapter {
     fn shaders(&self, seed: u64) -> Outcome<Vec<ShaderSource>> {
         let device = self.open()?;
         if self.1 == Offer::Downlevel {
-            Calls(&device).products()?;
+            Calls(&device).all()?;
             return Ok(device.shaders());
         }
         let real = Device::new(lavapipe().tiles(self.0).baseline(!matches!(self.1, Offer::Features(..))))?;

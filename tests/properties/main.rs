@@ -59,11 +59,8 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
 /// Whether a file of `shaders/` is for an optional feature that `device` does not use.
 fn has_no_use_for(device: &Device, file: &Path) -> bool {
     let Some((raw, _)) = device.wgpu() else { return true };
-    let has_one_size = raw.adapter_info().subgroup_min_size == raw.adapter_info().subgroup_max_size;
     let is_software = device.kind() == DeviceKind::Software && std::env::var_os("WSPORE_TILES").is_none();
-    let has = |feature| {
-        raw.features().contains(feature) && if feature == Features::SHADER_INT64 { is_software } else { has_one_size }
-    };
+    let has = |feature| raw.features().contains(feature) && (is_software || feature != Features::SHADER_INT64);
     let optional = [
         ("long_words.wgsl", Features::SHADER_INT64),
         ("subgroups.wgsl", Features::SUBGROUP),
