@@ -11,6 +11,9 @@ fn normalized_parts(x: f32) -> vec2<i32> {
 // huge divisor. So that gives only a guess at the quotient of the significands, and the remainder corrects it. A
 // remainder is small, and so exact in wrapping integers, whereas `fma` need not be fused.
 fn div_f32(a: f32, b: f32) -> f32 {
+    if DIVIDES_EXACTLY {
+        return a / b;
+    }
     let top = normalized_parts(a);
     let bottom = normalized_parts(b);
     let is_less = top.x < bottom.x;

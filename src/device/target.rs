@@ -8,6 +8,7 @@ pub(super) struct Abilities {
     pub limits: wgpu::Limits,
     pub features: wgpu::Features,
     pub device_type: wgpu::DeviceType,
+    pub is_llvmpipe: bool,
     /// The least and the greatest size of a subgroup.
     pub subgroup_sizes: [u32; 2],
     /// The side of the cooperative matrices that were switched on.
@@ -21,6 +22,7 @@ impl Abilities {
             limits: device.limits(),
             features: device.features(),
             device_type: info.device_type,
+            is_llvmpipe: info.name.starts_with("llvmpipe"),
             subgroup_sizes: [info.subgroup_min_size, info.subgroup_max_size],
             cooperative,
         }
@@ -29,7 +31,14 @@ impl Abilities {
     /// The least that WebGPU promises.
     pub fn baseline() -> Self {
         let (limits, features) = (wgpu::Limits::defaults(), wgpu::Features::empty());
-        Self { limits, features, device_type: wgpu::DeviceType::Other, subgroup_sizes: [4, 128], cooperative: None }
+        Self {
+            limits,
+            features,
+            device_type: wgpu::DeviceType::Other,
+            is_llvmpipe: false,
+            subgroup_sizes: [4, 128],
+            cooperative: None,
+        }
     }
 
     pub fn target(&self, options: &DeviceOptions) -> Target {
@@ -57,6 +66,8 @@ impl Abilities {
                 _ => 1 << 33,
             },
             long_words: features.contains(wgpu::Features::SHADER_INT64) && tiles == Tiles::Software,
+            // Correcting a quotient would triple the time of Adam's update there.
+            divides_exactly: self.is_llvmpipe && tiles == Tiles::Software && options.loose != Some(true),
             subgroup_sizes: has_subgroups.then(|| self.subgroup_sizes.map(|size| size as usize)),
             cooperative: self.cooperative,
         }
@@ -100,7 +111,7 @@ mod tests {
             ..wgpu::Limits::defaults()
         };
         let (features, device_type) = (wgpu::Features::SUBGROUP, wgpu::DeviceType::IntegratedGpu);
-        Abilities { limits, features, device_type, subgroup_sizes: [4, 64], cooperative: None }
+        Abilities { limits, features, device_type, subgroup_sizes: [4, 64], ..Abilities::baseline() }
     }
 
     #[test]

@@ -34,7 +34,7 @@ impl Kernel {
 
     /// Calls `function(group, lane)` for `count` workgroups of `lanes`, which the shader knows as `LANES`.
     pub fn groups(source: Source, function: &'static str, count: usize, lanes: usize) -> Self {
-        Self::new(source, function, EntryPoint { by_groups: true, lanes: lanes as u32, by_subgroups: false }, count)
+        Self::new(source, function, EntryPoint { by_groups: true, lanes: lanes as u32, ..THREAD_ENTRY }, count)
     }
 
     /// Numbers the lanes of a [`Self::groups`] kernel subgroup by subgroup, whose size it finds in `subgroup_lanes`.

@@ -23,7 +23,8 @@ pub(crate) struct Launch {
 }
 
 /// For kernels whose invocations do not cooperate.
-pub(super) const THREAD_ENTRY: EntryPoint = EntryPoint { by_groups: false, lanes: 256, by_subgroups: false };
+pub(super) const THREAD_ENTRY: EntryPoint =
+    EntryPoint { by_groups: false, lanes: 256, by_subgroups: false, divides_exactly: false };
 
 /// WebGPU's limit on each dimension of a grid.
 pub(crate) const MAX_GRID: u32 = 65_535;

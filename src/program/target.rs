@@ -28,6 +28,8 @@ pub(crate) struct Target {
     pub submit_work: u64,
     /// Whether the adapter moves a quad faster as two 64-bit words.
     pub long_words: bool,
+    /// Whether its `/` is IEEE's, apart from subnormals.
+    pub divides_exactly: bool,
     /// The least and the greatest size of a subgroup, where there are subgroups. The driver picks one for each shader.
     pub subgroup_sizes: Option<[usize; 2]>,
     /// The side of the adapter's cooperative matrices, of f16 summed in f32.
@@ -35,11 +37,12 @@ pub(crate) struct Target {
 }
 
 impl Target {
-    /// `entry`, with its lanes numbered the way that costs this adapter least.
+    /// `entry`, with the way of numbering lanes and of dividing that costs this adapter least.
     pub fn entry(&self, entry: EntryPoint) -> EntryPoint {
         let is_cheaper =
             |[_, most]: [usize; 2]| self.tiles == Tiles::Software && entry.lanes.is_multiple_of(most as u32);
-        EntryPoint { by_subgroups: entry.by_subgroups || self.subgroup_sizes.is_some_and(is_cheaper), ..entry }
+        let by_subgroups = entry.by_subgroups || self.subgroup_sizes.is_some_and(is_cheaper);
+        EntryPoint { by_subgroups, divides_exactly: self.divides_exactly, ..entry }
     }
 
     /// The size of each binding of a buffer that needs several.

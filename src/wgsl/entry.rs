@@ -12,6 +12,8 @@ pub(crate) struct EntryPoint {
     pub lanes: u32,
     /// Whether lanes are numbered subgroup by subgroup.
     pub by_subgroups: bool,
+    /// Whether the driver's own division may stand for the correctly rounded one.
+    pub divides_exactly: bool,
 }
 
 /// Links `function`, from `header` or `sources`, under the entry point of `shaders/lib/entry.wgsl` that calls it.
@@ -22,12 +24,12 @@ pub(super) fn link_entry(
     sources: &[Source],
     defines: &[(&'static str, Define)],
 ) -> String {
-    let EntryPoint { by_groups, lanes, by_subgroups } = entry;
+    let EntryPoint { by_groups, lanes, by_subgroups, divides_exactly } = entry;
     let root = if by_subgroups { "main_by_subgroups" } else { "main_by_position" };
     let functions = [("START", if by_groups { "start_group" } else { "start_thread" }), ("KERNEL", function)];
     let mut defines = defines.to_vec();
     defines.extend(functions.map(|(name, function)| (name, Define::Function(Name::from_slice(&[function])))));
-    defines.push(("LANES", Define::Constant(lanes)));
+    defines.extend([("LANES", Define::Constant(lanes)), ("DIVIDES_EXACTLY", Define::Flag(divides_exactly))]);
     for (name, define) in &defines {
         header += &match define {
             Define::Class(dtype) => {

@@ -47,7 +47,8 @@ fn division_is_correctly_rounded_however_the_driver_divides() -> Result<()> {
     pairs.extend((0..200_000).map(|_| (f32::from_bits(rng.u32(..)), f32::from_bits(rng.u32(..)))));
     pairs.extend((1..=500).flat_map(|b| (1..=200).map(move |quotient| ((quotient * b) as f32, b as f32))));
     let (a, b): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
-    for device in [device(), loose(Tiles::Hardware)?] {
+    // With software tiles, lavapipe's own division is used, which may flush subnormals.
+    for device in [Device::new(DeviceOptions::default().tiles(Tiles::Hardware))?, loose(Tiles::Software)?] {
         let got = floats(&(Tensor::new([a.len()], &a, &device)? / Tensor::new([b.len()], &b, &device)?)?);
         for (&(a, b), got) in pairs.iter().zip(got) {
             assert!(
