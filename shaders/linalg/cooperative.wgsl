@@ -7,10 +7,7 @@ enable wgpu_cooperative_matrix;
 
 fn product_cooperative(group: u32, lane: u32) {
     // The group is sized for the largest subgroups. If they are smaller, the surplus ones repeat the first four.
-    let subgroup = lane / subgroup_lanes;
-    if subgroup >= 4u {
-        return;
-    }
+    let subgroup = lane / subgroup_lanes % 4u;
     let down = divide(group, params.row_tiles);
     let across = divide(down.x, params.column_tiles);
     let depth = params.depth;

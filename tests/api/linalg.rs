@@ -207,9 +207,10 @@ fn bad_arguments_are_errors_that_name_the_op() -> Result<()> {
 
 #[test]
 fn f16_products_use_cooperative_matrices_only_when_asked_and_sum_in_f32() -> wspore::Result<()> {
-    for is_asked in [false, true] {
-        let device =
-            wspore::Device::new(wspore::DeviceOptions::default().cooperative(is_asked).verify(true).poison(true))?;
+    // The last has twice the lanes that lavapipe's subgroups need, as where a driver picks a smaller size than it might.
+    for (is_asked, lanes) in [(false, "LANES = 32u"), (true, "LANES = 32u"), (true, "LANES = 64u")] {
+        let options = wspore::DeviceOptions::default().cooperative(is_asked).spoil("LANES = 32u", lanes);
+        let device = wspore::Device::new(options.verify(true).poison(true))?;
         let random = wspore::Generator::new(0, &device)?;
         for (a, b) in [([2, 128, 64], [2, 64, 128]), ([3, 70, 50], [1, 50, 130]), ([1, 48, 5000], [1, 5000, 48])] {
             // In f16 a sum of these would stall at 2,048. Verification compares with the host.
