@@ -56,6 +56,10 @@ struct Shared {
     gpu: Option<Gpu>,
 }
 
+// wgpu's handles lack these, but all that changes here is behind locks that outlive a panic.
+impl std::panic::UnwindSafe for Shared {}
+impl std::panic::RefUnwindSafe for Shared {}
+
 impl Device {
     /// Opens a GPU, else a software adapter, else the host. Each call makes a new device.
     ///

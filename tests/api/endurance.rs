@@ -9,6 +9,8 @@ use crate::device;
 fn eight_threads_get_right_results_while_a_ninth_alone_gets_its_errors() {
     fn shared<T: Send + Sync>() {}
     shared::<(Tensor, Device, Parameter, wspore::Error, wspore::Generator, wspore::optim::Optimizer)>();
+    fn unwinds<T: std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
+    unwinds::<(Device, Parameter)>();
 
     let device = &device();
     let count = move |thread: i32| -> Result<()> {
