@@ -1,11 +1,12 @@
 //! Layers, losses, optimizers and files. The expected values in `data/` come from PyTorch and NumPy, by
-//! `make_data.py`.
+//! `make_data.py`, and those in `release/` from release 0.1.
 
 mod checkpoints;
 mod files;
 mod layers;
 mod npy;
 mod optimizers;
+mod release;
 
 use std::path::{Path, PathBuf};
 
