@@ -42,11 +42,20 @@ impl Case {
         self.judge(run(arguments(false)), true).await.map_err(|why| format!("eager: {why}"))?;
 
         let compiled = jit(run);
-        let was_recorded = compiled.call(arguments(true)).is_ok();
+        // Recording on zeros shows a value that is frozen into the plan. If zeros are refused, the real inputs serve.
+        if compiled.call(arguments(true)).is_err() {
+            let results = compiled.call(arguments(false));
+            let has_recorded = results.is_ok();
+            self.judge(results, true).await.map_err(|why| format!("recording: {why}"))?;
+            if !has_recorded {
+                // The call itself gave the error that the case expects, so there is nothing to replay.
+                return Ok(());
+            }
+        }
         let replays = device.counters().replays;
         self.judge(compiled.call(arguments(false)), true).await.map_err(|why| format!("compiled: {why}"))?;
-        if was_recorded && !(reads_size && CAN_BLOCK) && device.counters().replays != replays + 1 {
-            return Err("compiled: the second call was not a replay".into());
+        if !(reads_size && CAN_BLOCK) && device.counters().replays != replays + 1 {
+            return Err("compiled: the call after the recording was not a replay".into());
         }
         Ok(())
     }
