@@ -1,5 +1,7 @@
 //! Behaviour that a table of cases cannot hold: errors, counters, threads and state.
 
+#[path = "../common/mod.rs"]
+mod common;
 mod custom;
 mod doctor;
 mod drivers;

@@ -1,16 +1,20 @@
 //! Seeded random calls over the public API, with bad shapes, axes and sizes. None may panic, and the device must
-//! accept and refuse what the host does. `WSPORE_FUZZ_ROUNDS` makes it run longer.
+//! accept and refuse what the host does, and give the same values. `WSPORE_FUZZ_ROUNDS` makes it run longer.
 
 use fastrand::Rng;
 use wspore::nn::loss::{self, CrossEntropyOptions, Reduction};
 use wspore::nn::{self, Cell};
 use wspore::*;
 
+use crate::common::Values;
+
 struct Fuzz {
     rng: Rng,
     device: Device,
     dtype: DType,
     shape: Vec<usize>,
+    /// The call was given `f32::MAX`. A shader's intermediates may then overflow, where the reference's f64 do not.
+    may_overflow: bool,
 }
 
 impl Fuzz {
@@ -36,7 +40,9 @@ impl Fuzz {
     }
 
     fn float(&mut self) -> f32 {
-        self.pick(&[0.0, 0.5, 0.5, 1.0, 2.0, -1.0, f32::NAN, f32::INFINITY, f32::MAX])
+        let float = self.pick(&[0.0, 0.5, 0.5, 1.0, 2.0, -1.0, f32::NAN, f32::INFINITY, f32::MAX]);
+        self.may_overflow |= float == f32::MAX;
+        float
     }
 
     fn any_dtype(&mut self) -> DType {
@@ -162,18 +168,45 @@ const CALLS: &[(&str, Call)] = calls! { |f, x|
     loss::huber(&x, &f.x(), f.float(), Reduction::Mean),
 };
 
-/// The type of the result, or the kind of the error, of a call and of its gradient.
-fn outcome(call: Call, seed: u64, device: &Device) -> Result<[(DType, Vec<usize>); 2], ErrorKind> {
-    let mut fuzz = Fuzz { rng: Rng::with_seed(seed), device: device.clone(), dtype: DType::F32, shape: vec![2, 2] };
+/// The result of a call and its gradient, or the kind of the error.
+type Outcome = Result<Vec<(DType, Vec<usize>, Option<Values>)>, ErrorKind>;
+
+fn outcome(call: Call, seed: u64, device: &Device) -> Outcome {
+    let mut fuzz = Fuzz {
+        rng: Rng::with_seed(seed),
+        device: device.clone(),
+        dtype: DType::F32,
+        shape: vec![2, 2],
+        may_overflow: false,
+    };
     fuzz.dtype = fuzz.pick(&[DType::F32, DType::F32, DType::F32, DType::I32]);
     let x = fuzz.x();
-    let run = || {
+    let run = || -> Result<_> {
         let (y, pullback) = vjp(|x| call(&mut fuzz, x), x)?;
-        let results = [pullback.call(&y)?, y];
-        results.iter().try_for_each(|result| result.to_bytes().map(drop))?;
-        Ok(results.map(|result| (result.dtype(), result.shape().to_vec())))
+        let gradient = pullback.call(&y)?;
+        let read = |result: &Tensor| {
+            let values = Some(Values::read(result)?).filter(|_| !fuzz.may_overflow);
+            Ok((result.dtype(), result.shape().to_vec(), values))
+        };
+        [y, gradient].iter().map(read).collect()
     };
-    run().map_err(|error: Error| error.kind())
+    run().map_err(|error| error.kind())
+}
+
+/// Compares values with the conformance suite's tolerances.
+fn assert_agree(got: &Outcome, want: &Outcome) {
+    let (Ok(got), Ok(want)) = (got, want) else { return assert_eq!(got, want) };
+    for (what, (got, want)) in ["result", "gradient"].into_iter().zip(got.iter().zip(want)) {
+        assert_eq!((got.0, &got.1), (want.0, &want.1), "the {what}'s type");
+        let (rtol, atol) = match want.0 {
+            DType::F16 => (2e-3, 1e-3),
+            DType::BF16 => (1.6e-2, 1e-2),
+            DType::F32 => (1e-4, 1e-5),
+            _ => (0.0, 0.0),
+        };
+        let difference = got.2.as_ref().zip(want.2.as_ref()).and_then(|(got, want)| got.difference(want, rtol, atol));
+        assert_eq!(difference, None, "the {what}, a {}{:?}", want.0, want.1);
+    }
 }
 
 #[test]
@@ -188,7 +221,7 @@ fn random_calls_never_panic_and_the_device_agrees_with_the_host() {
             accepted += u64::from(want.is_ok());
             // Most of the time goes into compiling, so the device gets a sample.
             if seed < rounds / 100 || (want.is_ok() && accepted <= rounds / 400) {
-                assert_eq!(outcome(call, seed, &device), want);
+                assert_agree(&outcome(call, seed, &device), &want);
             }
         };
         let failed =
