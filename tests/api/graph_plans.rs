@@ -4,8 +4,10 @@ use fastrand::Rng;
 use wspore::nn::loss::{self, Reduction};
 use wspore::nn::{Cell, Linear, Module, Sequential};
 use wspore::optim::{Adam, Optimizer};
-use wspore::{DType, Device, DeviceOptions, Generator, KeepAxes, Result, Slice, Tensor, jit, value_and_grad};
+use wspore::{Combine, DType, Device, DeviceOptions, Generator, KeepAxes, Parameter, Result, Slice, Tensor};
+use wspore::{jit, value_and_grad};
 
+use crate::common::Values;
 use crate::{device, floats, has_adapter, vector};
 
 /// The dispatches of a replay of `f`. None run on the host, which gives `None`.
@@ -137,54 +139,149 @@ fn the_cache_drops_the_least_recently_used_plan() -> Result<()> {
     Ok(())
 }
 
-/// A chain of math, views and reductions on square values, which is the same for the same seed.
-fn random_program(seed: u64, mut values: Vec<Tensor>) -> Result<Vec<Tensor>> {
-    let mut rng = Rng::with_seed(seed);
+const NARROW: [DType; 6] = [DType::F16, DType::I8, DType::BF16, DType::U8, DType::I16, DType::U16];
+
+/// The arguments of a random program: values that broadcast to a square, and a square of indices with repeats.
+type Arguments = (Vec<Tensor>, Tensor);
+
+/// A chain of math, views, reductions, scatters and assignments, which is the same for the same seed.
+fn random_program(seed: u64, (mut values, indices): Arguments, state: &[Parameter]) -> Result<Vec<Tensor>> {
+    let (mut rng, dtype, square) = (Rng::with_seed(seed), values[0].dtype(), indices.shape());
+    // Where floats round after each step, the order of a scatter's sum would show.
+    let combines: &[_] = match dtype {
+        DType::F32 => &[Combine::Replace, Combine::Add],
+        DType::F16 | DType::BF16 => &[Combine::Replace, Combine::Max, Combine::Min],
+        _ => &[Combine::Replace, Combine::Add, Combine::Max, Combine::Min],
+    };
     for _ in 0..rng.usize(5..40) {
         let (x, y) = (&values[values.len() - 1 - rng.usize(..3)], &values[rng.usize(..values.len())]);
-        let side = values[0].shape()[0];
-        values.push(match rng.u8(..14) {
-            0 => x.tanh(),
-            1 => x.sin(),
-            2 => x.sigmoid(),
-            3 | 4 => x + y,
-            5 => x - y * 0.5,
-            6 | 7 => x.tanh()? * y,
-            8 => x.transpose(0, 1),
-            9 => x.slice(Slice::new(None, None, -1)),
-            10 => x.mean(KeepAxes(rng.isize(0..2))),
-            11 => x.flatten(0)?.cos()?.reshape(x.shape()),
-            12 => x.broadcast_to([side, side])?.softmax(-1)?.matmul(&y.broadcast_to([side, side])?),
-            _ => Tensor::concat(&[x, &(x * 2.0)?], 0)?.narrow(1..=x.shape()[0], 0),
+        let (whole, parameter) = (|x: &Tensor| x.broadcast_to(square), &state[rng.usize(..state.len())]);
+        values.push(match rng.u8(..19) {
+            0 | 1 => x + y,
+            2 => x.transpose(0, 1),
+            3 => x.slice(Slice::new(None, None, -1)),
+            4 => Tensor::concat(&[x, &(x * 2)?], 0)?.narrow(1..=x.shape()[0], 0),
+            5 => {
+                let (axis, combine) = (rng.isize(0..2), combines[rng.usize(..combines.len())]);
+                whole(x)?.scatter_elements(&indices, &whole(y)?, axis, combine)
+            }
+            6 => whole(x)?.gather_elements(&indices, rng.isize(0..2)),
+            7 => whole(x)?.slice_assign(Slice::new(1, None, 1), whole(y)?.narrow(..square[0] - 1, 0)?),
+            // The old value stays in use after the assignment, which must not overwrite it.
+            8 => {
+                let old = parameter.value();
+                parameter.assign(&whole(x)?).map(|()| old)
+            }
+            9 => x - parameter.value(),
+            _ if dtype == DType::F32 => smooth_step(&mut rng, x, y, square),
+            _ => exact_step(&mut rng, x, y),
         }?);
     }
     Ok(vec![values[rng.usize(..values.len())].clone(), values[values.len() - 1].clone()])
 }
 
-#[test]
-fn random_programs_agree_fused_unfused_and_on_the_host() -> Result<()> {
-    let host = Device::host();
-    let devices = [DeviceOptions::default(), DeviceOptions::default().baseline(true)]
-        .map(|options| Device::new(options.poison(true)).unwrap());
-    for seed in 0..16 {
-        let (random, side, device) = (Generator::new(seed, &host)?, 2 + seed as usize % 7, &devices[seed as usize % 2]);
-        let both_ways = |inputs: Vec<Tensor>| {
-            let (outputs, gradients) = value_and_grad(|inputs| random_program(seed, inputs))(inputs)?;
-            Ok([outputs, gradients].concat())
+/// A step with no kink, so that rounding cannot tip its gradient.
+fn smooth_step(rng: &mut Rng, x: &Tensor, y: &Tensor, square: &[usize]) -> Result<Tensor> {
+    match rng.u8(..9) {
+        0 => x.tanh(),
+        1 => x.sin(),
+        2 => x.sigmoid(),
+        3 => x - y * 0.5,
+        4 | 5 => x.tanh()? * y,
+        6 => x.mean(KeepAxes(rng.isize(0..2))),
+        7 => x.flatten(0)?.cos()?.reshape(x.shape()),
+        _ => x.broadcast_to(square)?.softmax(-1)?.matmul(&y.broadcast_to(square)?),
+    }
+}
+
+/// A step that has one right answer in a narrow type, so that a rounding or a wrap that fusion leaves out shows.
+fn exact_step(rng: &mut Rng, x: &Tensor, y: &Tensor) -> Result<Tensor> {
+    match rng.u8(..7) {
+        0 | 1 => (x * y)? + 1,
+        2 => x - y,
+        3 => x.lt(y)?.select(x * 3, y),
+        4 => x.max(KeepAxes(rng.isize(0..2))),
+        5 => x.flatten(0)?.flip([0])?.reshape(x.shape()),
+        _ => (x.cast(NARROW[rng.usize(..NARROW.len())])? + 1)?.cast(x.dtype()),
+    }
+}
+
+/// Records the program of `seed` on `device` and replays it twice, fused and unfused, against eager mode on the host.
+fn check_random_program(seed: u64, dtype: DType, device: &Device) -> Result<()> {
+    let (host, side, mut rng) = (Device::host(), 2 + seed as usize % 7, Rng::with_seed(!seed));
+    let mut draw = |shape: [usize; 2], dtype: DType| {
+        let count = 0..shape[0] * shape[1];
+        let values = match dtype {
+            DType::I32 => Values::Ints(count.map(|_| rng.i128(-(side as i128)..side as i128)).collect()),
+            _ if dtype.is_float() => Values::Floats(count.map(|_| 2.0 * rng.f64() - 1.0).collect()),
+            _ => Values::Ints(count.map(|_| rng.i128(..)).collect()),
         };
-        let (fused, unfused) = (jit(both_ways), jit(both_ways).fuse(false));
-        for _ in 0..2 {
-            let shapes = [[side, side], [1, side], [side, 1], [side, side]].repeat(3);
-            let inputs =
-                shapes.iter().map(|shape| random.uniform(shape, -1.0..1.0, DType::F32)).collect::<Result<Vec<_>>>()?;
-            let moved = inputs.iter().map(|input| input.to_device(device)).collect::<Result<Vec<_>>>()?;
-            let want = both_ways(inputs)?;
-            assert_close(&fused.call(moved.clone())?, &want, &format!("seed {seed}, fused,"));
-            assert_close(&unfused.call(moved)?, &want, &format!("seed {seed}, unfused,"));
+        values.to_tensor(&shape, dtype, &host)
+    };
+    let initial = [draw([side; 2], dtype)?, draw([side; 2], dtype)?];
+    let program = |device: &Device| -> Result<_> {
+        let state = initial.iter().map(|x| Parameter::new(x.to_device(device)?)).collect::<Result<Vec<_>>>()?;
+        Ok(move |(values, indices): Arguments| {
+            let run = |values| random_program(seed, (values, indices.clone()), &state);
+            // A gradient sums over broadcasts in any order, which a narrow float would show.
+            let (outputs, gradients) =
+                if dtype == DType::F32 { value_and_grad(run)(values)? } else { (run(values)?, Vec::new()) };
+            Ok([outputs, gradients, state.iter().map(Parameter::value).collect()].concat())
+        })
+    };
+    let (eager, replays) = (program(&host)?, device.counters().replays);
+    let compiled = [("fused", jit(program(device)?)), ("unfused", jit(program(device)?).fuse(false))];
+
+    let mut results = Vec::new();
+    for call in 0..3 {
+        let shapes = [[side, side], [1, side], [side, 1], [side, side]].repeat(3);
+        let values = shapes.into_iter().map(|shape| draw(shape, dtype)).collect::<Result<Vec<_>>>()?;
+        let indices = draw([side; 2], DType::I32)?;
+        let moved = values.iter().map(|value| value.to_device(device)).collect::<Result<Vec<_>>>()?;
+        let moved = (moved, indices.to_device(device)?);
+        let want = eager((values, indices))?;
+        for (form, f) in &compiled {
+            results.push((f.call(moved.clone())?, want.clone(), format!("{dtype} seed {seed}, {form}, call {call},")));
         }
     }
-    assert_eq!(devices[0].counters().replays, 16);
+    assert_eq!(device.counters().replays, replays + 4, "{dtype} seed {seed}");
+    // Read last, so that a replay that overwrites an earlier result shows.
+    for (got, want, what) in results {
+        if dtype == DType::F32 {
+            assert_close(&got, &want, &what);
+            continue;
+        }
+        assert_eq!(got.len(), want.len());
+        for (got, want) in got.iter().zip(&want) {
+            assert_eq!((got.dtype(), got.shape()), (want.dtype(), want.shape()), "{what}");
+            assert_eq!(Values::read(got)?.difference(&Values::read(want)?, 0.0, 0.0), None, "{what}");
+        }
+    }
     Ok(())
+}
+
+/// Checks `count` programs, or `WSPORE_FUZZ_SEEDS` of them, on the adapter with its own and with baseline limits.
+fn check_random_programs(count: u64, dtypes: &[DType]) -> Result<()> {
+    let count = std::env::var("WSPORE_FUZZ_SEEDS").map_or(count, |count| count.parse().unwrap());
+    let devices = [DeviceOptions::default(), DeviceOptions::default().baseline(true)]
+        .map(|options| Device::new(options.poison(true)).unwrap());
+    let host = Device::host();
+    // The host compiles no shaders, so it can take the graph passes through many more programs.
+    (0..20 * count).try_for_each(|seed| {
+        let (turn, position) = (seed as usize / dtypes.len(), seed as usize % dtypes.len());
+        let device = if seed < count { &devices[(turn + position) % 2] } else { &host };
+        check_random_program(seed, dtypes[position], device)
+    })
+}
+
+#[test]
+fn random_programs_and_their_gradients_agree_fused_unfused_and_on_the_host() -> Result<()> {
+    check_random_programs(16, &[DType::F32])
+}
+
+#[test]
+fn random_programs_of_narrow_types_agree_exactly() -> Result<()> {
+    check_random_programs(6, &NARROW)
 }
 
 #[test]
