@@ -1,8 +1,9 @@
 //! What is checked of each row of the table.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
-use wspore::{DType, Device, Tensor, vjp};
+use wspore::{DType, Device, Tensor, jit, vjp};
 
 use crate::common::Values;
 use crate::draw::{Draw, Size};
@@ -14,8 +15,21 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 const FLAVOURS: [(Size, bool); 4] =
     [(Size::Small, false), (Size::Large, true), (Size::Large, false), (Size::Small, true)];
 
+/// The rows that read their result's size, and so run eagerly under `jit`. Every other row must replay.
+const FALL_BACK: &[&str] = &["dynamic_partition", "dynamic_stitch", "masked_select", "nonzero", "unique"];
+
+/// How one case is run on the device.
+#[derive(Clone, Copy)]
+struct Way {
+    is_view: bool,
+    is_compiled: bool,
+    must_replay: bool,
+}
+
 pub fn row(row: &Row, devices: &[(&str, Device)], seed: u64) -> Result<(), String> {
     let mut rng = row.rng(seed);
+    // Fused groups are new shaders, so by default the adapter compiles only a row's first case.
+    let (mut is_first, compiles_all) = (true, std::env::var_os("WSPORE_JIT_ALL").is_some_and(|value| value == "1"));
     for (position, &dtype) in row.dtypes.iter().enumerate() {
         // Compiling takes most of the time, so only a row's first dtype meets every flavour on every device.
         let (first, rounds) = if position == 0 { (0, FLAVOURS.len() * devices.len()) } else { (rng.usize(..12), 2) };
@@ -25,22 +39,23 @@ pub fn row(row: &Row, devices: &[(&str, Device)], seed: u64) -> Result<(), Strin
             let mut draw = Draw { rng: rng.fork(), dtype, size, host: Device::host() };
             let case = (row.build)(&mut draw);
             let inputs = format!("{:?}", case.inputs);
-            check(&case, &mut draw, device, is_view)
+            let is_compiled = std::mem::take(&mut is_first) || compiles_all;
+            check(&case, &mut draw, device, Way { is_view, is_compiled, must_replay: !FALL_BACK.contains(&row.name) })
                 .map_err(|why| format!("{why}\non {inputs}, as views: {is_view}, with the device of {label}"))?;
         }
     }
     Ok(())
 }
 
-fn check(case: &Case, draw: &mut Draw, device: &Device, is_view: bool) -> Outcome {
+fn check(case: &Case, draw: &mut Draw, device: &Device, way: Way) -> Outcome {
     let want = (case.run)(&case.inputs, &draw.host)?;
     let moved =
-        case.inputs.iter().map(|input| if is_view { draw.view(input, device) } else { input.to_device(device) });
+        case.inputs.iter().map(|input| if way.is_view { draw.view(input, device) } else { input.to_device(device) });
     let moved = moved.collect::<Result<Vec<_>, _>>()?;
-    let got = (case.run)(&moved, device)?;
-    assert_eq!(got.len(), want.len(), "the number of results");
-    for (position, (got, want)) in got.iter().zip(&want).enumerate() {
-        compare(got, want, case.is_exact).map_err(|why| format!("result {position}: {why}"))?;
+    compare_all(&(case.run)(&moved, device)?, &want, case.is_exact)?;
+    replay(case, &case.inputs, &draw.host, &want, way).map_err(|why| format!("under jit on the host: {why}"))?;
+    if way.is_compiled {
+        replay(case, &moved, device, &want, way).map_err(|why| format!("under jit: {why}"))?;
     }
     if case.order == 0 || !draw.dtype.is_float() || draw.dtype == DType::F64 {
         return Ok(());
@@ -52,7 +67,27 @@ fn check(case: &Case, draw: &mut Draw, device: &Device, is_view: bool) -> Outcom
         let grads = (gradient.run)(&case.inputs, &draw.host)?;
         finite_differences(case, &seeds, &grads, draw)?;
     }
-    check(&gradient, draw, device, is_view).map_err(|why| format!("gradient: {why}").into())
+    check(&gradient, draw, device, way).map_err(|why| format!("gradient: {why}").into())
+}
+
+/// Records the case on zeros, so that a value frozen into the plan shows, and then replays it on `inputs`.
+fn replay(case: &Case, inputs: &[Tensor], device: &Device, want: &[Tensor], way: Way) -> Outcome {
+    // The rows share their devices, so the counters cannot tell whether this call was a replay.
+    let has_run = Cell::new(false);
+    let compiled = jit(|inputs: Vec<Tensor>| {
+        has_run.set(true);
+        (case.run)(&inputs, device)
+    });
+    let zeros = |x: &Tensor| Tensor::from_bytes(x.shape(), x.dtype(), &vec![0; x.len() * x.dtype().size()], device);
+    if compiled.call(inputs.iter().map(zeros).collect::<Result<_, _>>()?).is_err() {
+        compiled.call(inputs.to_vec())?;
+    }
+    has_run.set(false);
+    compare_all(&compiled.call(inputs.to_vec())?, want, case.is_exact)?;
+    if way.must_replay && has_run.get() {
+        return Err("the call after the recording was not a replay".into());
+    }
+    Ok(())
 }
 
 /// The case that computes the gradients of `case`, with one order of derivative less to check.
@@ -103,6 +138,14 @@ fn finite_differences(case: &Case, seeds: &[Tensor], grads: &[Tensor], draw: &mu
             )
             .into());
         }
+    }
+    Ok(())
+}
+
+fn compare_all(got: &[Tensor], want: &[Tensor], is_exact: bool) -> Outcome {
+    assert_eq!(got.len(), want.len(), "the number of results");
+    for (position, (got, want)) in got.iter().zip(want).enumerate() {
+        compare(got, want, is_exact).map_err(|why| format!("result {position}: {why}"))?;
     }
     Ok(())
 }
