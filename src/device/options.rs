@@ -1,5 +1,7 @@
 //! What can be asked of a device, in code and in the environment.
 
+use std::path::PathBuf;
+
 use crate::error::{Result, ensure, error};
 use crate::program::Tiles;
 
@@ -34,6 +36,7 @@ pub struct DeviceOptions {
     pub(super) poison: bool,
     pub(super) loose: Option<bool>,
     pub(super) spoiled: Option<(&'static str, &'static str)>,
+    pub(super) shader_folder: Option<PathBuf>,
     pub(super) skipped_pass: Option<u32>,
     pub(super) cooperative: Option<bool>,
     pub(super) adapter: Option<usize>,
@@ -94,6 +97,12 @@ impl DeviceOptions {
         Self { loose: Some(loose), ..self }
     }
 
+    /// Writes each shader into this folder just before the driver gets it, for a bug report or for other compilers to
+    /// try. `WSPORE_SHADERS` names one too.
+    pub fn save_shaders(self, folder: impl Into<PathBuf>) -> Self {
+        Self { shader_folder: Some(folder.into()), ..self }
+    }
+
     /// Lowers the size of a binding, to 4,096 bytes at the least, so that small tensors test the code for huge ones.
     #[doc(hidden)]
     pub fn binding_bytes(self, bytes: u64) -> Self {
@@ -123,6 +132,7 @@ impl DeviceOptions {
         ensure!(bytes >= 4096, Argument, "a binding size of {bytes} bytes is below 4096");
         let kinds = [("gpu", DeviceKind::Gpu), ("software", DeviceKind::Software), ("host", DeviceKind::Host)];
         let tiles = [("hardware", Tiles::Hardware), ("software", Tiles::Software)];
+        let named_folder = std::env::var_os("WSPORE_SHADERS").filter(|folder| !folder.is_empty());
         Ok(Self {
             kind: or_variable(self.kind, "WSPORE_DEVICE", &kinds)?,
             tiles: or_variable(self.tiles, "WSPORE_TILES", &tiles)?,
@@ -130,6 +140,7 @@ impl DeviceOptions {
             downlevel: or_variable(self.downlevel, "WSPORE_DOWNLEVEL", SWITCH)?,
             cooperative: or_variable(self.cooperative, "WSPORE_COOPERATIVE", SWITCH)?,
             loose: or_variable(self.loose, "WSPORE_LOOSE", SWITCH)?,
+            shader_folder: self.shader_folder.clone().or(named_folder.map(PathBuf::from)),
             verify: or_variable(self.verify, "WSPORE_VERIFY", SWITCH)?,
             ..self
         })

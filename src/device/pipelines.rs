@@ -1,5 +1,7 @@
 //! The pipeline cache, which compiles outside the device's lock.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
@@ -8,7 +10,7 @@ use smallvec::SmallVec;
 use super::adapter::name_of;
 use super::scope::Raw;
 use super::{DeviceOptions, Tally};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, error};
 use crate::sync::{lock, next_id};
 use crate::wgsl::{Shader, loosen, validate};
 
@@ -109,6 +111,9 @@ impl Pipelines {
         if self.options.loose == Some(true) {
             wgsl = loosen(&wgsl)?;
         }
+        if let Some(folder) = &self.options.shader_folder {
+            save(folder, &source.name, &wgsl).map_err(|error| error!(Io, "{}: {error}", folder.display()))?;
+        }
         let is_own = matches!(shader, Shader::File(_));
         let compiled = self.raw.scoped(|| compile(&self.raw.device, &source.name, &wgsl, &layout, is_own));
         // wgpu's error for a bad shader has no detail, so naga is asked for it.
@@ -158,6 +163,14 @@ impl Pipelines {
         layouts.insert(writes, layout.clone());
         Ok(layout)
     }
+}
+
+/// The file is named by a hash of its text too, so that devices and runs that build one shader write one file.
+fn save(folder: &Path, name: &str, wgsl: &str) -> std::io::Result<()> {
+    let name: String = name.chars().take(60).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(wgsl);
+    std::fs::create_dir_all(folder)?;
+    std::fs::write(folder.join(format!("{name}-{hash:016x}.wgsl")), wgsl)
 }
 
 /// `is_own` is for the kernels of `shaders/`, which hold no text from users. They do without two of wgpu's guards: a

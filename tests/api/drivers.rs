@@ -157,6 +157,23 @@ fn a_refused_shader_names_the_op_and_the_driver_and_the_device_works_afterwards(
 }
 
 #[test]
+fn shaders_are_saved_under_plain_names_and_a_bad_folder_is_an_error() -> Result<()> {
+    let parent = tempfile::tempdir().unwrap();
+    let folder = parent.path().join("new");
+    let negate = |device: &Device| vector([1.0], device).neg();
+    let device = Device::new(DeviceOptions::default().save_shaders(&folder))?;
+    negate(&device)?;
+    if has_adapter(&device) {
+        let files: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+        let file = files.iter().find(|file| file.file_name().unwrap().to_str().unwrap().starts_with("neg-")).unwrap();
+        assert!(std::fs::read_to_string(file).unwrap().contains("fn neg_f32"));
+        let blocked = Device::new(DeviceOptions::default().save_shaders(file)).and_then(|device| negate(&device));
+        assert_eq!(blocked.unwrap_err().kind(), ErrorKind::Io);
+    }
+    Ok(())
+}
+
+#[test]
 fn threads_that_want_the_same_new_shaders_compile_each_once() -> Result<()> {
     let sort = |device: &Device| whole_numbers(3000, device)?.sort(0, wspore::Order::Descending)?.0.at(0, 0)?.item();
     let (alone, shared) = (device(), device());

@@ -55,7 +55,10 @@ pub fn write(folder: &Path) -> Result<(), Box<dyn Error>> {
     if folder.exists() {
         std::fs::remove_dir_all(folder)?;
     }
-    sources::write(&all, folder)?;
+    std::fs::create_dir_all(folder)?;
+    for (number, source) in all.iter().enumerate() {
+        std::fs::write(folder.join(format!("{}-{number}.wgsl", source.name.replace('+', "_"))), &source.wgsl)?;
+    }
     eprintln!("assembled {} shaders in {:.0?}, into {}", all.len(), start.elapsed(), folder.display());
     Ok(())
 }

@@ -2,7 +2,7 @@
 //! odd-sized inputs, with buffers poisoned, and its gradients with finite differences. Then every function in
 //! `shaders/` must have been part of a shader that ran.
 //!
-//! `WSPORE_SEED` picks another seed, and `WSPORE_SHADERS=FOLDER` writes the shaders there for `tests/compilers/check`.
+//! `WSPORE_SEED` picks another seed.
 
 mod check;
 #[path = "../common/mod.rs"]
@@ -46,9 +46,6 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     }
 
     let sources = shaders::distinct(devices.iter().flat_map(|(_, device)| device.shaders()).collect());
-    if let Some(folder) = std::env::var_os("WSPORE_SHADERS").filter(|folder| !folder.is_empty()) {
-        shaders::write(&sources, folder.as_ref()).map_err(|error| format!("{}: {error}", folder.display()))?;
-    }
     println!("{} shaders ran\n", sources.len());
     if conclusion.num_filtered_out == 0 {
         shaders::check_all_are_reached(&sources, |file| has_no_use_for(&devices[0].1, file))?;

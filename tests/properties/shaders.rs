@@ -13,15 +13,6 @@ pub fn distinct(mut sources: Vec<ShaderSource>) -> Vec<ShaderSource> {
     sources
 }
 
-/// Writes each shader to a file of its own, named after it.
-pub fn write(sources: &[ShaderSource], folder: &Path) -> std::io::Result<()> {
-    std::fs::create_dir_all(folder)?;
-    sources.iter().enumerate().try_for_each(|(number, source)| {
-        let name: String = source.name.chars().take(60).map(|c| if c.is_alphanumeric() { c } else { '_' }).collect();
-        std::fs::write(folder.join(format!("{name}-{number}.wgsl")), &source.wgsl)
-    })
-}
-
 /// An assembled shader holds only the functions that its entry point reaches, so one that is in none was never run.
 pub fn check_all_are_reached(
     sources: &[ShaderSource],
