@@ -7,12 +7,12 @@ fn inverse_total(total: f32) -> f32 {
 
 // Copies a view into rows of whole quads, padded with zeros. Each thread owns one quad.
 fn pad_rows(thread: u32) {
-    let cell = divide(thread, params.quads);
-    var walk = vec2(cell.x, 0u);
+    let row_column = divide(thread, params.quads);
+    var walk = vec2(row_column.x, 0u);
     for (var axis = 0u; axis < 3u; axis++) {
         walk = walk_axis(walk, params.axes[axis]);
     }
-    let wanted = cell.y * 4u + vec4(0u, 1u, 2u, 3u);
+    let wanted = row_column.y * 4u + vec4(0u, 1u, 2u, 3u);
     let column = min(wanted, vec4(params.width - 1u));
     let at = walk.y + column * params.stride;
     let values = vec4(load_x(at.x), load_x(at.y), load_x(at.z), load_x(at.w));
@@ -57,9 +57,9 @@ fn parts_merge(a: vec4<f32>, b: vec4<f32>) -> vec4<f32> {
 
 fn parts_store(work: LaneWork, state: vec4<f32>) {
     store_y(work.line, state.z * inverse_total(state.y));
-    let cell = divide(work.line, params.width);
-    if cell.y == 0u {
-        store_softmax(cell.x * 2u, state.x);
-        store_softmax(cell.x * 2u + 1u, state.y);
+    let row_column = divide(work.line, params.width);
+    if row_column.y == 0u {
+        store_softmax(row_column.x * 2u, state.x);
+        store_softmax(row_column.x * 2u + 1u, state.y);
     }
 }

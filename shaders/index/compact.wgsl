@@ -24,7 +24,7 @@ fn compact(i: u32) {
     }
 }
 
-// Each invocation owns the coordinates of one row id. Those of padding are zeros.
+// Each invocation owns the coordinates of one entry. Those of padding are zeros.
 fn unravel(entry: u32) {
     let row_id = load_row_ids(entry);
     var rest = select(row_id, 0u, row_id == NO_INDEX);

@@ -4,7 +4,7 @@
 fn locate(entry: u32) {
     var walk = vec2(entry, 0u);
     for (var k = 0u; k < params.rank; k++) {
-        walk = walk_axis(walk, params.origins[k]);
+        walk = walk_axis(walk, params.bases[k]);
     }
     var row_id = walk.y;
     var is_bad = false;

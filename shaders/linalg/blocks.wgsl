@@ -1,17 +1,17 @@
 // A product of strided matrices in registers, as in registers.wgsl, where both factors can be read as vectors. On a
 // software adapter a vector costs half of what its four elements do, and loading is most of the work. A lane owns
-// BANDS blocks of 4 x 4 sums, one below another.
+// STACKED blocks of 4 x 4 sums, one below another.
 
-// Four steps of four lines of a factor: [step][line].
+// Four steps of four rows or columns of a factor.
 alias Microtile = array<T4, 4>;
 
-// Where the four vectors of a block lie. Past the edge, a block repeats the last line or step.
-fn block_addresses(line: u32, lines: u32, strides: vec2<u32>, k: u32, end: u32, is_along_depth: bool) -> vec4<u32> {
+// Where the four vectors of a block lie. Past the edge, a block repeats the last row, column or step.
+fn block_addresses(first: u32, count: u32, strides: vec2<u32>, k: u32, end: u32, is_along_depth: bool) -> vec4<u32> {
     let four = vec4(0u, 1u, 2u, 3u);
     if is_along_depth {
-        return min(line + four, vec4(lines - 1u)) * strides.x + k;
+        return min(first + four, vec4(count - 1u)) * strides.x + k;
     }
-    return min(line, lines - 4u) + min(k + four, vec4(end - 1u)) * strides.y;
+    return min(first, count - 4u) + min(k + four, vec4(end - 1u)) * strides.y;
 }
 
 // A factor that lies along k has whole quads of steps. In another, the dead ones are zeroed.
@@ -39,26 +39,26 @@ fn right_block(tile: Tile, column: u32, k: u32) -> Microtile {
 }
 
 fn product_by_blocks(group: u32, lane: u32) {
-    let tile = tile_at(group, 4u * BANDS, 4u * LANES);
-    var sums: array<Microtile, BANDS>;
+    let tile = tile_at(group, 4u * STACKED, 4u * LANES);
+    var sums: array<Microtile, STACKED>;
     for (var k = tile.first; k < tile.end; k += 4u) {
         let terms = right_block(tile, 4u * lane, k);
-        for (var band = 0u; band < BANDS; band++) {
-            let scales = left_block(tile, 4u * band, k);
+        for (var level = 0u; level < STACKED; level++) {
+            let scales = left_block(tile, 4u * level, k);
             for (var r = 0u; r < FOUR; r++) {
                 for (var s = 0u; s < FOUR; s++) {
-                    sums[band][r] = add_scaled_T(sums[band][r], scales[s][r], terms[s]);
+                    sums[level][r] = add_scaled_T(sums[level][r], scales[s][r], terms[s]);
                 }
             }
         }
     }
 
     // A real loop that picks its row by `select`, for the reasons given in registers.wgsl.
-    for (var row = 0u; row < min(4u * BANDS, params.rows - tile.row); row++) {
+    for (var row = 0u; row < min(4u * STACKED, params.rows - tile.row); row++) {
         var picked = T4();
-        for (var band = 0u; band < BANDS; band++) {
+        for (var level = 0u; level < STACKED; level++) {
             for (var r = 0u; r < FOUR; r++) {
-                picked = select(picked, sums[band][r], row == 4u * band + r);
+                picked = select(picked, sums[level][r], row == 4u * level + r);
             }
         }
         store_sums(tile, row, 4u * lane, 1u, picked);

@@ -3,7 +3,7 @@
 // are in flight while this one multiplies. Where there is room for two STAGES (double buffering), one barrier an
 // iteration is enough.
 
-// The quads along a side of the tile. Quad q is lines q, q + SIDE, q + 2 * SIDE and q + 3 * SIDE.
+// The quads along a side of the tile. Quad q is rows or columns q, q + SIDE, q + 2 * SIDE and q + 3 * SIDE.
 const SIDE = 16u * QUADS;
 
 var<workgroup> left_stage: array<T4, STAGES * LANES>;

@@ -59,12 +59,12 @@ fn scan_runs(i: u32) {
     scan_from(carried_into(run, i), run, run.start, run.end);
 }
 
-// The lanes form this many bands of as many lanes.
-const BAND = 16u;
+// The lanes form this many rows of as many lanes.
+const SIDE = 16u;
 const PER_LANE = 8u;
 
 var<workgroup> lane_sums: array<T, LANES>;
-var<workgroup> band_sums: array<T, BAND>;
+var<workgroup> row_sums: array<T, SIDE>;
 
 struct LaneSums {
     before: T,
@@ -74,20 +74,20 @@ struct LaneSums {
 fn scan_lanes(lane: u32, value: T) -> LaneSums {
     lane_sums[lane] = value;
     workgroupBarrier();
-    if lane < BAND {
+    if lane < SIDE {
         var sum = T();
-        for (var k = lane * BAND; k < (lane + 1u) * BAND; k++) {
+        for (var k = lane * SIDE; k < (lane + 1u) * SIDE; k++) {
             let next = add_T(sum, lane_sums[k]);
             lane_sums[k] = sum;
             sum = next;
         }
-        band_sums[lane] = sum;
+        row_sums[lane] = sum;
     }
     workgroupBarrier();
     var sums = LaneSums();
-    for (var band = 0u; band < BAND; band++) {
-        sums.before = select(sums.before, sums.total, band == lane / BAND);
-        sums.total = add_T(sums.total, band_sums[band]);
+    for (var row = 0u; row < SIDE; row++) {
+        sums.before = select(sums.before, sums.total, row == lane / SIDE);
+        sums.total = add_T(sums.total, row_sums[row]);
     }
     sums.before = add_T(sums.before, lane_sums[lane]);
     return sums;

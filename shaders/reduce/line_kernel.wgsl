@@ -3,7 +3,8 @@
 //
 // A fold keeps its state in an `S4`, and gives `FOLD_start()`, `FOLD_absorb(state, quad)` and `FOLD_merge(a, b)`.
 // An op then gives either `OP_store(work, state)`, which one lane calls for each line, or `OP_summary(work, state)`
-// and `OP_apply(quad, summary)`, which visits every element again.
+// and `OP_apply(quad, summary)`, which visits every element again. FOLD and OP stand for the names given to
+// `LineKernel`. The fold `totals` also needs `OP_terms(quad)`.
 //
 // With WHOLE, each line is one run of aligned vectors, so a quad needs no division and no branch.
 
@@ -77,7 +78,8 @@ fn read_x(quad: Quad) -> T4 {
     return T4(load_x(quad.at.x), load_x(quad.at.y), load_x(quad.at.z), load_x(quad.at.w));
 }
 
-// `grad` and `y` are laid out as `x` is.
+// For a `grad` laid out as `x` is, as in softmax and the norms. A reduction's has one element for each line, which is
+// `load_grad(work.line)`.
 fn read_grad(quad: Quad) -> vec4<f32> {
     if quad.is_vector {
         return load4_grad(quad.at.x);

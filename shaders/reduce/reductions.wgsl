@@ -1,5 +1,5 @@
 // Reductions and their gradients, in the frame of line_kernel.wgsl. A reduction stores one `y` for each line. Its
-// gradient folds the line again, and spreads that line's `grad` over a `y` in the shape of `x`.
+// gradient folds the line again, and applies that line's `grad` to each element of a `y` in the shape of `x`.
 
 // Plain folds: four accumulators under COMBINE.
 

@@ -27,7 +27,7 @@ impl Count {
 macro_rules! counters {
     ($($(#[$doc:meta])* $name:ident,)*) => {
         /// A device's counters at one moment. The host runs no shaders and holds no buffers, so it counts only
-        /// recordings, replays and falls back.
+        /// recordings, replays and fallbacks.
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
         #[non_exhaustive]
         pub struct Counters {

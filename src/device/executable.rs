@@ -34,7 +34,7 @@ pub(super) struct Dispatch {
     pub work: u64,
     pub bytes: u64,
     /// The op that it came from, and that op's name if it checks indices.
-    pub origin: usize,
+    pub op_index: usize,
     pub checked_op: Option<Arc<str>>,
     /// The buffers to poison first.
     pub poisoned: Vec<usize>,
@@ -60,7 +60,7 @@ impl Dispatch {
                 grid: if let Grid::Given(grid) = launch.grid { grid } else { [grid_width, rows, 1] },
                 work: launch.work / parts,
                 bytes: launch.bytes / parts,
-                origin: launch.origins[0],
+                op_index: launch.op_indices[0],
                 checked_op: None,
                 poisoned: Vec::new(),
             }

@@ -80,13 +80,13 @@ impl Gpu {
         Ok(Arc::new(buffer))
     }
 
-    /// Builds the pipelines of `lowered`. `name` gives the name of the op with a launch's origin.
+    /// Builds the pipelines of `lowered`. `name` gives the name of the op with that index.
     pub fn prepare<'a>(&self, lowered: Lowered, name: impl Fn(usize) -> &'a str) -> Result<Executable> {
         let _alone = self.is_gl.then(|| lock(&self.state));
         let pipelines = self.pipelines.get(lowered.launches.iter().map(|launch| &launch.shader));
         let mut dispatches = Vec::with_capacity(lowered.launches.len());
         for (step, (launch, pipeline)) in lowered.launches.iter().zip(pipelines).enumerate() {
-            let op = name(launch.origins[0]);
+            let op = name(launch.op_indices[0]);
             let checked_op = launch.shader.checks_indices().then(|| Arc::from(op));
             let (first, pipeline) = (dispatches.len(), pipeline.within(op)?);
             let parts = Dispatch::split(launch, &pipeline, self.target.submit_work);
@@ -110,7 +110,7 @@ impl Gpu {
         let mut faults = Vec::new();
         for dispatch in &executable.dispatches {
             dispatch.poisoned.iter().try_for_each(|&buffer| state.poison(allocations[buffer]))?;
-            faults.extend(state.submitter.dispatch(dispatch, &allocations)?.map(|fault| (dispatch.origin, fault)));
+            faults.extend(state.submitter.dispatch(dispatch, &allocations)?.map(|fault| (dispatch.op_index, fault)));
         }
         Ok(Issued { results: executable.results.iter().map(|&result| buffers[result].clone()).collect(), faults })
     }

@@ -107,7 +107,7 @@ impl Profiler {
         }
     }
 
-    /// Waits for the latest submission, and then resolves its timestamps in another. On Apple
+    /// Waits for the latest submission, and then resolves its timestamps in a submit of their own. On Apple
     /// GPUs, those resolved in the submit that took them are mostly stale.
     pub fn collect(&mut self, raw: &Raw, staging: &Staging, passes: u32) -> Result<()> {
         raw.poll(None)?;

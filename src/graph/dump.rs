@@ -93,7 +93,7 @@ impl Page<'_> {
         }
         for (number, (launch, file)) in self.launches.iter().zip(self.files).enumerate() {
             let mut made: Vec<_> =
-                launch.origins.iter().filter_map(|&origin| trace.nodes.get(origin)?.outputs.first().copied()).collect();
+                launch.op_indices.iter().filter_map(|&node| trace.nodes.get(node)?.outputs.first().copied()).collect();
             made.dedup();
             text += &format!("kernel {number}: {} for {} in {file}\n", launch.shader.name(), values(&made));
         }
@@ -128,9 +128,8 @@ impl Page<'_> {
         // An op of several kernels is drawn in its last.
         let mut is_drawn = vec![false; trace.nodes.len()];
         for (number, launch) in self.launches.iter().enumerate().rev() {
-            let is_new =
-                |origin: &&usize| is_drawn.get_mut(**origin).is_some_and(|drawn| !std::mem::replace(drawn, true));
-            let members: String = launch.origins.iter().filter(is_new).map(|origin| format!(" op{origin};")).collect();
+            let is_new = |node: &&usize| is_drawn.get_mut(**node).is_some_and(|drawn| !std::mem::replace(drawn, true));
+            let members: String = launch.op_indices.iter().filter(is_new).map(|node| format!(" op{node};")).collect();
             text += &format!("  subgraph cluster{number} {{ label=\"kernel {number}\"; bgcolor=gray92;{members} }}\n");
         }
         text + "}\n"

@@ -47,15 +47,15 @@ pub(super) fn lower(graph: &Graph, target: &Target, fuse: bool) -> Result<(Lower
         };
         values.insert(*value, operand);
     }
-    for (origin, node) in trace.nodes.iter().enumerate() {
-        program.origin = origin;
+    for (op_index, node) in trace.nodes.iter().enumerate() {
+        program.op_index = op_index;
         let inputs: Vec<_> = node.inputs.iter().map(|input| values[input].clone()).collect();
         let types: Vec<_> = node.outputs.iter().map(|&output| trace.types[output].clone()).collect();
-        let lowered = node.op.lower(&mut program, &inputs, &types).within(node.op.name())?;
-        values.extend(node.outputs.iter().copied().zip(lowered));
+        let results = node.op.lower(&mut program, &inputs, &types).within(node.op.name())?;
+        values.extend(node.outputs.iter().copied().zip(results));
     }
     // What is stored here belongs to no op.
-    program.origin = trace.nodes.len();
+    program.op_index = trace.nodes.len();
     let results = outputs.iter().map(|output| program.stored(&values[output])).collect::<Result<Vec<_>>>()?;
     Ok((program.finish(&results, fuse)?, bound, results))
 }
@@ -63,18 +63,18 @@ pub(super) fn lower(graph: &Graph, target: &Target, fuse: bool) -> Result<(Lower
 impl Plan {
     pub fn new(graph: &Graph, gpu: &Gpu, fuse: bool) -> Result<Self> {
         let Graph { trace, outputs, .. } = graph;
-        let (finished, bound, results) = lower(graph, &gpu.target, fuse)?;
+        let (lowered, bound, results) = lower(graph, &gpu.target, fuse)?;
         let is_constant = |origin: &Origin| matches!(origin, Origin::Captured(tensor) if matches!(tensor.storage(), Storage::Constant(_)));
         let carriers: Vec<_> = (0..trace.inputs.len()).filter(|&input| !is_constant(&trace.inputs[input].1)).collect();
         let mut checks = FxHashMap::default();
-        for launch in finished.launches.iter().filter(|launch| launch.shader.checks_indices()) {
+        for launch in lowered.launches.iter().filter(|launch| launch.shader.checks_indices()) {
             let source = carriers.len() + checks.len();
-            checks.entry(launch.origins[0]).or_insert(source);
+            checks.entry(launch.op_indices[0]).or_insert(source);
         }
         let sources = sources(trace, &carriers, &checks);
         let outputs = results.into_iter().zip(outputs.iter().map(|&output| sources[output].clone())).collect();
         let executable =
-            gpu.prepare(finished, |origin| trace.nodes.get(origin).map_or("contiguous", |node| node.op.name()))?;
+            gpu.prepare(lowered, |op_index| trace.nodes.get(op_index).map_or("contiguous", |node| node.op.name()))?;
         Ok(Self { executable, bound, outputs, carriers, checks })
     }
 
@@ -93,7 +93,9 @@ impl Plan {
             .enumerate()
             .flat_map(|(source, &input)| inputs[input].faults().iter().map(move |fault| (source, fault)));
         let mut faults = FxHashMap::<u64, (&Arc<Fault>, BitSet)>::default();
-        for (source, fault) in inherited.chain(run.faults.iter().map(|(origin, fault)| (self.checks[origin], fault))) {
+        for (source, fault) in
+            inherited.chain(run.faults.iter().map(|(op_index, fault)| (self.checks[op_index], fault)))
+        {
             faults.entry(fault.id).or_insert((fault, BitSet::new())).1.insert(source);
         }
         let results = self.outputs.iter().zip(run.results).map(|((operand, sources), buffer)| {
@@ -109,9 +111,9 @@ impl Plan {
 fn sources(trace: &Trace, carriers: &[usize], checks: &FxHashMap<usize, usize>) -> Vec<BitSet> {
     let mut sources = vec![BitSet::new(); trace.types.len()];
     carriers.iter().enumerate().for_each(|(source, &input)| _ = sources[trace.inputs[input].0].insert(source));
-    for (origin, node) in trace.nodes.iter().enumerate() {
+    for (op_index, node) in trace.nodes.iter().enumerate() {
         let mut all = BitSet::new();
-        all.extend(checks.get(&origin).copied());
+        all.extend(checks.get(&op_index).copied());
         node.inputs.iter().for_each(|&input| all.union_with(&sources[input]));
         node.outputs.iter().for_each(|&output| sources[output].clone_from(&all));
     }

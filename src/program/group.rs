@@ -107,7 +107,7 @@ impl<'a> FusionGroup<'a> {
             params: binder.params.finish(),
             work: BYTE_WORK * binder.bytes + WEIGHT_WORK * weight as u64 * chunk.len() as u64,
             bytes: binder.bytes,
-            origins: self.maps.iter().map(|map| map.origin).collect(),
+            op_indices: self.maps.iter().map(|map| map.op_index).collect(),
         }
     }
 

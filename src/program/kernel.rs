@@ -207,7 +207,7 @@ impl Kernel {
             grid: Grid::Linear { groups, threads: self.count as u32 },
             work: self.work.max(BYTE_WORK * bytes),
             bytes,
-            origins: smallvec![program.origin],
+            op_indices: smallvec![program.op_index],
         }))
     }
 }

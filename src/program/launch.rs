@@ -19,7 +19,7 @@ pub(crate) struct Launch {
     /// The size of its operands.
     pub bytes: u64,
     /// The ops that it came from.
-    pub origins: SmallVec<[usize; 2]>,
+    pub op_indices: SmallVec<[usize; 2]>,
 }
 
 /// For kernels whose invocations do not cooperate.
@@ -67,7 +67,7 @@ impl Launch {
 }
 
 /// The largest unit that a shader loads: four 64-bit elements. Buffers are padded to it.
-pub(super) const CELL: u64 = 32;
+pub(super) const ITEM: u64 = 32;
 
 /// Elements of a slot that a shader must reach.
 pub(super) struct Reach {
@@ -85,8 +85,8 @@ impl Reach {
     fn bytes(&self, target: &Target) -> Range<u64> {
         let size = self.dtype.size() as u64;
         let (start, end) = (self.elements.start as u64 * size, self.elements.end as u64 * size);
-        let start = start - start % target.binding_alignment.max(CELL);
-        start..end.next_multiple_of(CELL).max(start + CELL)
+        let start = start - start % target.binding_alignment.max(ITEM);
+        start..end.next_multiple_of(ITEM).max(start + ITEM)
     }
 
     pub fn pages(&self, target: &Target) -> usize {

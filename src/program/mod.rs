@@ -33,7 +33,7 @@ const MAX_COPIES: usize = 256;
 pub(crate) struct Program<'a> {
     pub target: &'a Target,
     /// The caller's number for the op being lowered, which the launches made from it carry.
-    pub origin: usize,
+    pub op_index: usize,
     slots: Vec<Slot>,
     steps: Vec<Step>,
     /// Views that have been made dense, so that several readers share one copy.
@@ -59,12 +59,12 @@ struct Map {
     output: usize,
     dtype: DType,
     count: usize,
-    origin: usize,
+    op_index: usize,
 }
 
 impl<'a> Program<'a> {
     pub fn new(target: &'a Target) -> Self {
-        Self { target, origin: 0, slots: Vec::new(), steps: Vec::new(), copies: Vec::new() }
+        Self { target, op_index: 0, slots: Vec::new(), steps: Vec::new(), copies: Vec::new() }
     }
 
     /// A buffer that the caller supplies at each run, in the order of these calls.
@@ -89,7 +89,14 @@ impl<'a> Program<'a> {
             if inputs.iter().filter_map(Operand::slot).count() >= self.target.bindings {
                 self.pack(inputs.iter_mut())?;
             }
-            self.steps.push(Step::Map(Map { snippet, inputs, output, dtype: ty.dtype, count, origin: self.origin }));
+            self.steps.push(Step::Map(Map {
+                snippet,
+                inputs,
+                output,
+                dtype: ty.dtype,
+                count,
+                op_index: self.op_index,
+            }));
         }
         Ok(result)
     }

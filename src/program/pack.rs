@@ -1,6 +1,6 @@
 //! The way round an adapter with too few bindings: operands that are only read are copied into one buffer.
 
-use super::launch::CELL;
+use super::launch::ITEM;
 use super::{Operand, Program};
 use crate::dtype::DType;
 use crate::error::Result;
@@ -14,7 +14,7 @@ impl Program<'_> {
         for view in views.filter(|view| view.slot().is_some()) {
             let (extent, size) = (view.layout.extent(), view.dtype.size() as u64);
             let stretch = extent.start / 4 * 4..extent.end;
-            let bytes = (stretch.len() as u64 * size).next_multiple_of(CELL);
+            let bytes = (stretch.len() as u64 * size).next_multiple_of(ITEM);
             if total + bytes <= self.target.binding_bytes {
                 chosen.push((view, stretch, (total / size) as usize));
                 total += bytes;

@@ -56,7 +56,7 @@ impl Program<'_> {
             grid: super::Grid::Given(grid),
             work: BYTE_WORK * total,
             bytes: total,
-            origins: smallvec![self.origin],
+            op_indices: smallvec![self.op_index],
         })?;
         Ok(results)
     }

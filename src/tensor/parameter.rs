@@ -12,7 +12,7 @@ use crate::error::{Result, Within, ensure, named};
 use crate::layout::TensorType;
 use crate::sync::{lock, next_id};
 
-/// A shared cell that holds a tensor: a weight, or any other state that changes from step to step.
+/// A shared holder of a tensor: a weight, or any other state that changes from step to step.
 ///
 /// Clones are the same parameter, which is how weights are tied. Its shape, dtype and device never change. A
 /// [compiled](crate::jit) function reads and assigns it anew on every call.

@@ -74,17 +74,17 @@ impl Binding {
         if let Access::Array { .. } = self.access {
             return format!("@group(0) @binding({first}) var<storage, {mode}> {name}: array<{}>;\n", self.dtype);
         }
-        let cell = accessors.cell_type();
+        let item = accessors.item_type();
         let mut text = String::new();
         for page in 0..self.pages {
             let number = first + page;
-            text += &format!("@group(0) @binding({number}) var<storage, {mode}> {name}_page{page}: array<{cell}>;\n");
+            text += &format!("@group(0) @binding({number}) var<storage, {mode}> {name}_page{page}: array<{item}>;\n");
         }
         text + &if self.access.by_quads() { accessors.quads() } else { accessors.elements() }
     }
 }
 
-/// A binding is an array of cells: a word, a 64-bit element, or four elements.
+/// A binding is an array of items: a word, a 64-bit element, or four elements.
 struct Accessors<'a> {
     binding: &'a Binding,
     name: &'a str,
@@ -92,7 +92,7 @@ struct Accessors<'a> {
 }
 
 impl Accessors<'_> {
-    fn cell_bytes(&self) -> usize {
+    fn item_bytes(&self) -> usize {
         let size = self.binding.dtype.size();
         if self.binding.access.by_quads() { 4 * size } else { size.max(4) }
     }
@@ -106,8 +106,8 @@ impl Accessors<'_> {
         self.binding.long_words && self.binding.access.by_quads() && self.binding.dtype.size() == 4
     }
 
-    fn cell_type(&self) -> &'static str {
-        match self.cell_bytes() {
+    fn item_type(&self) -> &'static str {
+        match self.item_bytes() {
             4 if self.is_atomic() => "atomic<u32>",
             4 => "u32",
             8 => "vec2<u32>",
@@ -117,35 +117,35 @@ impl Accessors<'_> {
         }
     }
 
-    /// A function of the position `i` whose body is `statement(cell)`, with `at` the position in the buffer.
+    /// A function of the position `i` whose body is `statement(item)`, with `at` the position in the buffer.
     fn function(&self, verb: &str, rest: &str, statement: impl Fn(&str) -> String) -> String {
         let Self { name, offset, binding } = self;
-        let per_cell = self.cell_bytes() / binding.dtype.size();
+        let per_item = self.item_bytes() / binding.dtype.size();
         let mut text = format!("fn {verb}_{name}(i: u32{rest} {{\n    let at = {offset}i;\n");
-        let cell = format!("(at >> {}u)", per_cell.ilog2());
+        let item = format!("(at >> {}u)", per_item.ilog2());
         if binding.pages <= 1 {
-            let cell = if binding.pages == 0 { self.packed_cell(&cell) } else { format!("{name}_page0[{cell}]") };
-            return text + &format!("    {}\n}}\n", statement(&cell));
+            let item = if binding.pages == 0 { self.packed_item(&item) } else { format!("{name}_page0[{item}]") };
+            return text + &format!("    {}\n}}\n", statement(&item));
         }
-        let per_page = binding.page_bytes / self.cell_bytes() as u64;
-        text += &format!("    switch {cell} >> {}u {{\n", per_page.ilog2());
+        let per_page = binding.page_bytes / self.item_bytes() as u64;
+        text += &format!("    switch {item} >> {}u {{\n", per_page.ilog2());
         for page in 0..binding.pages {
             let label = if page + 1 == binding.pages { "default".into() } else { format!("case {page}u") };
-            let body = statement(&format!("{name}_page{page}[{cell} & {}u]", per_page - 1));
+            let body = statement(&format!("{name}_page{page}[{item} & {}u]", per_page - 1));
             text += &format!("        {label}: {{ {body} }}\n");
         }
         text + "    }\n}\n"
     }
 
-    /// The cell of this number, put together from its words.
-    fn packed_cell(&self, cell: &str) -> String {
-        let words = self.cell_bytes() / 4;
-        let word = |at: usize| format!("{}[{cell} * {words}u + {at}u]", Binding::PACKED);
+    /// The item of this number, put together from its words.
+    fn packed_item(&self, item: &str) -> String {
+        let words = self.item_bytes() / 4;
+        let word = |at: usize| format!("{}[{item} * {words}u + {at}u]", Binding::PACKED);
         let parts = match words {
             8 => four(|lane| format!("vec2({}, {})", word(2 * lane), word(2 * lane + 1))),
             _ => (0..words).map(word).collect::<Vec<_>>().join(", "),
         };
-        format!("{}({parts})", self.cell_type())
+        format!("{}({parts})", self.item_type())
     }
 
     /// How far up its word the element at `at` lies.
@@ -158,31 +158,31 @@ impl Accessors<'_> {
         let dtype = self.binding.dtype;
         let shift = if dtype.size() < 4 { format!(" >> {}", self.shift()) } else { String::new() };
         let signature = format!(") -> {}", value_type(dtype));
-        self.function("load", &signature, |cell| format!("return decode_{dtype}({}{shift});", word(cell)))
+        self.function("load", &signature, |item| format!("return decode_{dtype}({}{shift});", word(item)))
     }
 
     fn elements(&self) -> String {
         let (name, dtype) = (self.name, self.binding.dtype);
         let (value, quad) = (value_type(dtype), quad_type(dtype));
-        let mut text = self.load(|cell| if self.is_atomic() { format!("atomicLoad(&{cell})") } else { cell.into() });
+        let mut text = self.load(|item| if self.is_atomic() { format!("atomicLoad(&{item})") } else { item.into() });
         let loads = four(|lane| format!("load_{name}(i + {lane}u)"));
         text += &format!("fn load4_{name}(i: u32) -> {quad} {{\n    return {quad}({loads});\n}}\n");
-        text += &self.function("store", &format!(", value: {value})"), |cell| match dtype.size() {
+        text += &self.function("store", &format!(", value: {value})"), |item| match dtype.size() {
             // No other invocation changes these bits, so flipping those that differ is safe and exact.
             size @ (1 | 2) => format!(
-                "atomicXor(&{cell}, (((atomicLoad(&{cell}) >> {shift}) & {mask}u) ^ encode_{dtype}(value)) << {shift});",
+                "atomicXor(&{item}, (((atomicLoad(&{item}) >> {shift}) & {mask}u) ^ encode_{dtype}(value)) << {shift});",
                 shift = self.shift(),
                 mask = (1 << (8 * size)) - 1,
             ),
-            _ if self.is_atomic() => format!("atomicStore(&{cell}, encode_{dtype}(value));"),
-            _ => format!("{cell} = encode_{dtype}(value);"),
+            _ if self.is_atomic() => format!("atomicStore(&{item}, encode_{dtype}(value));"),
+            _ => format!("{item} = encode_{dtype}(value);"),
         });
         if self.binding.access == Access::Atomic {
             for (verb, builtin) in
                 [("atomic_add", "atomicAdd"), ("atomic_min", "atomicMin"), ("atomic_max", "atomicMax")]
             {
                 text +=
-                    &self.function(verb, ", value: u32) -> u32", |cell| format!("return {builtin}(&{cell}, value);"));
+                    &self.function(verb, ", value: u32) -> u32", |item| format!("return {builtin}(&{item}, value);"));
             }
         }
         text
@@ -190,21 +190,21 @@ impl Accessors<'_> {
 
     fn quads(&self) -> String {
         let dtype = self.binding.dtype;
-        let (size, quad, cell_type) = (dtype.size(), quad_type(dtype), self.cell_type());
-        let load = self.load(|cell| match size {
-            1 => cell.into(),
-            2 => format!("{cell}[(at >> 1u) & 1u]"),
-            _ if self.by_long_words() => format!("split_words({cell}[(at >> 1u) & 1u])[at & 1u]"),
-            _ => format!("{cell}[at & 3u]"),
+        let (size, quad, item_type) = (dtype.size(), quad_type(dtype), self.item_type());
+        let load = self.load(|item| match size {
+            1 => item.into(),
+            2 => format!("{item}[(at >> 1u) & 1u]"),
+            _ if self.by_long_words() => format!("split_words({item}[(at >> 1u) & 1u])[at & 1u]"),
+            _ => format!("{item}[at & 3u]"),
         });
         let decoded = four(|lane| match size {
-            1 => format!("decode_{dtype}(cell >> {}u)", 8 * lane),
-            2 => format!("decode_{dtype}(cell[{}] >> {}u)", lane / 2, 16 * (lane % 2)),
-            _ => format!("decode_{dtype}(cell[{lane}])"),
+            1 => format!("decode_{dtype}(item >> {}u)", 8 * lane),
+            2 => format!("decode_{dtype}(item[{}] >> {}u)", lane / 2, 16 * (lane % 2)),
+            _ => format!("decode_{dtype}(item[{lane}])"),
         });
-        let load4 = self.function("load4", &format!(") -> {quad}"), |cell| {
-            let words = if self.by_long_words() { format!("split_quad({cell})") } else { cell.into() };
-            format!("let cell = {words}; return {quad}({decoded});")
+        let load4 = self.function("load4", &format!(") -> {quad}"), |item| {
+            let words = if self.by_long_words() { format!("split_quad({item})") } else { item.into() };
+            format!("let item = {words}; return {quad}({decoded});")
         });
         let lane = |lane: usize| format!("encode_{dtype}(quad[{lane}])");
         let encoded = match size {
@@ -212,9 +212,9 @@ impl Accessors<'_> {
             2 => format!("{} | ({} << 16u), {} | ({} << 16u)", lane(0), lane(1), lane(2), lane(3)),
             _ => four(lane),
         };
-        let pack = if self.by_long_words() { "join_quad" } else { cell_type };
+        let pack = if self.by_long_words() { "join_quad" } else { item_type };
         let store4 =
-            self.function("store4", &format!(", quad: {quad})"), |cell| format!("{cell} = {pack}({encoded});"));
+            self.function("store4", &format!(", quad: {quad})"), |item| format!("{item} = {pack}({encoded});"));
         load + &load4 + &store4
     }
 }

@@ -77,8 +77,8 @@ impl Picks {
 }
 
 impl Tensor {
-    /// The slices across `axis` that `indices` name. The result has this tensor's shape, with that of `indices` instead
-    /// of `axis`.
+    /// The slices across `axis` that `indices` name. The result has this tensor's shape, with `axis` replaced by the
+    /// shape of `indices`.
     ///
     /// This is MindSpore's `gather` and PyTorch's `index_select`. PyTorch's `gather` is [`Tensor::gather_elements`].
     ///

@@ -14,7 +14,7 @@ use crate::wgsl::{Divisor, source};
 struct Locate {
     name: &'static str,
     /// For each input, the shape of its entries, and the row id of each when its indices are zero.
-    origins: Vec<Layout>,
+    bases: Vec<Layout>,
     axes: Vec<Steered>,
     /// Whether a negative index counts from the end.
     wraps: bool,
@@ -39,26 +39,26 @@ impl Op for Locate {
                 if indices.dtype == DType::Bool { "for a mask, use masked_select or nonzero" } else { "cast first" };
             ensure!(indices.dtype.is_integer(), DType, "indices must be integers, not {indices}; {cure}");
         }
-        Ok(vec![row_ids_type(self.origins.iter().map(Layout::count).fold(0, usize::saturating_add))])
+        Ok(vec![row_ids_type(self.bases.iter().map(Layout::count).fold(0, usize::saturating_add))])
     }
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
         let row_ids = program.allocate(&outputs[0])?;
         let axes = per_axis(self.axes.iter().map(|by| [by.axis as u32, by.size as u32, by.stride as u32, 0]));
         let mut start = 0;
-        for (indices, origins) in inputs.iter().zip(&self.origins) {
-            let count = origins.count();
+        for (indices, bases) in inputs.iter().zip(&self.bases) {
+            let count = bases.count();
             let own = row_ids.slice(0, Span::run(start, count));
             start += count;
             // Outer axes that do not move the row id need no walking.
-            let walked: Vec<_> = origins.collapsed().into_iter().skip_while(|&(_, stride)| stride == 0).collect();
+            let walked: Vec<_> = bases.collapsed().into_iter().skip_while(|&(_, stride)| stride == 0).collect();
             let walk = per_axis(walked.iter().rev().map(|&(size, stride)| Divisor(size).with_stride(stride)));
             let kernel = Kernel::threads(source!("index/locate.wgsl"), "locate", count)
                 .class("I", indices.dtype)
                 .function("RESOLVE", &[if self.wraps { "wrap" } else { "check" }])
                 .param("rank", walked.len())
                 .param("depth", self.axes.len())
-                .param("origins", &walk[..])
+                .param("bases", &walk[..])
                 .param("axes", &axes[..]);
             program.launch(kernel.input("indices", indices).output("row_ids", &own.bits()).checks_indices())?;
         }
@@ -67,11 +67,11 @@ impl Op for Locate {
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         let resolve = if self.wraps { HostCall::wrap_index } else { HostCall::check_index };
-        let mut row_ids = call.inputs.iter().zip(&self.origins).flat_map(|(indices, origins)| {
-            (0..origins.count()).map(move |entry| {
-                let at = coordinates(entry, &origins.shape);
-                let origin = at.iter().zip(&origins.strides).map(|(&at, &stride)| at * stride as usize).sum();
-                self.axes.iter().enumerate().try_fold(origin, |row_id: usize, (k, by)| {
+        let mut row_ids = call.inputs.iter().zip(&self.bases).flat_map(|(indices, bases)| {
+            (0..bases.count()).map(move |entry| {
+                let at = coordinates(entry, &bases.shape);
+                let base = at.iter().zip(&bases.strides).map(|(&at, &stride)| at * stride as usize).sum();
+                self.axes.iter().enumerate().try_fold(base, |row_id: usize, (k, by)| {
                     let index = indices.get(entry * self.axes.len() + k).int();
                     Some(row_id + resolve(call, index, by.axis, by.size)? * by.stride)
                 })
@@ -110,8 +110,8 @@ pub(super) fn stacked(data: &Tensor, rows: usize, row: &[usize]) -> Result<Tenso
 
 /// The row ids of `ids`, which number `rows` things from zero and so are never negative.
 pub(super) fn locate_ids(name: &'static str, ids: &[&Tensor], rows: usize) -> Result<Tensor> {
-    let origins = ids.iter().map(|ids| unmoved(ids.shape())).collect();
-    apply(Locate { name, origins, axes: vec![Steered { axis: 0, size: rows, stride: 1 }], wraps: false }, ids)
+    let bases = ids.iter().map(|ids| unmoved(ids.shape())).collect();
+    apply(Locate { name, bases, axes: vec![Steered { axis: 0, size: rows, stride: 1 }], wraps: false }, ids)
 }
 
 /// Each constructor takes the shape of the tensor that is indexed, and also returns the shape of what is picked.
@@ -139,12 +139,12 @@ impl Picks {
 
         let (indexed, row) = shape.split_at(batch + depth);
         let strides = Layout::dense(indexed).strides;
-        let mut origins = unmoved(entries);
-        origins.strides[..batch].copy_from_slice(&strides[..batch]);
+        let mut bases = unmoved(entries);
+        bases.strides[..batch].copy_from_slice(&strides[..batch]);
         let axes =
             (batch..batch + depth).map(|axis| Steered { axis, size: shape[axis], stride: strides[axis] as usize });
         let table = Table::new(name, indexed.iter().product(), row.iter().product(), Repeats::Allowed);
-        Ok((Self::locate(table, indices, origins, axes.collect())?, joined(&[entries, row])))
+        Ok((Self::locate(table, indices, bases, axes.collect())?, joined(&[entries, row])))
     }
 
     /// Each index names the element that has its own coordinates, but for `axis`.
@@ -152,14 +152,14 @@ impl Picks {
         let given = indices.shape();
         let fits = given.len() == shape.len() && (0..shape.len()).all(|k| k == axis || given[k] <= shape[k]);
         ensure!(fits, Shape, "indices {given:?} must have the rank of shape {shape:?}, and fit it off axis {axis}");
-        let mut origins = Layout { shape: given.into(), ..Layout::dense(shape) };
-        let stride = std::mem::take(&mut origins.strides[axis]) as usize;
+        let mut bases = Layout { shape: given.into(), ..Layout::dense(shape) };
+        let stride = std::mem::take(&mut bases.strides[axis]) as usize;
         let table = Table::new(name, shape.iter().product(), 1, Repeats::Allowed);
-        Ok((Self::locate(table, indices, origins, vec![Steered { axis, size: shape[axis], stride }])?, given.into()))
+        Ok((Self::locate(table, indices, bases, vec![Steered { axis, size: shape[axis], stride }])?, given.into()))
     }
 
-    fn locate(table: Table, indices: &Tensor, origins: Layout, axes: Vec<Steered>) -> Result<Self> {
-        let row_ids = apply(Locate { name: table.name, origins: vec![origins], axes, wraps: true }, &[indices])?;
+    fn locate(table: Table, indices: &Tensor, bases: Layout, axes: Vec<Steered>) -> Result<Self> {
+        let row_ids = apply(Locate { name: table.name, bases: vec![bases], axes, wraps: true }, &[indices])?;
         Ok(Self { table, row_ids })
     }
 }

@@ -130,7 +130,7 @@ fn summed_product(a: &Tensor, b: &Tensor, shape: &[usize]) -> Result<Tensor> {
     let padded = |shape: &[usize]| [&vec![1; full.len() - shape.len()], shape].concat();
     let wanted = padded(shape);
     let (kept, summed): (Vec<_>, Vec<_>) = (0..rank).partition(|&axis| wanted[axis] == full[axis]);
-    // From `[.., k, line]` to `[kept.., summed * k, line]`.
+    // From `[.., k, column]` to `[kept.., summed * k, column]`.
     let merge = |x: &Tensor| {
         let sizes = padded(x.shape());
         let order = kept.iter().chain(&summed).map(|&axis| axis as isize).chain([-2, -1]);

@@ -113,11 +113,11 @@ impl Matrices {
 
     fn product(&self) -> Product {
         let (depth, rows, columns) = (self.axes[DEPTH], self.axes[ROWS], self.axes[COLUMNS]);
-        let along_depth = |lines: ProductAxis, factor: usize| {
-            lines.size == 1 || depth.strides[factor].unsigned_abs() < lines.strides[factor].unsigned_abs()
+        let along_depth = |across: ProductAxis, factor: usize| {
+            across.size == 1 || depth.strides[factor].unsigned_abs() < across.strides[factor].unsigned_abs()
         };
-        let has_quads = |lines: usize, factor: usize| {
-            let along = if along_depth(self.axes[lines], factor) { DEPTH } else { lines };
+        let has_quads = |across: usize, factor: usize| {
+            let along = if along_depth(self.axes[across], factor) { DEPTH } else { across };
             let fits = |(at, axis): (usize, &ProductAxis)| match at == along {
                 true => axis.strides[factor] == 1 && axis.size.is_multiple_of(4),
                 false => axis.strides[factor] % 4 == 0,

@@ -15,7 +15,7 @@ const BUSY_GROUPS: usize = Tiles::Hardware.tuning().busy_groups;
 pub(super) enum ProductTiling {
     Direct,
     Registers { rows: usize, quads: usize, steps: usize, lanes: usize },
-    Blocks { bands: usize, lanes: usize },
+    Blocks { stacked: usize, lanes: usize },
     Staged { quads: usize, stages: usize },
     Skinny { rows: usize, quads: usize, steps: usize },
 }
@@ -37,7 +37,7 @@ impl ProductTiling {
             (1, 128..) if !product.right_along_depth => registers(1, 4, 1),
             (1, _) => registers(1, 1, 4),
             (..=8, _) => registers(4, 1, 2),
-            _ if product.has_quads => Self::Blocks { bands: 4, lanes: SIMD_LANES },
+            _ if product.has_quads => Self::Blocks { stacked: 4, lanes: SIMD_LANES },
             _ => registers(16, 1, 2),
         }
     }
@@ -66,7 +66,7 @@ impl ProductTiling {
         match self {
             Self::Direct => [1, 1, 1],
             Self::Registers { rows, quads, steps, lanes } => [rows, 4 * quads * lanes, steps],
-            Self::Blocks { bands, lanes } => [4 * bands, 4 * lanes, 4],
+            Self::Blocks { stacked, lanes } => [4 * stacked, 4 * lanes, 4],
             Self::Staged { quads, .. } => [64 * quads, 64 * quads, LANES / (16 * quads)],
             Self::Skinny { rows, quads, steps } => [rows, 4 * quads, steps * LANES / quads],
         }
@@ -104,9 +104,9 @@ impl ProductTiling {
                     .unrolled("QUADS", quads)
                     .unrolled("STEPS", steps)
             }
-            Self::Blocks { bands, lanes } => {
+            Self::Blocks { stacked, lanes } => {
                 Kernel::groups(source!("linalg/blocks.wgsl"), "product_by_blocks", count, lanes)
-                    .unrolled("BANDS", bands)
+                    .unrolled("STACKED", stacked)
                     .unrolled("FOUR", 4)
                     .flag("LEFT_ALONG_DEPTH", product.left_along_depth)
                     .flag("RIGHT_ALONG_DEPTH", product.right_along_depth)

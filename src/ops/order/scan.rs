@@ -8,7 +8,7 @@ use crate::program::{Kernel, Operand, Program, Tiles};
 use crate::tensor::{Call, Gradient, Op, Tensor, apply};
 use crate::wgsl::{Divisor, source};
 
-/// The lanes of a workgroup that shares a run: `BAND` squared, in the shader.
+/// The lanes of a workgroup that shares a run: `SIDE` squared, in the shader.
 const LANES: usize = 256;
 
 /// A running sum along one axis.

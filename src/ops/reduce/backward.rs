@@ -48,7 +48,12 @@ impl ReduceBackward {
                 };
                 values.map(|x| (x - center) * (slope / kind.divisor(line.len()))).collect()
             }
-            _ => return Err(no_rule()),
+            ReduceKind::Sum
+            | ReduceKind::Mean
+            | ReduceKind::Any
+            | ReduceKind::All
+            | ReduceKind::ArgMax
+            | ReduceKind::ArgMin => return Err(no_rule()),
         })
     }
 }
@@ -80,7 +85,12 @@ impl Op for ReduceBackward {
             ReduceKind::Var { .. } | ReduceKind::Std { .. } | ReduceKind::Norm => {
                 reduce_then_map(kind.moments(), "deviation_backward")
             }
-            _ => return Err(no_rule()),
+            ReduceKind::Sum
+            | ReduceKind::Mean
+            | ReduceKind::Any
+            | ReduceKind::All
+            | ReduceKind::ArgMax
+            | ReduceKind::ArgMin => return Err(no_rule()),
         };
 
         line_kernel.launch(program, x, &self.0.axes, |kernel| {

@@ -46,6 +46,7 @@ impl ReduceKind {
 
     /// The WGSL function that combines two elements of `dtype`, and the value that it ignores, for a reduction that has
     /// one.
+    /// It must combine the elements as they are, since a line of one element is then returned unchanged.
     pub fn monoid(self, dtype: DType) -> Option<(&'static str, Number)> {
         let (function, identity) = match self {
             Self::Sum | Self::Mean => ("add", 0.0),
