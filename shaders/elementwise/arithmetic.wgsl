@@ -158,6 +158,10 @@ fn ceil_f32(x: f32) -> f32 {
     return ceil(x);
 }
 
+// Ties to even, written out: llvmpipe's built-in takes them away from zero in 512-bit vectors.
 fn round_f32(x: f32) -> f32 {
-    return round(x);
+    let whole = floor(abs(x));
+    let fraction = abs(x) - whole;
+    let up = fraction > 0.5 || (fraction == 0.5 && (u32(whole) & 1u) == 1u);
+    return bitcast<f32>(bitcast<u32>(whole + f32(up)) | (bitcast<u32>(x) & 0x80000000u));
 }
