@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Op, Storage, Tensor};
 use crate::device::{Buffer, Fault, Faults, Gpu};
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::host::{HostArray, HostCall};
 use crate::layout::TensorType;
 use crate::program::{Backing, Operand, Program};
@@ -76,6 +76,7 @@ impl Tensor {
             }
             Storage::Constant(value) => Ok(Operand::constant(*value, self.dtype())),
             Storage::Host(_) => Err(error!(Device, "the tensor is on the host")),
+            Storage::Absent(_) => Err(self.absent()),
         }
     }
 
@@ -88,6 +89,11 @@ impl Tensor {
                 HostArray::from_fn(&self.ty().with_dtype(dtype), |_| *value)
             }
             Storage::Buffer(..) => Err(error!(Device, "the tensor is not on the host")),
+            Storage::Absent(_) => Err(self.absent()),
         }
+    }
+
+    fn absent(&self) -> Error {
+        error!(Gradient, "the elements of {} were not kept", self.ty())
     }
 }

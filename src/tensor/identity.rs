@@ -1,6 +1,6 @@
 //! The ops that leave every element as it is.
 
-use super::{Call, Gradient, Op, Storage, Tensor, apply};
+use super::{Call, Gradient, Op, Saved, Storage, Tensor, apply};
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
 use crate::layout::TensorType;
@@ -39,6 +39,10 @@ impl Op for Identity {
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         Ok(call.grads.to_vec())
+    }
+
+    fn saves(&self, _: Saved, _: &[bool]) -> bool {
+        false
     }
 
     fn stops_gradient(&self) -> bool {
@@ -82,7 +86,8 @@ impl Tensor {
 
     /// Whether this is a view of matrices whose columns are adjacent in memory, and whose rows are not.
     pub(crate) fn is_column_major(&self) -> bool {
-        matches!(self.storage(), Storage::Buffer(_, layout) if matches!(layout.strides[..], [.., 1, (2..)]))
+        let (Storage::Buffer(_, layout) | Storage::Absent(layout)) = self.storage() else { return false };
+        matches!(layout.strides[..], [.., 1, (2..)])
     }
 
     /// Whether the elements are in order from the start of their memory.

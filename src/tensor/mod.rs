@@ -21,7 +21,7 @@ pub(crate) use apply::{apply, apply_all, apply_shared};
 pub(crate) use identity::Identity;
 pub(crate) use key::{DynKey, identified_by};
 pub use literal::from_nested;
-pub(crate) use op::{Call, Gradient, Op};
+pub(crate) use op::{Call, Gradient, Op, Saved};
 pub(crate) use parameter::WeakParameter;
 pub use parameter::{Parameter, Switch};
 pub(crate) use tape::{Tape, TapeEntry};
@@ -67,6 +67,8 @@ pub(crate) enum Storage {
     Buffer(Arc<Buffer>, Layout),
     /// A scalar operand, which reaches shaders as a parameter.
     Constant(Number),
+    /// No elements, but the layout that they had: a tape's record of a tensor that no pullback reads.
+    Absent(Layout),
 }
 
 impl Tensor {
@@ -130,6 +132,16 @@ impl Tensor {
     /// The same elements, as a tensor that no tape or trace has seen.
     pub(crate) fn unlinked(&self) -> Self {
         self.changed(|inner| (inner.id, inner.scope) = (next_id(), None))
+    }
+
+    /// What a log knows of this tensor, without the memory. An op on it is an error.
+    pub(crate) fn without_elements(&self) -> Self {
+        let layout = match self.storage() {
+            Storage::Buffer(_, layout) => layout.clone(),
+            Storage::Host(_) => Layout::dense(self.shape()),
+            Storage::Constant(_) | Storage::Absent(_) => return self.clone(),
+        };
+        self.changed(|inner| inner.storage = Storage::Absent(layout))
     }
 
     fn changed(&self, change: impl FnOnce(&mut Inner)) -> Self {

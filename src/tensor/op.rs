@@ -31,6 +31,12 @@ pub(crate) trait Op: Debug + Send + Sync + DynKey {
         Err(error!(Gradient, "this op has no gradient; use stop_gradient on its inputs to treat it as a constant"))
     }
 
+    /// Whether `pullback` reads the elements of `value`, given which inputs want a gradient. Of the others, a tape keeps
+    /// only the type and layout.
+    fn saves(&self, _value: Saved, _wanted: &[bool]) -> bool {
+        true
+    }
+
     /// Only a user's op may lack one.
     fn has_reference(&self) -> bool {
         true
@@ -40,6 +46,13 @@ pub(crate) trait Op: Debug + Send + Sync + DynKey {
     fn stops_gradient(&self) -> bool {
         false
     }
+}
+
+/// One of a call's tensors, by position.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Saved {
+    Input(usize),
+    Output(usize),
 }
 
 /// `None` is zero, or not wanted.

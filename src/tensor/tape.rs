@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Op, Parameter, Tensor};
+use super::{Op, Parameter, Saved, Tensor};
 
 /// The calls that depend on some watched tensors and parameters, in order. Tensors hold no links to each other, so
 /// dropping a long chain needs no recursion.
@@ -46,10 +46,12 @@ impl Tape {
     pub(super) fn note_call(&mut self, op: &Arc<dyn Op>, inputs: &[&Tensor], outputs: &[Tensor]) {
         let has_gradient = !op.stops_gradient() && outputs.iter().any(|output| output.dtype().is_float());
         if has_gradient && inputs.iter().any(|input| self.follows(input)) {
-            let wanted = inputs.iter().map(|input| self.follows(input)).collect();
+            let wanted: Vec<_> = inputs.iter().map(|input| self.follows(input)).collect();
             outputs.iter().for_each(|output| self.watch(output));
-            let inputs = inputs.iter().copied().cloned().collect();
-            self.entries.push(TapeEntry { op: op.clone(), inputs, outputs: outputs.to_vec(), wanted });
+            let keep = |value, x: &Tensor| if op.saves(value, &wanted) { x.clone() } else { x.without_elements() };
+            let inputs = inputs.iter().enumerate().map(|(at, x)| keep(Saved::Input(at), x)).collect();
+            let outputs = outputs.iter().enumerate().map(|(at, y)| keep(Saved::Output(at), y)).collect();
+            self.entries.push(TapeEntry { op: op.clone(), inputs, outputs, wanted });
         }
     }
 
