@@ -58,7 +58,7 @@ pub mod optim;
 pub mod prelude;
 
 pub use autodiff::{Pullback, grad, value_and_grad, vjp};
-pub use device::{Counters, Device, DeviceKind, DeviceOptions, KernelTime, Profile, ShaderSource};
+pub use device::{Counters, Device, DeviceKind, DeviceOptions, KernelTime, LiveTensor, Profile, ShaderSource};
 pub use dtype::{DType, Element, Scalar};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{BoxedJit, Jit, Mode, jit};

@@ -1,6 +1,7 @@
 //! The cache of bind groups.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -38,8 +39,7 @@ impl BindGroups {
         raw: &Raw,
         tally: &Tally,
     ) -> Result<Arc<wgpu::BindGroup>> {
-        let ranges = dispatch.ranges.iter().map(|range| {
-            let allocation = allocations[range.slot];
+        let ranges = dispatch.ranges.iter().zip(allocations).map(|(range, allocation)| {
             (allocation.id, range.start, range.bytes.unwrap_or(self.binding_bytes).min(allocation.size - range.start))
         });
         let layout = &dispatch.pipeline.layout;
@@ -48,8 +48,7 @@ impl BindGroups {
             return Ok(group.clone());
         }
         let bind = |buffer, offset, size| wgpu::BufferBinding { buffer, offset, size: wgpu::BufferSize::new(size) };
-        let storage =
-            dispatch.ranges.iter().zip(&key.2).map(|(range, key)| bind(&allocations[range.slot].raw, key.1, key.2));
+        let storage = allocations.iter().zip(&key.2).map(|(allocation, key)| bind(&allocation.raw, key.1, key.2));
         let buffers = std::iter::once(bind(&self.params, 0, 4 * dispatch.params.len() as u64))
             .chain(storage)
             .chain(dispatch.checked_op.as_ref().map(|_| self.records.as_entire_buffer_binding()));
@@ -63,7 +62,10 @@ impl BindGroups {
         if self.cached.len() >= MAX_BIND_GROUPS {
             self.cached.clear();
         }
-        self.cached.insert(key, group.clone());
+        // A run may still use an allocation that the pool has dropped, which the cache must not keep alive.
+        if !allocations.iter().any(|allocation| allocation.is_dropped.load(Ordering::Relaxed)) {
+            self.cached.insert(key, group.clone());
+        }
         Ok(group)
     }
 

@@ -70,4 +70,6 @@ counters! {
     replays,
     /// Calls of a compiled function that ran eagerly, because it cannot be replayed.
     fallbacks,
+    /// Buffers of parameters that a step took over, to update them in place, because nothing else held them.
+    donations,
 }

@@ -5,22 +5,50 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::pipelines::Pipeline;
-use crate::program::{BufferRange, Grid, Launch, MAX_GRID};
+use super::ledger::Label;
+use super::pipelines::{Pipeline, Pipelines};
+use crate::error::{Result, Within};
+use crate::program::{BufferRange, Command, Grid, Launch, Lowered, MAX_GRID};
 use crate::wgsl::ParamsHeader;
 
 pub(crate) struct Executable {
-    pub(super) dispatches: Vec<Dispatch>,
-    /// As in [`Lowered`](crate::program::Lowered).
-    pub(super) buffers: Vec<u64>,
+    pub(super) commands: Vec<Command<Vec<Dispatch>>>,
+    /// By slot.
+    pub(super) labels: Vec<Label>,
+    /// The slot of each result.
     pub(super) results: Vec<usize>,
 }
 
 impl Executable {
+    pub(super) fn new<'a>(
+        Lowered { commands, slots, results, .. }: Lowered,
+        pipelines: &Pipelines,
+        submit_work: u64,
+        name: impl Fn(usize) -> &'a str,
+    ) -> Result<Self> {
+        let mut built = pipelines.get(commands.iter().filter_map(Command::work).map(|launch| &launch.shader));
+        built.reverse();
+        let mut split = |launch: Launch| {
+            let op = name(launch.op_indices[0]);
+            let checked_op = launch.shader.checks_indices().then(|| Arc::from(op));
+            let pipeline = built.remove(built.len() - 1).within(op)?;
+            let parts = Dispatch::split(&launch, &pipeline, submit_work);
+            Ok(parts.map(|part| Dispatch { checked_op: checked_op.clone(), ..part }).collect())
+        };
+        let commands = commands.into_iter().map(|command| command.try_map(&mut split)).collect::<Result<_>>()?;
+        let mut labels = Vec::with_capacity(slots.len());
+        for of_op in slots.chunk_by(|a, b| a.op_index == b.op_index) {
+            let op = Arc::<str>::from(name(of_op[0].op_index));
+            labels.extend(of_op.iter().map(|slot| Label { op: op.clone(), ty: slot.ty.clone() }));
+        }
+        Ok(Self { commands, labels, results })
+    }
+
     /// The distinct names, in the order of their first dispatches.
     pub fn kernels(&self) -> impl Iterator<Item = String> {
         let mut seen = FxHashSet::default();
-        let names = self.dispatches.iter().map(|dispatch| &dispatch.pipeline.source.name);
+        let names =
+            self.commands.iter().filter_map(Command::work).flatten().map(|dispatch| &dispatch.pipeline.source.name);
         names.filter(move |name| seen.insert(*name)).cloned()
     }
 }
@@ -36,8 +64,6 @@ pub(super) struct Dispatch {
     /// The op that it came from, and that op's name if it checks indices.
     pub op_index: usize,
     pub checked_op: Option<Arc<str>>,
-    /// The buffers to poison first.
-    pub poisoned: Vec<usize>,
 }
 
 impl Dispatch {
@@ -62,7 +88,6 @@ impl Dispatch {
                 bytes: launch.bytes / parts,
                 op_index: launch.op_indices[0],
                 checked_op: None,
-                poisoned: Vec::new(),
             }
         })
     }

@@ -4,52 +4,31 @@ use std::ops::Range;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
-use smallvec::SmallVec;
-
 use super::adapter::OpenAdapter;
-use super::executable::{Dispatch, Executable};
+use super::executable::Executable;
+use super::ledger::Label;
 use super::pass_count::PassCount;
 use super::pipelines::Pipelines;
 use super::pool::{Allocation, Pool};
 use super::readback::Read;
-use super::scope::Raw;
+use super::run::{Input, Issued, Run};
+use super::state::State;
 use super::submitter::Submitter;
 use super::target::{Abilities, facts};
-use super::{Buffer, DeviceOptions, Fault, Profile, ShaderSource, Tally, Wait};
-use crate::error::{ErrorKind, Result, Within, ensure, error};
+use super::{Buffer, DeviceOptions, Profile, ShaderSource, Tally, Wait};
+use crate::error::{Result, ensure, error};
 use crate::layout::TensorType;
 use crate::program::{Lowered, Target};
-use crate::sync::{lock, next_id};
-
-/// Far more than a training step takes, so that a loop keeps the buffers it comes back to.
-const SUBMISSIONS_PER_LOOK: u64 = 1024;
+use crate::sync::lock;
 
 pub(crate) struct Gpu {
     pub target: Target,
     pub verifies: bool,
-    poison: bool,
     is_gl: bool,
     pipelines: Pipelines,
     /// On GL even waiting and compiling are done under this lock, because a thread that finds the driver busy for long
     /// panics.
-    state: Arc<Mutex<Locked>>,
-}
-
-struct Locked {
-    raw: Raw,
-    pool: Arc<Pool>,
-    submitter: Submitter,
-    tally: Arc<Tally>,
-    budget: u64,
-    /// The submission and the time of the last look for stale buffers.
-    last_look: (u64, u64),
-}
-
-/// What running an [`Executable`] gives.
-pub(crate) struct Issued {
-    pub results: SmallVec<[Arc<Buffer>; 2]>,
-    /// Each with the op that it came from.
-    pub faults: Vec<(usize, Arc<Fault>)>,
+    state: Arc<Mutex<State>>,
 }
 
 impl Gpu {
@@ -64,55 +43,29 @@ impl Gpu {
             submitter.pass_count = Some(PassCount::new(&raw, &target, &pipelines)?);
         }
         submitter.skipped_pass = options.skipped_pass;
-        let (is_gl, budget) = (raw.is_gl, options.memory_budget.unwrap_or(u64::MAX));
-        let pool = Pool::new(target.buffer_bytes, tally.clone());
-        let state = Arc::new(Mutex::new(Locked { raw, pool, submitter, tally, budget, last_look: (0, 0) }));
-        Ok(Self { target, verifies: options.verify == Some(true), poison: options.poison, is_gl, pipelines, state })
+        let (is_gl, pool) = (raw.is_gl, Pool::new(target.buffer_bytes, tally.clone()));
+        let state = Arc::new(Mutex::new(State::new(raw, pool, submitter, tally, options)));
+        Ok(Self { target, verifies: options.verify == Some(true), is_gl, pipelines, state })
     }
 
-    pub fn upload(&self, bytes: &[u8]) -> Result<Arc<Buffer>> {
+    /// A buffer with the elements of a tensor of `ty`.
+    pub fn upload(&self, ty: &TensorType, bytes: &[u8]) -> Result<Arc<Buffer>> {
         let mut state = lock(&self.state);
-        let buffer = state.allocate(bytes.len() as u64)?;
-        if self.poison {
-            state.poison(&buffer.allocation)?;
-        }
-        state.with_room(bytes.len() as u64, |state| state.submitter.upload(&buffer.allocation, bytes))?;
+        let buffer = state.allocate(&Label { op: "upload".into(), ty: ty.clone() })?;
+        state.poison(&buffer.allocation)?;
+        state.with_room(bytes.len() as u64, &"an upload", |state| state.submitter.upload(&buffer.allocation, bytes))?;
         Ok(Arc::new(buffer))
     }
 
     /// Builds the pipelines of `lowered`. `name` gives the name of the op with that index.
     pub fn prepare<'a>(&self, lowered: Lowered, name: impl Fn(usize) -> &'a str) -> Result<Executable> {
         let _alone = self.is_gl.then(|| lock(&self.state));
-        let pipelines = self.pipelines.get(lowered.launches.iter().map(|launch| &launch.shader));
-        let mut dispatches = Vec::with_capacity(lowered.launches.len());
-        for (step, (launch, pipeline)) in lowered.launches.iter().zip(pipelines).enumerate() {
-            let op = name(launch.op_indices[0]);
-            let checked_op = launch.shader.checks_indices().then(|| Arc::from(op));
-            let (first, pipeline) = (dispatches.len(), pipeline.within(op)?);
-            let parts = Dispatch::split(launch, &pipeline, self.target.submit_work);
-            dispatches.extend(parts.map(|part| Dispatch { checked_op: checked_op.clone(), ..part }));
-            if self.poison {
-                dispatches[first].poisoned =
-                    lowered.births.iter().filter(|birth| birth.0 == step).map(|birth| birth.1).collect();
-            }
-        }
-        Ok(Executable { dispatches, buffers: lowered.buffers, results: lowered.results })
+        Executable::new(lowered, &self.pipelines, self.target.submit_work, name)
     }
 
-    /// Queues `executable`. Its scratch buffers go back to the pool at once.
-    pub fn run(&self, executable: &Executable, inputs: &[&Arc<Buffer>]) -> Result<Issued> {
-        let mut state = lock(&self.state);
-        state.raw.check()?;
-        let fresh = executable.buffers.iter().map(|&bytes| state.allocate(bytes).map(Arc::new));
-        let fresh = fresh.collect::<Result<SmallVec<[_; 4]>>>()?;
-        let buffers: SmallVec<[_; 8]> = inputs.iter().copied().chain(&fresh).collect();
-        let allocations: SmallVec<[_; 8]> = buffers.iter().map(|buffer| &*buffer.allocation).collect();
-        let mut faults = Vec::new();
-        for dispatch in &executable.dispatches {
-            dispatch.poisoned.iter().try_for_each(|&buffer| state.poison(allocations[buffer]))?;
-            faults.extend(state.submitter.dispatch(dispatch, &allocations)?.map(|fault| (dispatch.op_index, fault)));
-        }
-        Ok(Issued { results: executable.results.iter().map(|&result| buffers[result].clone()).collect(), faults })
+    /// Queues `executable`. If that fails, every input is as it was.
+    pub fn run(&self, executable: &Executable, inputs: &[Input]) -> Result<Issued> {
+        Run::all(&mut lock(&self.state), executable, inputs)
     }
 
     /// Starts the work queued so far.
@@ -134,7 +87,8 @@ impl Gpu {
     }
 
     fn download(&self, allocation: Option<&Allocation>, start: u64, bytes: u64, wait: Wait) -> Result<Read> {
-        let read = lock(&self.state).with_room(bytes, |state| state.submitter.download(allocation, start, bytes))?;
+        let read = lock(&self.state)
+            .with_room(bytes, &"a read", |state| state.submitter.download(allocation, start, bytes))?;
         let (state, Read { raw, bytes, count }) = (self.state.clone(), read.clone());
         let drive = move || {
             let _alone = raw.is_gl.then(|| lock(&state));
@@ -193,66 +147,20 @@ impl Gpu {
     }
 
     pub(super) fn start_profile(&self) -> Result<()> {
-        lock(&self.state).submitter.start_profile()
+        let mut state = lock(&self.state);
+        state.submitter.start_profile().map(|()| state.pool.watch_peak())
     }
 
     pub(super) async fn finish_profile(&self) -> Result<Profile> {
-        let profiler = lock(&self.state).submitter.stop_profile()?;
+        let (peak, profiler) = {
+            let mut state = lock(&self.state);
+            (state.pool.take_peak(), state.submitter.stop_profile()?)
+        };
         self.synchronize(Wait::Here).await?;
-        profiler.ok_or_else(|| error!(Device, "no profile is being taken"))?.finish().await
+        profiler.ok_or_else(|| error!(Device, "no profile is being taken"))?.finish(peak).await
     }
 
     pub(super) fn shaders(&self) -> Vec<ShaderSource> {
         self.pipelines.sources()
-    }
-}
-
-impl Locked {
-    fn allocate(&mut self, bytes: u64) -> Result<Buffer> {
-        self.drop_stale();
-        if let Some(buffer) = self.pool.reuse(bytes) {
-            return self.raw.check().map(|()| buffer);
-        }
-        let (size, live, budget) = (self.pool.size_class(bytes), self.tally.live_bytes.get(), self.budget);
-        self.shrink_pool(self.pool.cap().min(budget).saturating_sub(size));
-        let fits = live + size <= budget;
-        ensure!(fits, OutOfMemory, "no room for {size} bytes beside the {live} in use, within the budget of {budget}");
-        self.with_room(size, |state| state.pool.create(&state.raw, bytes))
-    }
-
-    /// Runs `work`, which needs `bytes`. If memory runs out, frees all that can be and runs it again.
-    fn with_room<T>(&mut self, bytes: u64, work: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
-        let is_full = |outcome: &Result<T>| outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfMemory);
-        let mut outcome = work(self);
-        if is_full(&outcome) {
-            // The driver frees a buffer only once the work that uses it has run.
-            self.shrink_pool(0);
-            self.raw.poll(None)?;
-            self.submitter.submit()?;
-            self.raw.poll(None)?;
-            outcome = work(self);
-        }
-        let live = self.tally.live_bytes.get();
-        ensure!(!is_full(&outcome), OutOfMemory, "the device has no room for {bytes} bytes beside the {live} in use");
-        outcome
-    }
-
-    /// Now and then, frees the buffers that have been idle since the time before, so that one large job does not pin
-    /// its memory for good.
-    fn drop_stale(&mut self) {
-        let (submission, time) = self.last_look;
-        if self.submitter.number >= submission + SUBMISSIONS_PER_LOOK {
-            self.last_look = (self.submitter.number, next_id());
-            self.shrink_pool(self.tally.reserved_bytes.get().saturating_sub(self.pool.stale_bytes(time)));
-        }
-    }
-
-    fn shrink_pool(&mut self, bytes: u64) {
-        self.submitter.groups.forget(&[self.pool.shrink_to(bytes), self.pool.drop_retired()].concat());
-    }
-
-    fn poison(&mut self, allocation: &Allocation) -> Result<()> {
-        // A NaN as f32, and twice as f16 or bf16.
-        self.submitter.upload(allocation, &0x7fc1_7fc1_u32.to_le_bytes().repeat(allocation.size as usize / 4))
     }
 }

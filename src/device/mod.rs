@@ -7,14 +7,17 @@ mod executable;
 mod fault;
 mod gpu;
 mod interop;
+mod ledger;
 mod options;
 mod pass_count;
 mod pipelines;
 mod pool;
 mod profile;
 mod readback;
+mod run;
 mod scope;
 mod signal;
+mod state;
 mod submitter;
 mod target;
 mod upload;
@@ -28,11 +31,14 @@ pub(crate) use executable::Executable;
 pub(crate) use fault::{Fault, Faults};
 pub(crate) use gpu::Gpu;
 pub(crate) use interop::ForeignBuffer;
+pub use ledger::LiveTensor;
+pub(crate) use ledger::{Holder, with_overshoot};
 pub use options::{DeviceKind, DeviceOptions};
 pub use pipelines::ShaderSource;
 pub(crate) use pool::Buffer;
 pub use profile::{KernelTime, Profile};
 pub(crate) use readback::{Wait, block_on};
+pub(crate) use run::Input;
 
 use crate::error::{Result, Within, error};
 use crate::program::Target;
@@ -135,7 +141,8 @@ impl Device {
         self.gpu().into_iter().for_each(Gpu::trim);
     }
 
-    /// Runs `work`, and times every dispatch on this device meanwhile, whichever thread issues it.
+    /// Runs `work`, and times every dispatch on this device meanwhile, whichever thread issues it. It also finds the peak
+    /// of memory, and what was live then.
     ///
     /// # Errors
     /// Those of `work`, and [`Device`](crate::ErrorKind::Device) on the host, without timestamp queries, or inside

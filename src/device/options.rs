@@ -34,6 +34,7 @@ pub struct DeviceOptions {
     pub(super) downlevel: Option<bool>,
     pub(super) binding_bytes: Option<u64>,
     pub(super) poison: bool,
+    pub(super) in_place: Option<bool>,
     pub(super) loose: Option<bool>,
     pub(super) spoiled: Option<(&'static str, &'static str)>,
     pub(super) shader_folder: Option<PathBuf>,
@@ -113,6 +114,12 @@ impl DeviceOptions {
     #[doc(hidden)]
     pub fn poison(self, poison: bool) -> Self {
         Self { poison, ..self }
+    }
+
+    /// With `false`, no result is stored over an input and no buffer is donated, for tests to compare with.
+    #[doc(hidden)]
+    pub fn in_place(self, in_place: bool) -> Self {
+        Self { in_place: Some(in_place), ..self }
     }
 
     /// Replaces this text in every shader, to stand for a driver that miscompiles or refuses one.

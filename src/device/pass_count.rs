@@ -11,7 +11,7 @@ use super::scope::Raw;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::layout::TensorType;
-use crate::program::{Kernel, Program, Target};
+use crate::program::{Fusion, Kernel, Program, Target};
 use crate::wgsl::{ParamsHeader, source};
 
 pub(super) struct PassCount {
@@ -27,9 +27,10 @@ impl PassCount {
         let count = program.allocate(&TensorType::new(DType::U32, [1]))?;
         let kernel = Kernel::groups(source!("lib/pass_count.wgsl"), "count_pass", 1, 1);
         program.launch(kernel.param("stamp", 0u32).output("count", &count))?;
-        let launch = program.finish(&[count], false)?.launches.remove(0);
+        let lowered = program.finish(&[count], Fusion::Off)?;
+        let launch = Vec::from_iter(lowered.launches()).remove(0);
         let pipeline = pipelines.get([&launch.shader].into_iter()).remove(0)?;
-        let dispatch = Vec::from_iter(Dispatch::split(&launch, &pipeline, u64::MAX)).remove(0);
+        let dispatch = Vec::from_iter(Dispatch::split(launch, &pipeline, u64::MAX)).remove(0);
         let usage = wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_SRC;
         Ok(Self { dispatch, allocation: Allocation::new(raw.buffer(256, usage)?, 256), expected: 0 })
     }

@@ -4,12 +4,14 @@
 //! next use is queued behind them.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering, fence};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::Tally;
+use super::ledger::{Entry, Holder, Label, Ledger, LiveTensor, describe};
 use super::scope::Raw;
 use crate::error::Result;
+use crate::program::size_class;
 use crate::sync::{lock, next_id};
 
 /// The pool may always hold this much.
@@ -25,11 +27,13 @@ pub(super) struct Allocation {
     pub size: u64,
     /// The last submission with a command that uses it.
     pub submission: AtomicU64,
+    /// Whether the pool has let go of it.
+    pub is_dropped: AtomicBool,
 }
 
 impl Allocation {
     pub fn new(raw: wgpu::Buffer, size: u64) -> Arc<Self> {
-        Arc::new(Self { raw, id: next_id(), size, submission: AtomicU64::new(0) })
+        Arc::new(Self { raw, id: next_id(), size, submission: AtomicU64::new(0), is_dropped: false.into() })
     }
 }
 
@@ -42,12 +46,70 @@ pub(crate) struct Buffer {
     pub(super) is_shared: AtomicBool,
     /// What it adds to the counters.
     counted: u64,
+    /// Its key in the ledger.
+    birth: AtomicU64,
+    /// Its entry, while another `Buffer` owns the allocation in its place.
+    surrendered: Mutex<Option<Entry>>,
     pool: Arc<Pool>,
+}
+
+impl Buffer {
+    /// Whether nobody else can see its contents.
+    pub fn is_unique(self: &Arc<Self>) -> bool {
+        let is_alone = Arc::strong_count(self) == 1;
+        // Pairs with the drop of the last other owner, which may just have shared it.
+        fence(Ordering::Acquire);
+        is_alone && !self.is_shared.load(Ordering::Relaxed)
+    }
+
+    /// Notes the parameter that holds it, or that none does.
+    pub fn set_holder(&self, holder: Option<Weak<dyn Holder>>) {
+        self.amend(|entry| entry.holder = holder);
+    }
+
+    /// The same memory, for another tensor of its size class.
+    pub(super) fn relabel(mut self, label: &Label) -> Self {
+        self.bytes = label.ty.bytes();
+        self.amend(|entry| entry.label = label.clone());
+        self
+    }
+
+    fn amend(&self, change: impl FnOnce(&mut Entry)) {
+        if let Some(entry) = lock(&self.pool.ledger).live.get_mut(&self.birth.load(Ordering::Relaxed)) {
+            change(entry);
+        }
+    }
+
+    /// Hands the allocation to a new owner. This one is then only to be dropped, or to [reclaim](Self::reclaim) it.
+    pub(super) fn surrender(&self) -> Self {
+        let birth = self.birth.swap(0, Ordering::Relaxed);
+        *lock(&self.surrendered) = lock(&self.pool.ledger).live.get(&birth).cloned();
+        self.pool.buffer(self.allocation.clone(), self.bytes, birth)
+    }
+
+    pub(super) fn is_surrendered(&self) -> bool {
+        lock(&self.surrendered).is_some()
+    }
+
+    /// Undoes a surrender, once the new owner has been dropped and before anything has been written.
+    pub(super) fn reclaim(&self) {
+        let Some(entry) = lock(&self.surrendered).take() else { return };
+        let Allocation { id, size, is_dropped, .. } = &*self.allocation;
+        lock(&self.pool.idle).remove(&(*size, *id));
+        if is_dropped.swap(false, Ordering::Relaxed) {
+            self.pool.tally.reserved_bytes.add(*size);
+        }
+        self.birth.store(self.pool.enter(entry), Ordering::Relaxed);
+    }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        if self.is_surrendered() {
+            return;
+        }
         let (Allocation { id, size, .. }, pool) = (&*self.allocation, &self.pool);
+        lock(&pool.ledger).close(self.birth.load(Ordering::Relaxed));
         pool.tally.live_bytes.subtract(self.counted);
         if self.is_shared.load(Ordering::Relaxed) {
             pool.tally.reserved_bytes.subtract(self.counted);
@@ -65,48 +127,75 @@ pub(super) struct Pool {
     idle: Mutex<Idle>,
     /// Shared allocations that no tensor uses any more, though cached bind groups may.
     retired: Mutex<Vec<Arc<Allocation>>>,
+    ledger: Mutex<Ledger>,
     largest: u64,
     tally: Arc<Tally>,
 }
 
 impl Pool {
     pub fn new(largest: u64, tally: Arc<Tally>) -> Arc<Self> {
-        Arc::new(Self { idle: Mutex::default(), retired: Mutex::default(), largest, tally })
+        Arc::new(Self { idle: Mutex::default(), retired: Mutex::default(), ledger: Mutex::default(), largest, tally })
     }
 
-    /// Four classes to each doubling, so that at most a fifth of a buffer is wasted.
     pub fn size_class(&self, bytes: u64) -> u64 {
-        let step = (bytes.next_power_of_two() / 8).max(256);
-        bytes.max(1).next_multiple_of(step).min(self.largest)
+        size_class(bytes).min(self.largest)
     }
 
     /// The oldest allocation of the class. A repeated sequence of requests then settles on the same allocations, and so
     /// finds its bind groups cached.
-    pub fn reuse(self: &Arc<Self>, bytes: u64) -> Option<Buffer> {
-        let size = self.size_class(bytes);
+    pub fn reuse(self: &Arc<Self>, label: &Label) -> Option<Buffer> {
+        let size = self.size_class(label.ty.bytes());
         let mut idle = lock(&self.idle);
         let key = *idle.range((size, 0)..=(size, u64::MAX)).next()?.0;
-        idle.remove(&key).map(|(allocation, _)| self.lend(allocation, bytes))
+        idle.remove(&key).map(|(allocation, _)| self.lend(allocation, label))
     }
 
-    pub fn create(self: &Arc<Self>, raw: &Raw, bytes: u64) -> Result<Buffer> {
+    pub fn create(self: &Arc<Self>, raw: &Raw, label: &Label) -> Result<Buffer> {
         use wgpu::BufferUsages as Usage;
-        let size = self.size_class(bytes);
+        let size = self.size_class(label.ty.bytes());
         let raw = raw.buffer(size, Usage::STORAGE | Usage::VERTEX | Usage::COPY_SRC | Usage::COPY_DST)?;
         self.tally.allocations.add(1);
         self.tally.reserved_bytes.add(size);
-        Ok(self.lend(Allocation::new(raw, size), bytes))
+        Ok(self.lend(Allocation::new(raw, size), label))
     }
 
-    fn lend(self: &Arc<Self>, allocation: Arc<Allocation>, bytes: u64) -> Buffer {
-        self.tally.live_bytes.add(allocation.size);
+    fn lend(self: &Arc<Self>, allocation: Arc<Allocation>, label: &Label) -> Buffer {
+        let birth = self.enter(Entry { label: label.clone(), holder: None, bytes: allocation.size });
+        self.buffer(allocation, label.ty.bytes(), birth)
+    }
+
+    fn enter(&self, entry: Entry) -> u64 {
+        self.tally.live_bytes.add(entry.bytes);
         self.tally.peak_bytes.raise_to(self.tally.live_bytes.get());
-        Buffer { counted: allocation.size, allocation, bytes, is_shared: false.into(), pool: self.clone() }
+        lock(&self.ledger).open(entry)
+    }
+
+    /// A `birth` of 0 is that of an application's buffer, which is not counted.
+    fn buffer(self: &Arc<Self>, allocation: Arc<Allocation>, bytes: u64, birth: u64) -> Buffer {
+        let (is_shared, counted) = ((birth == 0).into(), if birth == 0 { 0 } else { allocation.size });
+        let (birth, surrendered) = (birth.into(), Mutex::default());
+        Buffer { allocation, bytes, is_shared, counted, birth, surrendered, pool: self.clone() }
     }
 
     /// The first `size` bytes of an application's buffer.
     pub fn adopt(self: &Arc<Self>, raw: wgpu::Buffer, size: u64, bytes: u64) -> Buffer {
-        Buffer { allocation: Allocation::new(raw, size), bytes, is_shared: true.into(), counted: 0, pool: self.clone() }
+        self.buffer(Allocation::new(raw, size), bytes, 0)
+    }
+
+    /// What the buffers in use hold, largest first.
+    pub fn live(&self) -> Vec<LiveTensor> {
+        let entries = lock(&self.ledger).entries();
+        describe(entries)
+    }
+
+    pub fn watch_peak(&self) {
+        lock(&self.ledger).watch_peak();
+    }
+
+    /// What was live at the peak since [`Self::watch_peak`], largest first.
+    pub fn take_peak(&self) -> Vec<LiveTensor> {
+        let entries = lock(&self.ledger).take_peak();
+        describe(entries)
     }
 
     /// Drops the shared allocations that are out of use, and returns their ids.
@@ -137,7 +226,9 @@ impl Pool {
         let mut by_age: Vec<_> = idle.iter().map(|(&key, &(_, since))| (since, key)).collect();
         by_age.sort_unstable();
         let dropped = by_age.into_iter().take_while(|_| is_over()).map(|(_, (size, id))| {
-            idle.remove(&(size, id));
+            if let Some((allocation, _)) = idle.remove(&(size, id)) {
+                allocation.is_dropped.store(true, Ordering::Relaxed);
+            }
             self.tally.reserved_bytes.subtract(size);
             id
         });

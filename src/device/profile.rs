@@ -1,4 +1,4 @@
-//! What each kernel cost, from timestamp queries.
+//! What each kernel cost, from timestamp queries, and where memory peaked.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,15 +8,21 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::LiveTensor;
 use super::readback::Staging;
 use super::scope::Raw;
 use super::signal::Download;
 use crate::error::{Error, ErrorKind, Result, ensure};
 
-/// The dispatches of [`Device::profile`](crate::Device::profile). It prints as a table by kernel, costliest first.
+/// How many kinds of tensor a printed profile lists.
+const PRINTED_TENSORS: usize = 10;
+
+/// The dispatches and the memory of [`Device::profile`](crate::Device::profile). It prints as a table by kernel,
+/// costliest first, and one of what was live at the peak.
 #[derive(Clone, Debug)]
 pub struct Profile {
     kernels: Vec<KernelTime>,
+    live_at_peak: Vec<LiveTensor>,
 }
 
 /// One dispatch in a [`Profile`].
@@ -37,6 +43,16 @@ impl Profile {
     /// Every dispatch, in order.
     pub fn kernels(&self) -> &[KernelTime] {
         &self.kernels
+    }
+
+    /// The most that [`Counters::live_bytes`](crate::Counters::live_bytes) was meanwhile.
+    pub fn peak_bytes(&self) -> u64 {
+        self.live_at_peak.iter().map(|tensor| tensor.bytes).sum()
+    }
+
+    /// What held those bytes, largest first.
+    pub fn live_at_peak(&self) -> &[LiveTensor] {
+        &self.live_at_peak
     }
 
     /// Writes the dispatches in Chrome's trace event format, which Perfetto opens.
@@ -67,7 +83,18 @@ impl fmt::Display for Profile {
             let rate = bytes as f64 / time.as_nanos().max(1) as f64;
             writeln!(f, "{:>10.3} {calls:>6} {bytes:>13} {rate:>8.2}  {name}", time.as_secs_f64() * 1e3)?;
         }
-        Ok(())
+        let mut kinds = BTreeMap::<_, (u64, usize)>::new();
+        for tensor in &self.live_at_peak {
+            let kind = kinds.entry(tensor.to_string()).or_default();
+            *kind = (kind.0 + tensor.bytes, kind.1 + 1);
+        }
+        let mut kinds: Vec<_> = kinds.into_iter().collect();
+        kinds.sort_by_key(|(_, kind)| std::cmp::Reverse(kind.0));
+        writeln!(f, "\n{:>17} {:>13}  live at the peak", "tensors", "bytes")?;
+        for (name, (bytes, count)) in kinds.iter().take(PRINTED_TENSORS) {
+            writeln!(f, "{count:>17} {bytes:>13}  {name}")?;
+        }
+        writeln!(f, "{:>17} {:>13}  in all, at the peak", self.live_at_peak.len(), self.peak_bytes())
     }
 }
 
@@ -123,7 +150,7 @@ impl Profiler {
         Ok(())
     }
 
-    pub async fn finish(self) -> Result<Profile> {
+    pub async fn finish(self, live_at_peak: Vec<LiveTensor>) -> Result<Profile> {
         let mut ticks = Vec::<[u64; 2]>::new();
         for submission in &self.ticks {
             ticks.extend(bytemuck::pod_collect_to_vec::<_, [u64; 2]>(
@@ -139,6 +166,6 @@ impl Profiler {
             duration: between(start, end),
             bytes,
         });
-        Ok(Profile { kernels: kernels.collect() })
+        Ok(Profile { kernels: kernels.collect(), live_at_peak })
     }
 }

@@ -90,7 +90,7 @@ impl Submitter {
         })
     }
 
-    /// Queues a dispatch on `allocations`, which its buffer ranges number. Returns its fault record, if it checks
+    /// Queues a dispatch on `allocations`, one for each of its buffer ranges. Returns its fault record, if it checks
     /// indices.
     pub fn dispatch(&mut self, dispatch: &Dispatch, allocations: &[&Allocation]) -> Result<Option<Arc<Fault>>> {
         let is_full = self.submission.dispatches.len() >= MAX_DISPATCHES
@@ -120,10 +120,7 @@ impl Submitter {
 
     fn queue(&mut self, dispatch: &Dispatch, allocations: &[&Allocation]) -> Result<Queued> {
         let group = self.groups.get(dispatch, allocations, &self.raw, &self.tally)?;
-        dispatch
-            .ranges
-            .iter()
-            .for_each(|range| allocations[range.slot].submission.store(self.number, Ordering::Relaxed));
+        allocations.iter().for_each(|allocation| allocation.submission.store(self.number, Ordering::Relaxed));
         let (words, params) = (self.submission.params.len(), &mut self.submission.params);
         params.extend_from_slice(&dispatch.params);
         params.resize(params.len().next_multiple_of(self.params_alignment), 0);

@@ -70,6 +70,7 @@ impl Abilities {
             divides_exactly: self.is_llvmpipe && tiles == Tiles::Software && options.loose != Some(true),
             subgroup_sizes: has_subgroups.then(|| self.subgroup_sizes.map(|size| size as usize)),
             cooperative: self.cooperative,
+            in_place: options.in_place != Some(false),
         }
     }
 }

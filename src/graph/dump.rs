@@ -35,7 +35,7 @@ impl Dump {
     }
 
     /// Writes `NAME-N-fused.txt`, `NAME-N-fused.dot`, and `NAME-N-shaderK.wgsl` for each distinct shader.
-    pub fn after(&self, graph: &Graph, launches: &[Launch]) -> Result<()> {
+    pub fn after(&self, graph: &Graph, launches: &[&Launch]) -> Result<()> {
         let (mut shaders, mut files) = (Vec::new(), Vec::new());
         for launch in launches {
             let known = shaders.iter().position(|shader| *shader == &launch.shader);
@@ -68,7 +68,7 @@ fn failure(path: &Path, error: &io::Error) -> Error {
 struct Page<'a> {
     name: &'a str,
     graph: &'a Graph,
-    launches: &'a [Launch],
+    launches: &'a [&'a Launch],
     /// The shader file of each launch.
     files: &'a [String],
 }

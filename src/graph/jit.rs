@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use super::dump::Dump;
+use super::lower::{LoweredGraph, Terms, views};
 use super::passes::Graph;
-use super::plan::lower;
 use super::recording::Recording;
-use crate::device::Device;
+use crate::device::{Device, with_overshoot};
 use crate::error::{Error, ErrorKind, Result, Within};
 use crate::layout::TensorType;
 use crate::sync::lock;
@@ -176,10 +176,14 @@ impl<F> Jit<F> {
         journal::check_thread(&tensors).within(&self.options.name)?;
         let tensors: Vec<_> = tensors.iter().map(|tensor| tensor.unlinked()).collect();
         let trace = Trace::new(&tensors, self.options.strict && self.options.mode == Mode::Graph);
-        let (value, trace) =
-            journal::with_trace(trace, || (self.f)(signature.0.fill(tensors.iter().map(journal::follow).collect())?));
-        let value = value?;
-        self.options.compile(trace, Leaves::of(&value), signature)?.into_iter().for_each(|cached| self.insert(cached));
+        let run = || (self.f)(signature.0.fill(tensors.iter().map(journal::follow).collect())?);
+        let ((value, trace), overshoot) = with_overshoot(|| journal::with_trace(trace, run));
+        let (value, is_unfused) = (value?, !self.options.fuse);
+        let terms = Terms { is_unfused, views: views(&tensors), overshoot: Some(overshoot) };
+        self.options
+            .compile(trace, Leaves::of(&value), signature, terms)?
+            .into_iter()
+            .for_each(|cached| self.insert(cached));
         Ok(value)
     }
 
@@ -211,7 +215,7 @@ impl<F> Jit<F> {
 
 impl Options {
     /// What to do on later calls, or `None` to record again.
-    fn compile(&self, mut trace: Trace, results: Leaves, signature: Signature) -> Result<Option<Cached>> {
+    fn compile(&self, mut trace: Trace, results: Leaves, signature: Signature, terms: Terms) -> Result<Option<Cached>> {
         let outputs: Vec<_> = results.tensors.iter().map(|result| trace.value(result)).collect();
         let guards = std::mem::take(&mut trace.guards);
         let cached = |action| Ok(Some(Cached { signature, guards, action }));
@@ -220,21 +224,26 @@ impl Options {
         // use. The next call will find it there and so do something else.
         let has_set_up_state = trace.release_created().iter().any(WeakParameter::is_alive);
         let obstacle = trace.obstacle.take();
-        let mut graph = Graph::new(trace, outputs);
-        let dump = self.folder.as_ref().map(|folder| Dump::before(folder, &self.name, &graph)).transpose()?;
-        graph.simplify();
-        if let Some(dump) = dump {
-            // The function has run, so a graph that cannot be lowered must not fail the call.
-            let lowered = lower(&graph, &device.target(), self.fuse)
-                .inspect_err(|error| log::warn!("no kernels to show: {error}"));
-            dump.after(&graph, &lowered.map(|(finished, ..)| finished.launches).unwrap_or_default())?;
+        let graph = Graph::new(trace, outputs);
+        if let Some(folder) = &self.folder {
+            let dump = Dump::before(folder, &self.name, &graph)?;
+            // The host holds no buffers, so its overshoot says nothing.
+            let terms = Terms { overshoot: device.gpu().and(terms.overshoot), ..terms.clone() };
+            match LoweredGraph::new(&graph, &device.target(), &terms) {
+                Ok(shown) => dump.after(&shown.graph, &Vec::from_iter(shown.lowered.launches()))?,
+                // The function has run, so a graph that cannot be lowered must not fail the call.
+                Err(error) => {
+                    log::warn!("no kernels to show: {error}");
+                    dump.after(&graph.simplified(true), &[])?;
+                }
+            }
         }
         if self.mode == Mode::Eager {
             return cached(Action::Run);
         }
         let recording = match obstacle {
             Some(obstacle) => Err(Error::new(ErrorKind::Graph, &self.name, obstacle)),
-            None => Recording::new(graph, results.structure, &device, self.fuse),
+            None => Recording::new(&graph, results.structure, &device, terms),
         };
         match recording {
             Ok(recording) => {

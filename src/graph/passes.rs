@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 use crate::tensor::{DynKey, Node, Origin, Parameter, Storage, Trace};
 
+#[derive(Clone)]
 pub(super) struct Graph {
     pub trace: Trace,
     /// The function's results, and then the new value of each of `assigned`.
@@ -19,9 +20,14 @@ impl Graph {
         Self { trace, outputs, assigned }
     }
 
-    pub fn simplify(&mut self) {
-        eliminate_common_subexpressions(&mut self.trace, &mut self.outputs);
-        eliminate_dead_code(&mut self.trace, &self.outputs);
+    /// Without dead ops and, if it `shares`, without repeated ones.
+    pub fn simplified(&self, shares: bool) -> Self {
+        let mut graph = self.clone();
+        if shares {
+            eliminate_common_subexpressions(&mut graph.trace, &mut graph.outputs);
+        }
+        eliminate_dead_code(&mut graph.trace, &graph.outputs);
+        graph
     }
 
     /// The types of these values, for a message.

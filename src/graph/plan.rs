@@ -1,97 +1,74 @@
-//! A whole trace lowered into one program, for a device with an adapter.
+//! A lowered graph that is ready to run on an adapter: it takes its parameters' buffers, and assigns them.
 
 use std::sync::Arc;
 
 use bit_set::BitSet;
 use rustc_hash::FxHashMap;
 
+use super::lower::LoweredGraph;
 use super::passes::Graph;
-use crate::device::{Device, Executable, Fault, Faults, Gpu};
-use crate::error::{Result, Within};
-use crate::layout::Layout;
-use crate::program::{Lowered, Operand, Program, Target};
-use crate::tensor::{Origin, Storage, Tensor, Trace};
+use crate::device::{Device, Executable, Fault, Faults, Gpu, Input};
+use crate::error::Result;
+use crate::program::Operand;
+use crate::tensor::{Locked, Origin, Parameter, Storage, Tensor, Trace};
 
 pub(super) struct Plan {
     pub executable: Executable,
-    /// The inputs whose buffers the executable takes.
-    bound: Vec<usize>,
+    /// All that it reads or assigns, in the order of their ids.
+    parameters: Vec<Parameter>,
+    /// Where the executable's inputs come from. The first `assigned` are the parameters that it assigns.
+    bound: Vec<Origin>,
+    assigned: usize,
+    /// The results and then the assigned values, each with the sources of faults that it depends on.
     outputs: Vec<(Operand, BitSet)>,
-    /// The inputs that may carry faults, which are the first sources of faults.
-    carriers: Vec<usize>,
+    /// The inputs that may carry faults, which are the first sources.
+    carriers: Vec<Origin>,
     /// For each op that checks indices, its number as a source.
     checks: FxHashMap<usize, usize>,
 }
 
-/// The lowered program of `graph`, the inputs whose buffers it takes, and its results.
-pub(super) fn lower(graph: &Graph, target: &Target, fuse: bool) -> Result<(Lowered, Vec<usize>, Vec<Operand>)> {
-    let Graph { trace, outputs, .. } = graph;
-    let mut program = Program::new(target);
-    let (mut values, mut bound) = (FxHashMap::default(), Vec::new());
-    let mut captured = FxHashMap::default();
-    for (position, (value, origin)) in trace.inputs.iter().enumerate() {
-        let ty = &trace.types[*value];
-        let mut bind = |bytes| {
-            bound.push(position);
-            program.input(bytes)
-        };
-        let operand = match origin {
-            Origin::Captured(tensor) if !matches!(tensor.storage(), Storage::Host(_)) => {
-                tensor.operand(|buffer| *captured.entry(Arc::as_ptr(buffer)).or_insert_with(|| bind(buffer.bytes)))?
-            }
-            _ => {
-                // A replay makes its arguments dense, which a broadcast one may be too large for.
-                target.check_buffer(ty)?;
-                Operand { backing: bind(ty.bytes()), dtype: ty.dtype, layout: Layout::dense(&ty.shape) }
-            }
-        };
-        values.insert(*value, operand);
-    }
-    for (op_index, node) in trace.nodes.iter().enumerate() {
-        program.op_index = op_index;
-        let inputs: Vec<_> = node.inputs.iter().map(|input| values[input].clone()).collect();
-        let types: Vec<_> = node.outputs.iter().map(|&output| trace.types[output].clone()).collect();
-        let results = node.op.lower(&mut program, &inputs, &types).within(node.op.name())?;
-        values.extend(node.outputs.iter().copied().zip(results));
-    }
-    // What is stored here belongs to no op.
-    program.op_index = trace.nodes.len();
-    let results = outputs.iter().map(|output| program.stored(&values[output])).collect::<Result<Vec<_>>>()?;
-    Ok((program.finish(&results, fuse)?, bound, results))
-}
-
 impl Plan {
-    pub fn new(graph: &Graph, gpu: &Gpu, fuse: bool) -> Result<Self> {
-        let Graph { trace, outputs, .. } = graph;
-        let (lowered, bound, results) = lower(graph, &gpu.target, fuse)?;
+    pub fn new(LoweredGraph { graph, lowered, bound, results }: LoweredGraph, gpu: &Gpu) -> Result<Self> {
+        let Graph { trace, outputs, assigned } = &graph;
         let is_constant = |origin: &Origin| matches!(origin, Origin::Captured(tensor) if matches!(tensor.storage(), Storage::Constant(_)));
-        let carriers: Vec<_> = (0..trace.inputs.len()).filter(|&input| !is_constant(&trace.inputs[input].1)).collect();
+        let (carried, carriers): (Vec<_>, Vec<_>) =
+            trace.inputs.iter().filter(|(_, origin)| !is_constant(origin)).cloned().unzip();
         let mut checks = FxHashMap::default();
-        for launch in lowered.launches.iter().filter(|launch| launch.shader.checks_indices()) {
+        for launch in lowered.launches().filter(|launch| launch.shader.checks_indices()) {
             let source = carriers.len() + checks.len();
             checks.entry(launch.op_indices[0]).or_insert(source);
         }
-        let sources = sources(trace, &carriers, &checks);
+        let sources = sources(trace, &carried, &checks);
         let outputs = results.into_iter().zip(outputs.iter().map(|&output| sources[output].clone())).collect();
         let executable =
             gpu.prepare(lowered, |op_index| trace.nodes.get(op_index).map_or("contiguous", |node| node.op.name()))?;
-        Ok(Self { executable, bound, outputs, carriers, checks })
+        let mut parameters: Vec<_> = bound.iter().filter_map(Origin::parameter).cloned().collect();
+        parameters.sort_by_key(Parameter::id);
+        Ok(Self { executable, parameters, bound, assigned: assigned.len(), outputs, carriers, checks })
     }
 
-    pub fn run(&self, inputs: &[Tensor], gpu: &Gpu, device: &Device) -> Result<Vec<Tensor>> {
-        let buffers = self.bound.iter().filter_map(|&input| match inputs[input].storage() {
-            Storage::Buffer(buffer, _) => Some(buffer),
-            _ => None,
+    /// Gives all outputs, and assigns the parameters unless this or `check` fails. Only a device that verifies
+    /// has a `check` that can fail, so nothing is donated there.
+    pub fn run(
+        &self,
+        arguments: &[Tensor],
+        (gpu, device): (&Gpu, &Device),
+        check: impl FnOnce(&[Tensor]) -> Result<()>,
+    ) -> Result<Vec<Tensor>> {
+        // Locked from the count of their owners until the store, so no thread gets a value that is being overwritten.
+        let mut locked: Vec<_> = self.parameters.iter().map(Parameter::lock).collect();
+        let inputs = self.bound.iter().enumerate().filter_map(|(position, origin)| {
+            let Storage::Buffer(buffer, _) = self.tensor(origin, arguments, &locked).storage() else { return None };
+            let is_sole_owner = |parameter| locked[self.position(parameter)].is_sole_owner();
+            let may_donate = position < self.assigned && gpu.target.in_place && !gpu.verifies;
+            Some(Input { buffer, is_donated: may_donate && origin.parameter().is_some_and(is_sole_owner) })
         });
-        let run = gpu.run(&self.executable, &buffers.collect::<Vec<_>>())?;
-        gpu.submit()?;
+        let run = gpu.run(&self.executable, &inputs.collect::<Vec<_>>())?;
 
         // An output carries only the faults that running eagerly would have given it.
-        let inherited = self
-            .carriers
-            .iter()
-            .enumerate()
-            .flat_map(|(source, &input)| inputs[input].faults().iter().map(move |fault| (source, fault)));
+        let inherited = self.carriers.iter().enumerate().flat_map(|(source, origin)| {
+            self.tensor(origin, arguments, &locked).faults().iter().map(move |fault| (source, fault))
+        });
         let mut faults = FxHashMap::<u64, (&Arc<Fault>, BitSet)>::default();
         for (source, fault) in
             inherited.chain(run.faults.iter().map(|(op_index, fault)| (self.checks[op_index], fault)))
@@ -103,14 +80,30 @@ impl Plan {
                 Faults::join(faults.values().filter(|(_, from)| !from.is_disjoint(sources)).map(|(fault, _)| *fault));
             Tensor::assemble(operand.ty(), Storage::Buffer(buffer, operand.layout.clone()), faults, device)
         });
-        Ok(results.collect())
+        let results: Vec<_> = results.collect();
+        check(&results)?;
+        let assigned = self.bound.iter().filter_map(Origin::parameter).zip(&results[results.len() - self.assigned..]);
+        assigned.for_each(|(parameter, value)| locked[self.position(parameter)].store(value));
+        Ok(results)
+    }
+
+    fn position(&self, parameter: &Parameter) -> usize {
+        self.parameters.partition_point(|other| other.id() < parameter.id())
+    }
+
+    fn tensor<'a>(&self, origin: &'a Origin, arguments: &'a [Tensor], locked: &'a [Locked]) -> &'a Tensor {
+        match origin {
+            Origin::Argument(position) => &arguments[*position],
+            Origin::Parameter(parameter) => &locked[self.position(parameter)].value,
+            Origin::Captured(tensor) => tensor,
+        }
     }
 }
 
 /// For each value, the sources of faults that it depends on.
-fn sources(trace: &Trace, carriers: &[usize], checks: &FxHashMap<usize, usize>) -> Vec<BitSet> {
+fn sources(trace: &Trace, carried: &[usize], checks: &FxHashMap<usize, usize>) -> Vec<BitSet> {
     let mut sources = vec![BitSet::new(); trace.types.len()];
-    carriers.iter().enumerate().for_each(|(source, &input)| _ = sources[trace.inputs[input].0].insert(source));
+    carried.iter().enumerate().for_each(|(source, &value)| _ = sources[value].insert(source));
     for (op_index, node) in trace.nodes.iter().enumerate() {
         let mut all = BitSet::new();
         all.extend(checks.get(&op_index).copied());

@@ -1,10 +1,12 @@
 //! A simplified trace that can run again: it gathers its inputs, runs, and assigns its parameters.
 
+use std::sync::OnceLock;
+
+use super::lower::{LoweredGraph, Terms, views};
 use super::passes::Graph;
 use super::plan::Plan;
-use crate::device::Device;
-use crate::error::{Result, Within, error};
-
+use crate::device::{Device, Gpu};
+use crate::error::{ErrorKind, Result, Within, error};
 use crate::tensor::{Origin, Tensor, apply_shared, journal};
 use crate::tree::{Structure, Tree};
 
@@ -12,14 +14,19 @@ pub(super) struct Recording {
     graph: Graph,
     structure: Structure,
     device: Device,
-    /// `None` on the host.
+    terms: Terms,
+    /// For arguments that are laid out as the recorded ones were. `None` on the host.
     plan: Option<Plan>,
+    /// For compact arguments, if a recorded one was a view. It is made when it is first needed.
+    compact_plan: OnceLock<Plan>,
 }
 
 impl Recording {
-    pub fn new(graph: Graph, structure: Structure, device: &Device, fuse: bool) -> Result<Self> {
-        let plan = device.gpu().map(|gpu| Plan::new(&graph, gpu, fuse)).transpose()?;
-        Ok(Self { graph, structure, device: device.clone(), plan })
+    pub fn new(graph: &Graph, structure: Structure, device: &Device, terms: Terms) -> Result<Self> {
+        let plan =
+            device.gpu().map(|gpu| Plan::new(LoweredGraph::new(graph, &gpu.target, &terms)?, gpu)).transpose()?;
+        let graph = graph.simplified(plan.is_none());
+        Ok(Self { graph, structure, device: device.clone(), terms, plan, compact_plan: OnceLock::new() })
     }
 
     pub fn kernels(&self) -> Vec<String> {
@@ -29,41 +36,75 @@ impl Recording {
     pub fn replay<R: Tree>(&self, name: &str, arguments: &[Tensor]) -> Result<R> {
         let Graph { trace, outputs, assigned } = &self.graph;
         journal::check_thread(arguments).within(name)?;
-
-        let inputs = trace.inputs.iter().map(|(_, origin)| match origin {
-            // The plan was made for dense arguments.
-            Origin::Argument(position) if !arguments[*position].is_contiguous() => arguments[*position].contiguous(),
-            Origin::Argument(position) => Ok(arguments[*position].clone()),
-            Origin::Parameter(parameter) => Ok(parameter.load()),
-            Origin::Captured(tensor) => Ok(tensor.clone()),
-        });
-        let inputs = inputs.collect::<Result<Vec<_>>>().within(name)?;
-        let mut results = match (&self.plan, self.device.gpu()) {
-            (Some(plan), Some(gpu)) => {
-                let results = plan.run(&inputs, gpu, &self.device).within(name)?;
-                if gpu.verifies {
-                    self.verify(inputs, &results)?;
-                }
+        let mut results = match self.plan.as_ref().zip(self.device.gpu()) {
+            Some((plan, gpu)) => self.run(plan, gpu, name, arguments)?,
+            None => {
+                let results = self.interpret(self.inputs(arguments))?;
+                assigned.iter().rev().zip(results.iter().rev()).for_each(|(parameter, value)| parameter.store(value));
                 results
             }
-            _ => self.interpret(inputs)?,
         };
-        let values = results.split_off(outputs.len() - assigned.len());
-        assigned.iter().zip(&values).for_each(|(parameter, value)| parameter.store(value));
+        results.truncate(outputs.len() - assigned.len());
         trace.switched.iter().for_each(|(switch, value)| switch.set(*value));
         self.device.tally().replays.add(1);
         self.structure.fill(results)
     }
 
-    /// Runs the ops singly, which checks each against the host, and compares the plan's results with theirs.
-    fn verify(&self, inputs: Vec<Tensor>, results: &[Tensor]) -> Result<()> {
-        let wanted = self.interpret(inputs)?;
+    fn run(&self, plan: &Plan, gpu: &Gpu, name: &str, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
+        let mut arguments = arguments.to_vec();
+        let mut plan = plan;
+        if views(&arguments) != self.terms.views {
+            plan = self.compact_plan(plan, gpu).within(name)?;
+            for (_, origin) in &self.graph.trace.inputs {
+                if let Origin::Argument(position) = *origin
+                    && arguments[position].view().is_some()
+                {
+                    arguments[position] = arguments[position].contiguous().within(name)?;
+                }
+            }
+        }
+        // Verification runs the ops singly, which checks each against the host, and compares the plan with them.
+        let wanted = gpu.verifies.then(|| self.interpret(self.inputs(&arguments))).transpose()?;
+        let check = |results: &[Tensor]| wanted.map_or(Ok(()), |wanted| self.compare(results, &wanted));
+        let results = plan.run(&arguments, (gpu, &self.device), check);
+        let results = results.or_else(|error| {
+            if error.kind() == ErrorKind::Verification { Err(error) } else { Err(error).within(name) }
+        })?;
+        // The parameters have changed, so the step has not failed if its work has to wait for room.
+        gpu.submit()
+            .or_else(|error| if error.kind() == ErrorKind::OutOfMemory { Ok(()) } else { Err(error) })
+            .within(name)?;
+        Ok(results)
+    }
+
+    fn compact_plan<'a>(&'a self, recorded: &'a Plan, gpu: &Gpu) -> Result<&'a Plan> {
+        if self.terms.views.iter().all(Option::is_none) {
+            return Ok(recorded);
+        }
+        if let Some(plan) = self.compact_plan.get() {
+            return Ok(plan);
+        }
+        let terms = Terms { views: Vec::new(), ..self.terms };
+        let plan = Plan::new(LoweredGraph::new(&self.graph, &gpu.target, &terms)?, gpu)?;
+        Ok(self.compact_plan.get_or_init(|| plan))
+    }
+
+    fn inputs(&self, arguments: &[Tensor]) -> Vec<Tensor> {
+        let input = |(_, origin): &(usize, Origin)| match origin {
+            Origin::Argument(position) => arguments[*position].clone(),
+            Origin::Parameter(parameter) => parameter.load(),
+            Origin::Captured(tensor) => tensor.clone(),
+        };
+        self.graph.trace.inputs.iter().map(input).collect()
+    }
+
+    fn compare(&self, results: &[Tensor], wanted: &[Tensor]) -> Result<()> {
         for node in &self.graph.trace.nodes {
             let made = self
                 .graph
                 .outputs
                 .iter()
-                .zip(results.iter().zip(&wanted))
+                .zip(results.iter().zip(wanted))
                 .filter(|(value, _)| node.outputs.contains(value));
             for (_, (got, want)) in made {
                 if let Some(difference) = got.difference(want)? {

@@ -6,6 +6,7 @@ use super::rules::Update;
 use super::{Rule, Schedule};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error, named};
+use crate::graph::in_place;
 use crate::nn::{Gradients, Module, State, Visitor};
 use crate::tensor::{Parameter, Tensor};
 
@@ -79,6 +80,7 @@ impl Optimizer {
     }
 
     /// Updates each of its parameters that has a gradient, and ignores other gradients. If it fails, nothing changes.
+    /// Memory that nothing else holds is updated in place.
     ///
     /// # Errors
     /// [`Argument`](crate::ErrorKind::Argument) if no gradient is for one of its parameters, or one has two, and
@@ -99,25 +101,30 @@ impl Optimizer {
             }
             ensure!(given.iter().any(Option::is_some), Argument, "no gradient is for a parameter of this optimizer");
 
-            let counted: Vec<_> = given.iter().map(|gradient| i32::from(gradient.is_some())).collect();
-            let updates = (self.updates.value() + Tensor::new([counted.len()], counted, self.updates.device()))?;
-            let factors =
-                self.rule.factors(&self.learning_rate()?.broadcast_to(updates.shape())?, &updates.cast(DType::F32)?)?;
-            let mut changes = vec![(&*self.steps, (self.steps.value() + 1)?), (&*self.updates, updates)];
-            for (position, (Trained { parameter, state, .. }, gradient)) in self.trained.iter().zip(given).enumerate() {
-                let Some(gradient) = gradient else { continue };
-                let mut update = Update {
-                    value: parameter.value().cast(DType::F32)?,
-                    gradient: gradient.cast(DType::F32)?,
-                    state: state.iter().map(|state| state.value()).collect(),
-                    factors: factors.iter().map(|all| all.at(position as isize, 0)).collect::<Result<_>>()?,
-                };
-                self.rule.apply(&mut update)?;
-                changes.push((parameter, update.value.cast(parameter.dtype())?));
-                changes.extend(state.iter().map(|state| &**state).zip(update.state));
-            }
-            changes.iter().try_for_each(|(parameter, value)| parameter.assign(value))
+            in_place(self.steps.device(), || self.update(&given))
         })
+    }
+
+    /// `given` has the gradient of each trained parameter, if there is one.
+    fn update(&self, given: &[Option<&Tensor>]) -> Result<()> {
+        let counted: Vec<_> = given.iter().map(|gradient| i32::from(gradient.is_some())).collect();
+        let updates = (self.updates.value() + Tensor::new([counted.len()], counted, self.updates.device()))?;
+        let factors =
+            self.rule.factors(&self.learning_rate()?.broadcast_to(updates.shape())?, &updates.cast(DType::F32)?)?;
+        let mut changes = vec![(&*self.steps, (self.steps.value() + 1)?), (&*self.updates, updates)];
+        for (position, (Trained { parameter, state, .. }, gradient)) in self.trained.iter().zip(given).enumerate() {
+            let Some(gradient) = gradient else { continue };
+            let mut update = Update {
+                value: parameter.value().cast(DType::F32)?,
+                gradient: gradient.cast(DType::F32)?,
+                state: state.iter().map(|state| state.value()).collect(),
+                factors: factors.iter().map(|all| all.at(position as isize, 0)).collect::<Result<_>>()?,
+            };
+            self.rule.apply(&mut update)?;
+            changes.push((parameter, update.value.cast(parameter.dtype())?));
+            changes.extend(state.iter().map(|state| &**state).zip(update.state));
+        }
+        changes.iter().try_for_each(|(parameter, value)| parameter.assign(value))
     }
 
     /// The learning rate of the next step, with the schedule applied, as an `f32` of rank 0.

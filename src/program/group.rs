@@ -22,13 +22,21 @@ pub(super) struct FusionGroup<'a> {
     inputs: SmallVec<[&'a Operand; 4]>,
     /// The maps whose results are used outside.
     outputs: SmallVec<[usize; 4]>,
+    /// `(input, output)` slots that are one buffer.
+    in_place: &'a [(usize, usize)],
     count: usize,
     slots: &'a [Slot],
     target: &'a Target,
 }
 
 impl<'a> FusionGroup<'a> {
-    pub fn new(maps: impl Iterator<Item = &'a Map>, readers: &[usize], slots: &'a [Slot], target: &'a Target) -> Self {
+    /// `is_stored(slot, reads)` says whether a result that the group itself reads so often is used outside too.
+    pub fn new(
+        maps: impl Iterator<Item = &'a Map>,
+        is_stored: impl Fn(usize, usize) -> bool,
+        slots: &'a [Slot],
+        target: &'a Target,
+    ) -> Self {
         let maps: SmallVec<[_; 4]> = maps.collect();
         let mut inputs = SmallVec::<[&Operand; 4]>::new();
         let mut read_inside = SmallVec::<[usize; 4]>::from_elem(0, maps.len());
@@ -40,22 +48,47 @@ impl<'a> FusionGroup<'a> {
                 None => inputs.push(input),
             }
         }
-        let outputs = (0..maps.len()).filter(|&made| readers[maps[made].output] > read_inside[made]).collect();
-        Self { count: maps[0].count, maps, inputs, outputs, slots, target }
+        let outputs = (0..maps.len()).filter(|&made| is_stored(maps[made].output, read_inside[made])).collect();
+        Self { count: maps[0].count, maps, inputs, outputs, in_place: &[], slots, target }
+    }
+
+    pub fn read(&self) -> impl Iterator<Item = usize> {
+        self.inputs.iter().filter_map(|input| input.slot())
+    }
+
+    pub fn written(&self) -> impl Iterator<Item = usize> {
+        self.outputs.iter().map(|&made| self.maps[made].output)
+    }
+
+    /// The `(input, output)` slots that could be one buffer, because each invocation reads only what it then stores.
+    pub fn overwrites(&self) -> impl Iterator<Item = (usize, usize)> {
+        let outputs = self.outputs.iter().map(|&made| self.maps[made]).filter(|_| self.target.in_place);
+        outputs.flat_map(move |map| {
+            let is_alike = move |&slot: &usize| {
+                self.slots[slot].size() == self.slots[map.output].size()
+                    && self.inputs.iter().all(|input| input.slot() != Some(slot) || map.lies_like(input))
+            };
+            self.read().filter(is_alike).map(|slot| (slot, map.output))
+        })
+    }
+
+    /// Makes some of the [`overwrites`](Self::overwrites).
+    pub fn in_place(self, in_place: &'a [(usize, usize)]) -> Self {
+        Self { in_place, ..self }
     }
 
     pub fn fits(&self) -> bool {
         self.bind(0..self.chunk_len()).bindings() <= self.target.bindings.min(MAX_BUFFERS)
     }
 
-    pub fn launch(&self, launches: &mut Vec<Launch>) -> Result<()> {
+    pub fn launches(&self) -> Result<SmallVec<[Launch; 1]>> {
         let chunk_len = self.chunk_len();
-        for start in (0..self.count).step_by(chunk_len) {
+        let launch = |start: usize| {
             let launch = self.bind(start..self.count.min(start + chunk_len));
             ensure!(launch.bindings() <= self.target.bindings, Limit, "{}", launch.too_many_bindings(self.target));
-            launches.push(launch);
-        }
-        Ok(())
+            Ok(launch)
+        };
+        (0..self.count).step_by(chunk_len).map(launch).collect()
     }
 
     /// How many elements one launch computes.
@@ -69,7 +102,7 @@ impl<'a> FusionGroup<'a> {
                 .inputs
                 .iter()
                 .filter_map(|input| input.slot())
-                .all(|slot| self.slots[slot].bytes <= self.target.binding_bytes);
+                .all(|slot| self.slots[slot].bytes() <= self.target.binding_bytes);
         if is_whole { self.count } else { most.min(self.count) }
     }
 
@@ -130,8 +163,9 @@ impl<'a> FusionGroup<'a> {
 struct Binder<'a, 'g> {
     group: &'a FusionGroup<'g>,
     shader: Box<MapShader>,
-    /// `(slot, dtype, buffer)` of what is bound whole, so that several views of it take one binding.
-    shared: SmallVec<[(usize, DType, usize); 4]>,
+    /// `(slot, dtype, buffer, first element shown)` of what is bound whole or written, so that several views of it take
+    /// one binding.
+    shared: SmallVec<[(usize, DType, usize, usize); 4]>,
     ranges: SmallVec<[super::BufferRange; 4]>,
     params: Params,
     bytes: u64,
@@ -151,7 +185,10 @@ impl Binder<'_, '_> {
             }
         };
         let (axes, offset) = (input.layout.collapsed(), input.layout.offset);
-        let mut bind = |elements, first| self.buffer(slot, input.dtype, elements, first, Access::ReadQuads);
+        // wgpu refuses a buffer that is both read-only and writable in a dispatch, so the store's binding serves.
+        let overwriter = self.group.in_place.iter().find(|(input, _)| *input == slot);
+        let (slot, access) = overwriter.map_or((slot, Access::ReadQuads), |&(_, output)| (output, Access::WriteQuads));
+        let mut bind = |elements, first| self.buffer(slot, input.dtype, elements, first, access);
         match axes[..] {
             [] | [(_, 1)] if offset.is_multiple_of(4) => {
                 Load::Dense { buffer: bind(offset + chunk.start..offset + chunk.end, offset + chunk.start) }
@@ -171,18 +208,18 @@ impl Binder<'_, '_> {
     fn buffer(&mut self, slot: usize, dtype: DType, elements: Range<usize>, first: usize, access: Access) -> usize {
         let target = self.group.target;
         self.bytes += elements.len().min(self.group.count) as u64 * dtype.size() as u64;
-        if let Some(&(.., buffer)) = self.shared.iter().find(|shared| (shared.0, shared.1) == (slot, dtype)) {
-            self.params.push(first);
+        if let Some(&(.., buffer, shown)) = self.shared.iter().find(|shared| (shared.0, shared.1) == (slot, dtype)) {
+            self.params.push(first - shown);
             return buffer;
         }
-        let reach = Reach { slot, slot_bytes: self.group.slots[slot].bytes, dtype, elements };
+        let reach = Reach { slot, slot_bytes: self.group.slots[slot].bytes(), dtype, elements };
         let (binding, shown) = reach.bind(access, target, &mut self.ranges);
         // A view's first element may lie before the chunk, which wrapping arithmetic allows.
         self.params.push((first as u32).wrapping_sub(shown as u32));
         let buffer = self.shader.buffers.len();
         self.shader.buffers.push(binding);
-        if reach.is_whole(target) {
-            self.shared.push((slot, dtype, buffer));
+        if reach.is_whole(target) || access.writes() {
+            self.shared.push((slot, dtype, buffer, shown));
         }
         buffer
     }

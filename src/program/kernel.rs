@@ -185,7 +185,7 @@ impl Kernel {
             let slot = operand.slot().ok_or_else(|| error!(Shader, "the operand `{name}` is not stored"))?;
             let elements = operand.layout.extent();
             bytes += operand.count().min(elements.len()) as u64 * operand.dtype.size() as u64;
-            let reach = Reach { slot, slot_bytes: program.slots[slot].bytes, dtype: operand.dtype, elements };
+            let reach = Reach { slot, slot_bytes: program.slots[slot].bytes(), dtype: operand.dtype, elements };
             let (binding, first) = match packed == Some(slot) && name != Binding::PACKED {
                 true => (Binding::packed(operand.dtype, access), 0),
                 false => reach.bind(access, program.target, &mut ranges),

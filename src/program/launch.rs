@@ -40,7 +40,6 @@ pub(crate) enum Grid {
 /// The bytes of a slot that one binding shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct BufferRange {
-    /// A buffer's number instead, once the program is [lowered](super::Lowered).
     pub slot: usize,
     pub start: u64,
     /// `None` for as much of the buffer as can be bound, which lets tensors of many sizes share a bind group.

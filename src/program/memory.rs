@@ -1,88 +1,103 @@
-//! The memory plan, by liveness analysis: slots whose lifetimes do not overlap share a buffer.
+//! The memory plan: a slot has a buffer from its first use to its last, and a map is stored over an input that dies.
 
-use smallvec::SmallVec;
+use super::group::FusionGroup;
+use super::liveness::{Change, Liveness, Task, Work};
+use super::{Backing, Launch, Map, Operand, Role, Slot, Target};
+use crate::error::Result;
+use crate::layout::Layout;
+use crate::wgsl::Snippet;
 
-use super::{Launch, Operand, Slot};
+/// The size of the buffer that holds `bytes`. With four classes to each doubling, at most a fifth of it is wasted.
+pub(crate) fn size_class(bytes: u64) -> u64 {
+    bytes.max(1).next_multiple_of((bytes.next_power_of_two() / 8).max(256))
+}
 
-/// A finished program. Buffers are numbered: its inputs, then scratch, then results.
+/// One instruction of a finished program, on slots. `W` is the work of a kernel.
+pub(crate) enum Command<W> {
+    Allocate(usize),
+    /// `to` takes over the buffer of `from`. If that is an input that was not donated, `to` gets a new one instead, and
+    /// the `Copy` commands that follow fill it. So one plan serves both cases.
+    Inherit {
+        from: usize,
+        to: usize,
+    },
+    Copy {
+        from: usize,
+        work: W,
+    },
+    Run(W),
+    /// It does nothing to an input that was not donated.
+    Free(usize),
+}
+
+impl<W> Command<W> {
+    pub fn work(&self) -> Option<&W> {
+        if let Self::Copy { work, .. } | Self::Run(work) = self { Some(work) } else { None }
+    }
+
+    /// The same command, with the work that `change` makes of its own.
+    pub fn try_map<V>(self, change: impl FnOnce(W) -> Result<V>) -> Result<Command<V>> {
+        Ok(match self {
+            Self::Allocate(slot) => Command::Allocate(slot),
+            Self::Inherit { from, to } => Command::Inherit { from, to },
+            Self::Copy { from, work } => Command::Copy { from, work: change(work)? },
+            Self::Run(work) => Command::Run(change(work)?),
+            Self::Free(slot) => Command::Free(slot),
+        })
+    }
+}
+
+/// A finished program. Its first slots are its inputs.
 pub(crate) struct Lowered {
-    /// The slots of their buffer ranges are now buffer numbers.
-    pub launches: Vec<Launch>,
-    /// The size of each buffer that a run allocates.
-    pub buffers: Vec<u64>,
-    /// The buffer of each result.
+    pub commands: Vec<Command<Launch>>,
+    pub slots: Vec<Slot>,
+    /// The slot of each result.
     pub results: Vec<usize>,
-    /// `(launch, buffer)` where a buffer begins to hold a new slot.
-    pub births: Vec<(usize, usize)>,
+    /// How many more bytes it holds at its peak than at its end.
+    pub overshoot: u64,
 }
 
 impl Lowered {
-    pub(super) fn new(mut launches: Vec<Launch>, slots: &[Slot], is_result: &[bool], results: &[Operand]) -> Self {
-        let mut last_use = vec![0; slots.len()];
-        for (step, launch) in launches.iter().enumerate() {
-            launch.ranges.iter().for_each(|range| last_use[range.slot] = step);
-        }
-        let mut homes = vec![None; slots.len()];
-        let mut inputs = 0;
-        for slot in (0..slots.len()).filter(|&slot| slots[slot].is_input) {
-            homes[slot] = Some(inputs);
-            inputs += 1;
-        }
-
-        let mut scratch = Scratch::default();
-        let is_scratch = |slot: usize| !slots[slot].is_input && !is_result[slot];
-        for (step, launch) in launches.iter().enumerate() {
-            let mut ended = SmallVec::<[usize; 4]>::new();
-            for slot in launch.ranges.iter().map(|range| range.slot).filter(|&slot| is_scratch(slot)) {
-                let home = *homes[slot].get_or_insert_with(|| inputs + scratch.take(slots[slot].bytes)) - inputs;
-                if last_use[slot] == step && !ended.contains(&home) {
-                    ended.push(home);
+    pub(super) fn new(tasks: Vec<Task>, slots: Vec<Slot>, results: Vec<usize>, target: &Target) -> Result<Self> {
+        let mut memory = Liveness::new(&tasks, &slots);
+        let mut commands: Vec<_> = memory.start().freed.into_iter().map(Command::Free).collect();
+        for task in tasks {
+            let Change { allocated, inherited, freed } = memory.advance(&task);
+            commands.extend(allocated.into_iter().map(Command::Allocate));
+            for &(from, to) in &inherited {
+                commands.push(Command::Inherit { from, to });
+                if slots[from].role == Role::Donor {
+                    let copy = [copy(from, to, &slots)];
+                    let launches = FusionGroup::new(copy.iter(), |_, _| true, &slots, target).launches()?;
+                    commands.extend(launches.into_iter().map(|work| Command::Copy { from, work }));
                 }
             }
-            scratch.free.extend(ended);
-        }
-
-        // Results outlive the run, so they share nothing.
-        let mut buffers = scratch.sizes;
-        let mut home = |slot: usize| {
-            *homes[slot].get_or_insert_with(|| {
-                buffers.push(slots[slot].bytes);
-                inputs + buffers.len() - 1
-            })
-        };
-        let results = results.iter().filter_map(Operand::slot).map(&mut home).collect();
-        let mut is_born: Vec<_> = slots.iter().map(|slot| slot.is_input).collect();
-        let mut births = Vec::new();
-        for (step, launch) in launches.iter_mut().enumerate() {
-            for range in &mut launch.ranges {
-                let was_born = std::mem::replace(&mut is_born[range.slot], true);
-                range.slot = home(range.slot);
-                births.extend((!was_born).then_some((step, range.slot)));
+            match task.work {
+                Work::Launch(launch) => commands.push(Command::Run(launch)),
+                // A copy onto itself is no work, so a scatter or a slice update touches only what it changes.
+                Work::Group(maps) if !inherited.is_empty() && matches!(&maps[..], [map] if map.is_copy()) => {}
+                Work::Group(maps) => {
+                    let group = FusionGroup::new(maps.iter(), |slot, _| task.written.contains(&slot), &slots, target);
+                    commands.extend(group.in_place(&inherited).launches()?.into_iter().map(Command::Run));
+                }
             }
+            commands.extend(freed.into_iter().map(Command::Free));
         }
-        Self { launches, buffers, results, births }
+        commands.extend(memory.end().allocated.into_iter().map(Command::Allocate));
+        Ok(Self { commands, results, overshoot: (memory.peak - memory.live) as u64, slots })
+    }
+
+    /// The launches that run when every donation is made.
+    pub fn launches(&self) -> impl Iterator<Item = &Launch> {
+        self.commands.iter().filter_map(|command| if let Command::Run(launch) = command { Some(launch) } else { None })
     }
 }
 
-#[derive(Default)]
-struct Scratch {
-    sizes: Vec<u64>,
-    free: Vec<usize>,
-}
-
-impl Scratch {
-    /// The smallest free buffer that is large enough, else the largest one, grown, else a new one. A far larger buffer
-    /// is passed over, or each small value that lives long would pin one.
-    fn take(&mut self, bytes: u64) -> usize {
-        let misfit = |&at: &usize| (self.sizes[self.free[at]] < bytes, self.sizes[self.free[at]].abs_diff(bytes));
-        let Some(best) =
-            (0..self.free.len()).filter(|&at| self.sizes[self.free[at]] <= 4 * bytes.max(256)).min_by_key(misfit)
-        else {
-            self.sizes.push(bytes);
-            return self.sizes.len() - 1;
-        };
-        let buffer = self.free.swap_remove(best);
-        self.sizes[buffer] = self.sizes[buffer].max(bytes);
-        buffer
-    }
+/// The map that copies the bits of `from`, as the elements of `to`.
+fn copy(from: usize, to: usize, slots: &[Slot]) -> Map {
+    let Slot { ty, op_index, .. } = &slots[to];
+    let (dtype, count) = (ty.dtype.bits(), ty.count());
+    let input = Operand { backing: Backing::Slot(from), dtype, layout: Layout::dense(&[count]) };
+    let (snippet, inputs) = (Snippet::of("copy", dtype), [input].into_iter().collect());
+    Map { snippet, inputs, output: to, dtype, count, op_index: *op_index }
 }

@@ -5,17 +5,20 @@ mod fuse;
 mod group;
 mod kernel;
 mod launch;
+mod liveness;
 mod memory;
 mod operand;
+mod order;
 mod pack;
 mod target;
 mod tuning;
 mod user;
 mod write;
 
+pub(crate) use fuse::Fusion;
 pub(crate) use kernel::Kernel;
 pub(crate) use launch::{BufferRange, Grid, Launch, MAX_GRID};
-pub(crate) use memory::Lowered;
+pub(crate) use memory::{Command, Lowered, size_class};
 pub(crate) use operand::{Backing, Operand};
 use smallvec::SmallVec;
 pub(crate) use target::{BYTE_WORK, LOOP_BUDGET, Target};
@@ -33,17 +36,43 @@ const MAX_COPIES: usize = 256;
 pub(crate) struct Program<'a> {
     pub target: &'a Target,
     /// The caller's number for the op being lowered, which the launches made from it carry.
-    pub op_index: usize,
+    op_index: usize,
     slots: Vec<Slot>,
     steps: Vec<Step>,
     /// Views that have been made dense, so that several readers share one copy.
     copies: Vec<(Operand, Operand)>,
 }
 
-#[derive(Clone, Copy)]
-struct Slot {
-    bytes: u64,
-    is_input: bool,
+pub(crate) struct Slot {
+    pub ty: TensorType,
+    /// The op that it is made for.
+    pub op_index: usize,
+    role: Role,
+    is_result: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Made,
+    /// An input that is only read.
+    Lent,
+    /// An input that the caller may give up, so that the program overwrites or frees it after its last read.
+    Donor,
+}
+
+impl Slot {
+    fn bytes(&self) -> u64 {
+        self.ty.bytes()
+    }
+
+    fn size(&self) -> u64 {
+        size_class(self.bytes())
+    }
+
+    /// Whether its memory is free after its last use.
+    fn is_mortal(&self) -> bool {
+        self.role != Role::Lent && !self.is_result
+    }
 }
 
 enum Step {
@@ -67,18 +96,37 @@ impl<'a> Program<'a> {
         Self { target, op_index: 0, slots: Vec::new(), steps: Vec::new(), copies: Vec::new() }
     }
 
-    /// A buffer that the caller supplies at each run, in the order of these calls.
+    /// A buffer that the caller supplies at each run, in the order of these calls, which come before all others.
     pub fn input(&mut self, bytes: u64) -> Backing {
-        self.slots.push(Slot { bytes, is_input: true });
+        self.slot(TensorType::new(DType::U8, [bytes as usize]), Role::Lent)
+    }
+
+    /// As [`Self::input`], for a buffer that the caller may donate.
+    pub fn donor(&mut self, ty: &TensorType) -> Backing {
+        self.slot(ty.clone(), if self.target.in_place { Role::Donor } else { Role::Lent })
+    }
+
+    fn slot(&mut self, ty: TensorType, role: Role) -> Backing {
+        self.slots.push(Slot { ty, op_index: self.op_index, role, is_result: false });
         Backing::Slot(self.slots.len() - 1)
+    }
+
+    /// What follows belongs to the op of this number. Unless `shares`, it uses no copy that an earlier op made.
+    pub fn begin_op(&mut self, op_index: usize, shares: bool) {
+        self.op_index = op_index;
+        self.copies.retain(|_| shares);
+    }
+
+    /// Whether `x` is dense from the start of a buffer that is no larger than it needs.
+    pub fn is_compact(&self, x: &Operand) -> bool {
+        x.slot().is_none_or(|slot| is_compact(&x.layout, x.dtype, self.slots[slot].bytes()))
     }
 
     /// Dense memory with arbitrary contents, for a result or for scratch.
     pub fn allocate(&mut self, ty: &TensorType) -> Result<Operand> {
         ty.check_limits()?;
         self.target.check_buffer(ty)?;
-        self.slots.push(Slot { bytes: ty.bytes(), is_input: false });
-        Ok(Operand { backing: Backing::Slot(self.slots.len() - 1), dtype: ty.dtype, layout: Layout::dense(&ty.shape) })
+        Ok(Operand { backing: self.slot(ty.clone(), Role::Made), dtype: ty.dtype, layout: Layout::dense(&ty.shape) })
     }
 
     /// Calls `snippet` on each element of `inputs`, which broadcast to the shape of `ty`.
@@ -166,11 +214,16 @@ impl<'a> Program<'a> {
         Ok(())
     }
 
-    /// Orders the work that `results` need, which must be [stored](Self::stored), and plans its memory.
-    pub fn finish(self, results: &[Operand], fuse: bool) -> Result<Lowered> {
-        let mut is_result = vec![false; self.slots.len()];
-        results.iter().filter_map(Operand::slot).for_each(|slot| is_result[slot] = true);
-        let launches = fuse::fuse(self.steps, &self.slots, &is_result, self.target, fuse)?;
-        Ok(Lowered::new(launches, &self.slots, &is_result, results))
+    /// Fuses and orders the work that `results` need, which must be [stored](Self::stored), and plans its memory.
+    pub fn finish(mut self, results: &[Operand], fusion: Fusion) -> Result<Lowered> {
+        let results: Vec<_> = results.iter().filter_map(Operand::slot).collect();
+        results.iter().for_each(|&slot| self.slots[slot].is_result = true);
+        let tasks = order::order(fuse::fuse(self.steps, &self.slots, self.target, fusion), &self.slots);
+        Lowered::new(tasks, self.slots, results, self.target)
     }
+}
+
+/// As [`Program::is_compact`], for a view of a buffer of `bytes`.
+pub(crate) fn is_compact(layout: &Layout, dtype: DType, bytes: u64) -> bool {
+    layout.is_dense() && layout.offset == 0 && bytes <= size_class(layout.count() as u64 * dtype.size() as u64)
 }

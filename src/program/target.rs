@@ -34,6 +34,8 @@ pub(crate) struct Target {
     pub subgroup_sizes: Option<[usize; 2]>,
     /// The side of the adapter's cooperative matrices, of f16 summed in f32.
     pub cooperative: Option<usize>,
+    /// Whether results may be stored over inputs that die. Only tests switch it off.
+    pub in_place: bool,
 }
 
 impl Target {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::execute::execute;
+use super::execute::{defer, execute};
 use super::{Op, Tensor, journal, verify};
 use crate::error::{Result, Within};
 
@@ -18,7 +18,8 @@ pub(crate) fn apply_all(op: impl Op + 'static, inputs: &[&Tensor]) -> Result<Vec
 
 pub(crate) fn apply_shared(op: &Arc<dyn Op>, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
     let scope = journal::scope_of(inputs).within(op.name())?;
-    let mut outputs = execute(&**op, inputs).within(op.name())?;
+    let run = if journal::is_deferring() { defer } else { execute };
+    let mut outputs = run(&**op, inputs).within(op.name())?;
     if inputs[0].device().gpu().is_some_and(|gpu| gpu.verifies) && op.has_reference() {
         verify::check_op(&**op, inputs, &outputs).within(op.name())?;
     }

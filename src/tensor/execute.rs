@@ -7,20 +7,15 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Op, Storage, Tensor};
-use crate::device::{Buffer, Fault, Faults, Gpu};
+use crate::device::{Buffer, Fault, Faults, Gpu, Input};
 use crate::error::{Error, Result, ensure, error};
 use crate::host::{HostArray, HostCall};
-use crate::layout::TensorType;
-use crate::program::{Backing, Operand, Program};
+use crate::layout::{Layout, TensorType};
+use crate::program::{Backing, Fusion, Operand, Program};
 
 /// Runs an op unseen by any log.
 pub(super) fn execute(op: &dyn Op, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
-    let device = inputs.first().ok_or_else(|| error!(Argument, "needs at least one tensor"))?.device();
-    if let Some(other) = inputs.iter().map(|input| input.device()).find(|other| *other != device) {
-        return Err(error!(Device, "operands are on {device:?} and {other:?}; move one with to_device"));
-    }
-    let types = op.infer(&inputs.iter().map(|input| input.ty().clone()).collect::<SmallVec<[_; 3]>>())?;
-    types.iter().try_for_each(TensorType::check_limits)?;
+    let (types, device) = (infer(op, inputs)?, inputs[0].device());
     let (storages, found) = match device.gpu() {
         Some(gpu) => on_gpu(op, inputs, &types, gpu)?,
         None => on_host(op, inputs, &types)?,
@@ -31,6 +26,25 @@ pub(super) fn execute(op: &dyn Op, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
         .zip(storages)
         .map(|(ty, storage)| Tensor::assemble(ty, storage, faults.clone(), device))
         .collect())
+}
+
+/// The results of an op that is to run later, which have no elements.
+pub(super) fn defer(op: &dyn Op, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+    let absent = |ty: TensorType| {
+        let storage = Storage::Absent(Layout::dense(&ty.shape));
+        Tensor::assemble(ty, storage, Faults::default(), inputs[0].device())
+    };
+    Ok(infer(op, inputs)?.into_iter().map(absent).collect())
+}
+
+fn infer(op: &dyn Op, inputs: &[&Tensor]) -> Result<Vec<TensorType>> {
+    let device = inputs.first().ok_or_else(|| error!(Argument, "needs at least one tensor"))?.device();
+    if let Some(other) = inputs.iter().map(|input| input.device()).find(|other| *other != device) {
+        return Err(error!(Device, "operands are on {device:?} and {other:?}; move one with to_device"));
+    }
+    let types = op.infer(&inputs.iter().map(|input| input.ty().clone()).collect::<SmallVec<[_; 3]>>())?;
+    types.iter().try_for_each(TensorType::check_limits)?;
+    Ok(types)
 }
 
 type Results = (Vec<Storage>, Vec<Arc<Fault>>);
@@ -44,7 +58,7 @@ fn on_gpu(op: &dyn Op, inputs: &[&Tensor], types: &[TensorType], gpu: &Gpu) -> R
         .map(|input| {
             input.operand(|buffer| {
                 *backings.entry(Arc::as_ptr(buffer)).or_insert_with(|| {
-                    buffers.push(buffer);
+                    buffers.push(Input { buffer, is_donated: false });
                     program.input(buffer.bytes)
                 })
             })
@@ -53,7 +67,7 @@ fn on_gpu(op: &dyn Op, inputs: &[&Tensor], types: &[TensorType], gpu: &Gpu) -> R
     let lowered = op.lower(&mut program, &operands, types)?;
     let results = lowered.iter().map(|result| program.stored(result)).collect::<Result<Vec<_>>>()?;
     ensure!(results.iter().map(Operand::ty).eq(types.iter().cloned()), Shader, "lowering did not give {types:?}");
-    let run = gpu.run(&gpu.prepare(program.finish(&results, true)?, |_| op.name())?, &buffers)?;
+    let run = gpu.run(&gpu.prepare(program.finish(&results, Fusion::WithinOps)?, |_| op.name())?, &buffers)?;
     let storages = run.results.into_iter().zip(results).map(|(buffer, result)| Storage::Buffer(buffer, result.layout));
     Ok((storages.collect(), run.faults.into_iter().map(|(_, fault)| fault).collect()))
 }

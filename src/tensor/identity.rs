@@ -3,8 +3,8 @@
 use super::{Call, Gradient, Op, Saved, Storage, Tensor, apply};
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
-use crate::layout::TensorType;
-use crate::program::{Operand, Program};
+use crate::layout::{Layout, TensorType};
+use crate::program::{Operand, Program, is_compact};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Identity {
@@ -29,7 +29,7 @@ impl Op for Identity {
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], _: &[TensorType]) -> Result<Vec<Operand>> {
         let x = &inputs[0];
-        let is_kept = *self != Self::Contiguous || (x.layout.is_dense() && x.layout.offset == 0);
+        let is_kept = *self != Self::Contiguous || program.is_compact(x);
         Ok(vec![if is_kept { x.clone() } else { program.copy(x)? }])
     }
 
@@ -51,8 +51,8 @@ impl Op for Identity {
 }
 
 impl Tensor {
-    /// The same tensor with its elements in row-major order in memory. Every op takes views, so this only saves
-    /// repeated work on a view that is used many times.
+    /// The same tensor with its elements in row-major order in memory of its own size. Every op takes views, so this
+    /// is for one that is used many times, or that should not keep a larger tensor's memory alive.
     ///
     /// # Errors
     /// [`Limit`](crate::ErrorKind::Limit) if a broadcast view is too large to store.
@@ -90,8 +90,9 @@ impl Tensor {
         matches!(layout.strides[..], [.., 1, (2..)])
     }
 
-    /// Whether the elements are in order from the start of their memory.
-    pub(crate) fn is_contiguous(&self) -> bool {
-        !matches!(self.storage(), Storage::Buffer(_, layout) if layout.offset != 0 || !layout.is_dense())
+    /// Its layout and the size of its buffer, if [`Tensor::contiguous`] would copy it.
+    pub(crate) fn view(&self) -> Option<(&Layout, u64)> {
+        let Storage::Buffer(buffer, layout) = self.storage() else { return None };
+        (!is_compact(layout, self.dtype(), buffer.bytes)).then_some((layout, buffer.bytes))
     }
 }

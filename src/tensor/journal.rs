@@ -20,6 +20,8 @@ struct Journal {
     tapes: Vec<Tape>,
     /// A compiled function that is called while anything is open runs as a plain one, so traces do not nest.
     trace: Option<Trace>,
+    /// While this is open, ops and assignments are only noted, to run later as one program.
+    deferred: Option<Trace>,
     scope: Option<Arc<Scope>>,
 }
 
@@ -39,6 +41,20 @@ pub(crate) fn with_tape<T>(tape: Tape, body: impl FnOnce() -> T) -> (T, Tape) {
 /// Runs `body` with `trace` open.
 pub(crate) fn with_trace<T>(trace: Trace, body: impl FnOnce() -> T) -> (T, Trace) {
     with_log(|journal| journal.trace = Some(trace), |journal| journal.trace.take().unwrap_or_default(), body)
+}
+
+/// Runs `body` with its ops and assignments deferred, and returns their trace. No tape may be open.
+pub(crate) fn deferring<T>(body: impl FnOnce() -> T) -> (T, Trace) {
+    let open = |journal: &mut Journal| journal.deferred = Some(Trace::default());
+    with_log(open, |journal| journal.deferred.take().unwrap_or_default(), body)
+}
+
+pub(crate) fn is_deferring() -> bool {
+    JOURNAL.with_borrow(|journal| journal.deferred.is_some())
+}
+
+pub(crate) fn is_taping() -> bool {
+    JOURNAL.with_borrow(|journal| !journal.tapes.is_empty())
 }
 
 fn with_log<T, L>(open: impl FnOnce(&mut Journal), close: fn(&mut Journal) -> L, body: impl FnOnce() -> T) -> (T, L) {
@@ -118,13 +134,19 @@ pub(super) fn note_host_read(tensor: &Tensor, op: &str) -> Result<()> {
 
 pub(super) fn note_call(op: &Arc<dyn Op>, inputs: &[&Tensor], outputs: &[Tensor]) {
     on_tapes(|tape| tape.note_call(op, inputs, outputs));
-    on_trace(|trace| trace.note_call(op, inputs, outputs));
+    on_traces(|trace| trace.note_call(op, inputs, outputs));
 }
 
 pub(super) fn on_tapes(note: impl FnMut(&mut Tape)) {
     JOURNAL.with_borrow_mut(|journal| journal.tapes.iter_mut().for_each(note));
 }
 
-pub(super) fn on_trace<T>(note: impl FnOnce(&mut Trace) -> T) -> Option<T> {
+/// Tells the trace of a compiled function, and that of deferred ops.
+pub(super) fn on_traces(note: impl FnMut(&mut Trace)) {
+    JOURNAL.with_borrow_mut(|journal| journal.trace.iter_mut().chain(&mut journal.deferred).for_each(note));
+}
+
+/// Tells the trace of a compiled function.
+pub(crate) fn on_trace<T>(note: impl FnOnce(&mut Trace) -> T) -> Option<T> {
     JOURNAL.with_borrow_mut(|journal| journal.trace.as_mut().map(note))
 }

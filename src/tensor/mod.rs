@@ -22,7 +22,7 @@ pub(crate) use identity::Identity;
 pub(crate) use key::{DynKey, identified_by};
 pub use literal::from_nested;
 pub(crate) use op::{Call, Gradient, Op, Saved};
-pub(crate) use parameter::WeakParameter;
+pub(crate) use parameter::{Locked, WeakParameter};
 pub use parameter::{Parameter, Switch};
 pub(crate) use tape::{Tape, TapeEntry};
 pub(crate) use trace::{Node, Origin, Trace};
@@ -67,7 +67,8 @@ pub(crate) enum Storage {
     Buffer(Arc<Buffer>, Layout),
     /// A scalar operand, which reaches shaders as a parameter.
     Constant(Number),
-    /// No elements, but the layout that they had: a tape's record of a tensor that no pullback reads.
+    /// No elements, but the layout that they had: a tape's record of a tensor that no pullback reads, or the
+    /// result of a deferred op.
     Absent(Layout),
 }
 
@@ -142,6 +143,11 @@ impl Tensor {
             Storage::Constant(_) | Storage::Absent(_) => return self.clone(),
         };
         self.changed(|inner| inner.storage = Storage::Absent(layout))
+    }
+
+    /// The tensor that logs know as this one, with the elements of `other`.
+    pub(crate) fn with_elements(&self, other: &Self) -> Self {
+        other.changed(|inner| (inner.id, inner.scope) = (self.0.id, self.0.scope.clone()))
     }
 
     fn changed(&self, change: impl FnOnce(&mut Inner)) -> Self {

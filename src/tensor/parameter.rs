@@ -3,10 +3,10 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use super::{Tensor, journal};
-use crate::device::Device;
+use super::{Storage, Tensor, journal};
+use crate::device::{Device, Holder};
 use crate::dtype::DType;
 use crate::error::{Result, Within, ensure, named};
 use crate::layout::TensorType;
@@ -37,6 +37,12 @@ struct ParameterInner {
     trainable: Switch,
 }
 
+impl Holder for ParameterInner {
+    fn name(&self) -> Option<String> {
+        lock(&self.name).as_ref().map(|(name, _)| name.clone())
+    }
+}
+
 impl Parameter {
     /// A parameter that holds `value`. It is trainable if its dtype is a float.
     ///
@@ -65,7 +71,7 @@ impl Parameter {
         }
         let value = journal::follow(&value.unlinked());
         journal::on_tapes(|tape| tape.note_read(self, &value));
-        journal::on_trace(|trace| trace.note_read(self, &value));
+        journal::on_traces(|trace| trace.note_read(self, &value));
         value
     }
 
@@ -83,8 +89,10 @@ impl Parameter {
             // Always an op, because a value that is dense now may be a view when a recording replays.
             value.contiguous()
         })?;
-        journal::on_trace(|trace| trace.note_assign(self, &value));
-        self.store(&value);
+        journal::on_traces(|trace| trace.note_assign(self, &value));
+        if !journal::is_deferring() {
+            self.store(&value);
+        }
         Ok(())
     }
 
@@ -115,7 +123,7 @@ impl Parameter {
 
     /// What errors and saved graphs call it: the name that was set, or else its place in a module.
     pub fn name(&self) -> Option<String> {
-        lock(&self.0.name).as_ref().map(|(name, _)| name.clone())
+        self.0.name()
     }
 
     /// Names it, for errors and saved graphs.
@@ -137,18 +145,51 @@ impl Parameter {
         self.0.id
     }
 
+    pub(crate) fn ty(&self) -> &TensorType {
+        &self.0.ty
+    }
+
     /// Reads it unseen by any log.
     pub(crate) fn load(&self) -> Tensor {
-        let mut value = lock(&self.0.value);
-        if value.faults().iter().next().is_some() {
-            *value = value.changed(|inner| inner.faults = inner.faults.unreported());
-        }
-        value.clone()
+        self.lock().value.clone()
     }
 
     /// Assigns it unseen by any log.
     pub(crate) fn store(&self, value: &Tensor) {
-        *lock(&self.0.value) = value.unlinked();
+        self.lock().store(value);
+    }
+
+    /// Keeps other threads from reading or assigning it. Several parameters must be locked in the order of their ids.
+    pub(crate) fn lock(&self) -> Locked<'_> {
+        let mut value = lock(&self.0.value);
+        if value.faults().iter().next().is_some() {
+            *value = value.changed(|inner| inner.faults = inner.faults.unreported());
+        }
+        Locked { parameter: self, value }
+    }
+}
+
+/// A [`Parameter`] that only this thread can reach.
+pub(crate) struct Locked<'a> {
+    parameter: &'a Parameter,
+    pub value: MutexGuard<'a, Tensor>,
+}
+
+impl Locked<'_> {
+    /// Whether no clone, view or application can see its memory.
+    pub fn is_sole_owner(&self) -> bool {
+        Arc::strong_count(&self.value.0) == 1
+            && matches!(self.value.storage(), Storage::Buffer(buffer, _) if buffer.is_unique())
+    }
+
+    pub fn store(&mut self, value: &Tensor) {
+        let holder: Weak<dyn Holder> = Arc::<ParameterInner>::downgrade(&self.parameter.0);
+        for (tensor, holder) in [(&*self.value, None), (value, Some(holder))] {
+            if let Storage::Buffer(buffer, _) = tensor.storage() {
+                buffer.set_holder(holder);
+            }
+        }
+        *self.value = value.unlinked();
     }
 }
 
@@ -176,6 +217,7 @@ impl fmt::Debug for Parameter {
 }
 
 /// A weak reference to a [`Parameter`], which does not keep it alive.
+#[derive(Clone)]
 pub(crate) struct WeakParameter(Weak<ParameterInner>);
 
 impl WeakParameter {

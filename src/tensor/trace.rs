@@ -10,7 +10,7 @@ use crate::error::{Result, ensure};
 use crate::layout::TensorType;
 
 /// Everything that one run of a function did, over numbered values. It keeps no intermediate tensor alive.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Trace {
     pub types: Vec<TensorType>,
     /// The values that come from outside.
@@ -33,6 +33,7 @@ pub(crate) struct Trace {
     state: FxHashMap<u64, usize>,
 }
 
+#[derive(Clone)]
 pub(crate) enum Origin {
     Argument(usize),
     Parameter(Parameter),
@@ -40,6 +41,13 @@ pub(crate) enum Origin {
     Captured(Tensor),
 }
 
+impl Origin {
+    pub fn parameter(&self) -> Option<&Parameter> {
+        if let Self::Parameter(parameter) = self { Some(parameter) } else { None }
+    }
+}
+
+#[derive(Clone)]
 pub(crate) struct Node {
     pub op: Arc<dyn Op>,
     pub inputs: Vec<usize>,

@@ -49,7 +49,7 @@ impl Tensor {
         let storage = match device.gpu() {
             Some(gpu) => {
                 gpu.target.check_buffer(&ty)?;
-                Storage::Buffer(gpu.upload(bytes)?, Layout::dense(&ty.shape))
+                Storage::Buffer(gpu.upload(&ty, bytes)?, Layout::dense(&ty.shape))
             }
             None => Storage::Host(HostArray::new(ty.clone(), bytes.to_vec())),
         };

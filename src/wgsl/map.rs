@@ -10,12 +10,9 @@ use super::{Binding, Define, EntryPoint, Snippet};
 use crate::dtype::DType;
 
 /// Past the end, an invocation does its last quad again, which is cheaper than a branch.
-const MAP_QUADS: &str = "fn map_quads(thread: u32) {
-    for (var k = 0u; k < QUADS; k++) {
-        map_quad(min(thread * QUADS + k, (params.last - params.start) / 4u));
-    }
-}
-";
+const REPEATING: &str = "map_quad(min(thread * QUADS + k, last));";
+/// In place, a quad done twice would be wrong.
+const GUARDED: &str = "if k == 0u || thread * QUADS + k <= last { map_quad(thread * QUADS + k); }";
 
 /// Where one of a group's inputs comes from. Each takes its parameters in the order given here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -77,7 +74,19 @@ impl MapShader {
                 text += &strided_load(value, buffer, rank, self.buffers[buffer].dtype);
             }
         }
-        text += &(self.element() + &self.quad() + MAP_QUADS);
+        let is_overwritten =
+            |load: &Load| matches!(*load, Load::Dense { buffer } if self.buffers[buffer].access.writes());
+        let body = if self.loads.iter().any(is_overwritten) { GUARDED } else { REPEATING };
+        text += &(self.element() + &self.quad());
+        text += &format!(
+            "fn map_quads(thread: u32) {{
+    let last = (params.last - params.start) / 4u;
+    for (var k = 0u; k < QUADS; k++) {{
+        {body}
+    }}
+}}
+"
+        );
         let sources: Vec<_> = self.calls.iter().filter_map(|call| call.snippet.source).collect();
         link_entry(self.entry, "map_quads", text, &sources, &[("QUADS", Define::Unrolled(self.quads))])
     }

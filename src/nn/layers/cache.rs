@@ -3,6 +3,7 @@
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error, named};
+use crate::graph::in_place;
 use crate::nn::State;
 use crate::ops::{AttentionOptions, Combine};
 use crate::tensor::Tensor;
@@ -26,13 +27,9 @@ impl KvCache {
     /// [`Limit`](crate::ErrorKind::Limit) if it is too large.
     pub fn new(shape: [usize; 4], dtype: DType, device: &Device) -> Result<Self> {
         named("KvCache", || {
-            let zeros = Tensor::zeros(shape, dtype, device)?;
-            Ok(Self {
-                shape,
-                keys: State::new(zeros.clone())?,
-                values: State::new(zeros)?,
-                length: State::new(Tensor::full([], 0, device)?)?,
-            })
+            // Each has a buffer of its own, or neither could be updated in place.
+            let zeros = || State::new(Tensor::zeros(shape, dtype, device)?);
+            Ok(Self { shape, keys: zeros()?, values: zeros()?, length: State::new(Tensor::full([], 0, device)?)? })
         })
     }
 
@@ -63,24 +60,26 @@ impl KvCache {
                 self.shape
             );
 
-            let rows = positions(batch * heads, self.length.device())?.unsqueeze(1)?;
-            let indices = [rows, self.positions(tokens)?].map(|axis| axis.broadcast_to([batch * heads, tokens]));
-            let indices = Tensor::stack(&indices.into_iter().collect::<Result<Vec<_>>>()?, -1)?;
-            let append = |held: &State, new: &Tensor| {
-                let (old, new) = (
-                    held.value().reshape([batch * heads, capacity, width])?,
-                    new.reshape([batch * heads, tokens, width])?,
-                );
-                old.scatter_nd(&indices, &new, Combine::Replace)?.reshape(held.shape())
-            };
-            let (keys, values, length) =
-                (append(&self.keys, keys)?, append(&self.values, values)?, self.length.value());
-            let attended =
-                queries.attention(&keys, &values, AttentionOptions::default().causal(true).offset(&length))?;
-            self.keys.assign(&keys)?;
-            self.values.assign(&values)?;
-            self.length.assign(&(length + tokens as i64)?)?;
-            Ok(attended)
+            in_place(self.length.device(), || {
+                let rows = positions(batch * heads, self.length.device())?.unsqueeze(1)?;
+                let indices = [rows, self.positions(tokens)?].map(|axis| axis.broadcast_to([batch * heads, tokens]));
+                let indices = Tensor::stack(&indices.into_iter().collect::<Result<Vec<_>>>()?, -1)?;
+                let append = |held: &State, new: &Tensor| {
+                    let (old, new) = (
+                        held.value().reshape([batch * heads, capacity, width])?,
+                        new.reshape([batch * heads, tokens, width])?,
+                    );
+                    old.scatter_nd(&indices, &new, Combine::Replace)?.reshape(held.shape())
+                };
+                let (keys, values, length) =
+                    (append(&self.keys, keys)?, append(&self.values, values)?, self.length.value());
+                let attended =
+                    queries.attention(&keys, &values, AttentionOptions::default().causal(true).offset(&length))?;
+                self.keys.assign(&keys)?;
+                self.values.assign(&values)?;
+                self.length.assign(&(length + tokens as i64)?)?;
+                Ok(attended)
+            })
         })
     }
 
@@ -89,9 +88,8 @@ impl KvCache {
     /// # Errors
     /// [`DeviceLost`](crate::ErrorKind::DeviceLost) if the device is gone.
     pub fn clear(&self) -> Result<()> {
-        [&self.keys, &self.values, &self.length]
-            .iter()
-            .try_for_each(|part| part.assign(&Tensor::zeros(part.shape(), part.dtype(), part.device())?))
+        let clear = |part: &State| part.assign(&Tensor::zeros(part.shape(), part.dtype(), part.device())?);
+        in_place(self.length.device(), || [&self.keys, &self.values, &self.length].into_iter().try_for_each(clear))
     }
 }
 

@@ -1,0 +1,34 @@
+//! Eager updates that run as one program. An op cannot know that its input is about to be replaced, so run singly each
+//! would write a new tensor beside the old.
+
+use super::lower::{LoweredGraph, Terms};
+use super::passes::Graph;
+use super::plan::Plan;
+use crate::device::Device;
+use crate::error::Result;
+use crate::tensor::{Tensor, journal};
+use crate::tree::{Leaves, Tree};
+
+/// Runs `update`, which must not read a tensor on the host or let one escape but as its result. Its ops are fused, and
+/// the parameters that it assigns are updated in place, all or none.
+///
+/// On the host, under a tape, and where ops are verified or on several devices, they run singly. So `update` should
+/// assign last.
+pub(crate) fn in_place<R: Tree>(device: &Device, update: impl Fn() -> Result<R>) -> Result<R> {
+    let can_defer = !journal::is_taping() && !journal::is_deferring();
+    let Some(gpu) = device.gpu().filter(|gpu| can_defer && !gpu.verifies) else { return update() };
+    let run = || {
+        let (value, mut trace) = journal::deferring(&update);
+        let Leaves { tensors, structure, .. } = Leaves::of(&value?);
+        let outputs = tensors.iter().map(|result| trace.value(result)).collect();
+        if trace.obstacle.is_some() {
+            journal::on_trace(|outer| outer.obstacle.clone_from(&trace.obstacle));
+            return update();
+        }
+        let lowered = LoweredGraph::new(&Graph::new(trace, outputs), &gpu.target, &Terms::default())?;
+        let results = Plan::new(lowered, gpu)?.run(&[], (gpu, device), |_| Ok(()))?;
+        structure.fill(tensors.iter().zip(&results).map(|(known, made)| Tensor::with_elements(known, made)).collect())
+    };
+    // A compiled function around this has noted assignments that did not happen.
+    run().inspect_err(|error| _ = journal::on_trace(|outer| outer.obstacle = Some(format!("it went on after {error}"))))
+}
