@@ -55,6 +55,12 @@ fn visible_keys(query: u32, offset: i32) -> u32 {
     return shifted_within(query + 1u, offset, params.keys);
 }
 
+// The length of each part of `keys` keys, in whole tiles.
+fn part_length(keys: u32, tile: u32, least: u32) -> u32 {
+    let share = divide(keys + params.parts.x - 1u, params.parts).x;
+    return max((share + tile - 1u) / tile * tile, least);
+}
+
 fn take_unit(index: u32) -> Unit {
     let part = divide(index, params.parts);
     let slice = divide(part.x, params.slices);
@@ -62,14 +68,18 @@ fn take_unit(index: u32) -> Unit {
     let head = divide(block.x, params.heads);
     let first_row = block.y * BLOCK;
     let offset = OFFSET();
-    var first = params.first_other + part.y * params.part_length;
-    var end = min(first + params.part_length, params.others);
+    var first = params.first_other;
+    var end = min(first + params.part_length * params.parts.x, params.others);
     var other_head = divide(head.y, params.sharing).x;
     if BY_KEYS {
         first = max(first, shifted_within(first_row, -max(offset, -0x7fffffff), params.others));
         other_head = head.y * params.sharing.x;
     } else {
         end = min(end, visible_keys(min(first_row + BLOCK, params.rows) - 1u, offset));
+        // The parts share out the keys that are seen, which in a cache may be few of all.
+        let length = part_length(max(end, first) - first, TILE, TILE);
+        first += part.y * length;
+        end = min(end, first + length);
     }
     return Unit(head.x, head.y, other_head, first_row, slice.y * OUTS * ACROSS, part.y, first, end, offset);
 }
@@ -124,8 +134,8 @@ fn query_head(unit: Unit) -> u32 {
     return unit.batch * params.query_heads + select(unit.head, unit.other_head, BY_KEYS);
 }
 
-fn mask_start(unit: Unit) -> u32 {
-    var walk = vec2(query_head(unit), 0u);
+fn mask_of_head(head: u32) -> u32 {
+    var walk = vec2(head, 0u);
     for (var axis = 0u; axis < params.mask_rank; axis++) {
         walk = walk_axis(walk, params.mask_axes[axis]);
     }
@@ -211,7 +221,10 @@ fn store_either(at: u32, value: f32, kept: f32, is_pair: bool) {
 // so that a later round reads only what its own unit wrote.
 fn attend(index: u32, lane: u32) {
     let unit = take_unit(index);
-    let mask_first = mask_start(unit);
+    if params.resumes == 1u && unit.first >= unit.end {
+        return;
+    }
+    let mask_first = mask_of_head(query_head(unit));
     let slice = unit.first_quad / (OUTS * ACROSS);
     var peaks: PerRow;
     var totals: PerRow;
@@ -265,14 +278,6 @@ fn attend(index: u32, lane: u32) {
     store_sums(unit, lane, &sums, factors, kept, false);
 }
 
-// Each thread is a unit, which suits a few queries over many keys.
-fn attend_alone(group: u32, lane: u32) {
-    let index = group * LANES + lane;
-    if index < params.units {
-        attend(index, 0u);
-    }
-}
-
 // (peak, 1 / sum of exponentials, grad · result) of a query.
 fn query_statistics(unit: Unit, query: u32) -> vec3<f32> {
     let at = query_head(unit) * select(params.rows, params.others, BY_KEYS) + query;
@@ -288,7 +293,7 @@ fn attend_backward(index: u32, lane: u32) {
     let first_head = unit.other_head + params.first_head;
     for (var head = 0u; head < params.streamed_heads; head++) {
         unit.other_head = first_head + head;
-        let mask_first = mask_start(unit);
+        let mask_first = mask_of_head(query_head(unit));
         for (var tile = unit.first; tile < unit.end; tile += TILE) {
             var weights = tile_scores(unit, lane, tile, mask_first);
             var slopes = SHAPE_products(unit, lane, tile, true);

@@ -11,8 +11,8 @@ use super::pass_count::PassCount;
 use super::pipelines::Pipelines;
 use super::pool::{Allocation, Pool};
 use super::readback::Read;
-use super::run::{Input, Issued, Run};
-use super::state::State;
+use super::run::{InputBuffer, Issued, Run};
+use super::state::DeviceState;
 use super::submitter::Submitter;
 use super::target::{Abilities, facts};
 use super::{Buffer, DeviceOptions, Profile, ShaderSource, Tally, Wait};
@@ -28,7 +28,7 @@ pub(crate) struct Gpu {
     pipelines: Pipelines,
     /// On GL even waiting and compiling are done under this lock, because a thread that finds the driver busy for long
     /// panics.
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<DeviceState>>,
 }
 
 impl Gpu {
@@ -44,7 +44,7 @@ impl Gpu {
         }
         submitter.skipped_pass = options.skipped_pass;
         let (is_gl, pool) = (raw.is_gl, Pool::new(target.buffer_bytes, tally.clone()));
-        let state = Arc::new(Mutex::new(State::new(raw, pool, submitter, tally, options)));
+        let state = Arc::new(Mutex::new(DeviceState::new(raw, pool, submitter, tally, options)));
         Ok(Self { target, verifies: options.verify == Some(true), is_gl, pipelines, state })
     }
 
@@ -64,7 +64,7 @@ impl Gpu {
     }
 
     /// Queues `executable`. If that fails, every input is as it was.
-    pub fn run(&self, executable: &Executable, inputs: &[Input]) -> Result<Issued> {
+    pub fn run(&self, executable: &Executable, inputs: &[InputBuffer]) -> Result<Issued> {
         Run::all(&mut lock(&self.state), executable, inputs)
     }
 

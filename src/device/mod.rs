@@ -38,7 +38,7 @@ pub use pipelines::ShaderSource;
 pub(crate) use pool::Buffer;
 pub use profile::{KernelTime, Profile};
 pub(crate) use readback::{Wait, block_on};
-pub(crate) use run::Input;
+pub(crate) use run::InputBuffer;
 
 use crate::error::{Result, Within, error};
 use crate::program::Target;

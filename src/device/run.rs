@@ -6,14 +6,14 @@ use smallvec::SmallVec;
 
 use super::executable::{Dispatch, Executable};
 use super::pool::Allocation;
-use super::state::State;
+use super::state::DeviceState;
 use super::{Buffer, Fault};
 use crate::error::Result;
 use crate::program::Command;
 
 /// A buffer that a run reads.
 #[derive(Clone, Copy)]
-pub(crate) struct Input<'a> {
+pub(crate) struct InputBuffer<'a> {
     pub buffer: &'a Arc<Buffer>,
     /// Whether the run may overwrite and free it. Nobody else may see it then, and its owner drops it if the run succeeds.
     pub is_donated: bool,
@@ -27,9 +27,9 @@ pub(crate) struct Issued {
 }
 
 pub(super) struct Run<'a> {
-    state: &'a mut State,
+    state: &'a mut DeviceState,
     executable: &'a Executable,
-    inputs: &'a [Input<'a>],
+    inputs: &'a [InputBuffer<'a>],
     /// By slot, as far as memory has been arranged.
     buffers: SmallVec<[Option<Buffer>; 4]>,
     /// By slot, until its last dispatch is issued.
@@ -39,7 +39,11 @@ pub(super) struct Run<'a> {
 
 impl<'a> Run<'a> {
     /// Queues `executable`. If that fails, every input is as it was.
-    pub fn all(state: &'a mut State, executable: &'a Executable, inputs: &'a [Input<'a>]) -> Result<Issued> {
+    pub fn all(
+        state: &'a mut DeviceState,
+        executable: &'a Executable,
+        inputs: &'a [InputBuffer<'a>],
+    ) -> Result<Issued> {
         state.raw.check()?;
         let slots = 0..executable.labels.len();
         let allocations = slots.clone().map(|slot| Some(inputs.get(slot)?.buffer.allocation.clone())).collect();

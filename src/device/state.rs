@@ -16,7 +16,7 @@ const SUBMISSIONS_PER_LOOK: u64 = 1024;
 /// How many live tensors an out-of-memory error names.
 const LARGEST_NAMED: usize = 3;
 
-pub(super) struct State {
+pub(super) struct DeviceState {
     pub raw: Raw,
     pub pool: Arc<Pool>,
     pub submitter: Submitter,
@@ -27,7 +27,7 @@ pub(super) struct State {
     last_look: (u64, u64),
 }
 
-impl State {
+impl DeviceState {
     pub fn new(raw: Raw, pool: Arc<Pool>, submitter: Submitter, tally: Arc<Tally>, options: &DeviceOptions) -> Self {
         Self { raw, pool, submitter, tally, budget: options.memory_budget, poison: options.poison, last_look: (0, 0) }
     }

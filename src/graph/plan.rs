@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::lower::LoweredGraph;
 use super::passes::Graph;
-use crate::device::{Device, Executable, Fault, Faults, Gpu, Input};
+use crate::device::{Device, Executable, Fault, Faults, Gpu, InputBuffer};
 use crate::error::Result;
 use crate::program::Operand;
 use crate::tensor::{Locked, Origin, Parameter, Storage, Tensor, Trace};
@@ -61,7 +61,7 @@ impl Plan {
             let Storage::Buffer(buffer, _) = self.tensor(origin, arguments, &locked).storage() else { return None };
             let is_sole_owner = |parameter| locked[self.position(parameter)].is_sole_owner();
             let may_donate = position < self.assigned && gpu.target.in_place && !gpu.verifies;
-            Some(Input { buffer, is_donated: may_donate && origin.parameter().is_some_and(is_sole_owner) })
+            Some(InputBuffer { buffer, is_donated: may_donate && origin.parameter().is_some_and(is_sole_owner) })
         });
         let run = gpu.run(&self.executable, &inputs.collect::<Vec<_>>())?;
 

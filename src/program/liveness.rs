@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Launch, Map, Role, Slot};
+use super::{Launch, Map, Ownership, Slot};
 
 /// What runs as a whole, once maps are fused.
 pub(super) struct Task {
@@ -58,7 +58,13 @@ impl<'a> Liveness<'a> {
     pub fn new(tasks: &[Task], slots: &'a [Slot]) -> Self {
         let mut uses = vec![0; slots.len()];
         tasks.iter().flat_map(|task| &task.slots).for_each(|&slot| uses[slot] += 1);
-        Self { slots, uses, is_born: slots.iter().map(|slot| slot.role != Role::Made).collect(), live: 0, peak: 0 }
+        Self {
+            slots,
+            uses,
+            is_born: slots.iter().map(|slot| slot.ownership != Ownership::Made).collect(),
+            live: 0,
+            peak: 0,
+        }
     }
 
     pub fn bytes(&self, slots: &[usize]) -> i64 {

@@ -2,7 +2,7 @@
 
 use super::group::FusionGroup;
 use super::liveness::{Change, Liveness, Task, Work};
-use super::{Backing, Launch, Map, Operand, Role, Slot, Target};
+use super::{Backing, Launch, Map, Operand, Ownership, Slot, Target};
 use crate::error::Result;
 use crate::layout::Layout;
 use crate::wgsl::Snippet;
@@ -66,7 +66,7 @@ impl Lowered {
             commands.extend(allocated.into_iter().map(Command::Allocate));
             for &(from, to) in &inherited {
                 commands.push(Command::Inherit { from, to });
-                if slots[from].role == Role::Donor {
+                if slots[from].ownership == Ownership::Donor {
                     let copy = [copy(from, to, &slots)];
                     let launches = FusionGroup::new(copy.iter(), |_, _| true, &slots, target).launches()?;
                     commands.extend(launches.into_iter().map(|work| Command::Copy { from, work }));

@@ -47,12 +47,12 @@ pub(crate) struct Slot {
     pub ty: TensorType,
     /// The op that it is made for.
     pub op_index: usize,
-    role: Role,
+    ownership: Ownership,
     is_result: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
+enum Ownership {
     Made,
     /// An input that is only read.
     Lent,
@@ -71,7 +71,7 @@ impl Slot {
 
     /// Whether its memory is free after its last use.
     fn is_mortal(&self) -> bool {
-        self.role != Role::Lent && !self.is_result
+        self.ownership != Ownership::Lent && !self.is_result
     }
 }
 
@@ -98,16 +98,16 @@ impl<'a> Program<'a> {
 
     /// A buffer that the caller supplies at each run, in the order of these calls, which come before all others.
     pub fn input(&mut self, bytes: u64) -> Backing {
-        self.slot(TensorType::new(DType::U8, [bytes as usize]), Role::Lent)
+        self.slot(TensorType::new(DType::U8, [bytes as usize]), Ownership::Lent)
     }
 
     /// As [`Self::input`], for a buffer that the caller may donate.
     pub fn donor(&mut self, ty: &TensorType) -> Backing {
-        self.slot(ty.clone(), if self.target.in_place { Role::Donor } else { Role::Lent })
+        self.slot(ty.clone(), if self.target.in_place { Ownership::Donor } else { Ownership::Lent })
     }
 
-    fn slot(&mut self, ty: TensorType, role: Role) -> Backing {
-        self.slots.push(Slot { ty, op_index: self.op_index, role, is_result: false });
+    fn slot(&mut self, ty: TensorType, ownership: Ownership) -> Backing {
+        self.slots.push(Slot { ty, op_index: self.op_index, ownership, is_result: false });
         Backing::Slot(self.slots.len() - 1)
     }
 
@@ -126,7 +126,11 @@ impl<'a> Program<'a> {
     pub fn allocate(&mut self, ty: &TensorType) -> Result<Operand> {
         ty.check_limits()?;
         self.target.check_buffer(ty)?;
-        Ok(Operand { backing: self.slot(ty.clone(), Role::Made), dtype: ty.dtype, layout: Layout::dense(&ty.shape) })
+        Ok(Operand {
+            backing: self.slot(ty.clone(), Ownership::Made),
+            dtype: ty.dtype,
+            layout: Layout::dense(&ty.shape),
+        })
     }
 
     /// Calls `snippet` on each element of `inputs`, which broadcast to the shape of `ty`.

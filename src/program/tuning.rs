@@ -28,9 +28,8 @@ pub(crate) struct Tuning {
     pub piece_widths: &'static [usize],
     /// A product with at most this many columns is transposed, because the kernels want the short side as their rows.
     pub narrow_product: usize,
-    /// How many blocks of queries keep attention busy, and how many single queries.
+    /// How many blocks of queries keep attention busy.
     pub busy_query_blocks: usize,
-    pub busy_queries: usize,
 }
 
 const HARDWARE: Tuning = Tuning {
@@ -42,7 +41,6 @@ const HARDWARE: Tuning = Tuning {
     piece_widths: &[4],
     narrow_product: 16,
     busy_query_blocks: 256,
-    busy_queries: 1 << 15,
 };
 
 const SOFTWARE: Tuning = Tuning {
@@ -54,7 +52,6 @@ const SOFTWARE: Tuning = Tuning {
     piece_widths: &[16, 4],
     narrow_product: 31,
     busy_query_blocks: 8,
-    busy_queries: 128,
 };
 
 impl Tiles {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Op, Storage, Tensor};
-use crate::device::{Buffer, Fault, Faults, Gpu, Input};
+use crate::device::{Buffer, Fault, Faults, Gpu, InputBuffer};
 use crate::error::{Error, Result, ensure, error};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Layout, TensorType};
@@ -58,7 +58,7 @@ fn on_gpu(op: &dyn Op, inputs: &[&Tensor], types: &[TensorType], gpu: &Gpu) -> R
         .map(|input| {
             input.operand(|buffer| {
                 *backings.entry(Arc::as_ptr(buffer)).or_insert_with(|| {
-                    buffers.push(Input { buffer, is_donated: false });
+                    buffers.push(InputBuffer { buffer, is_donated: false });
                     program.input(buffer.bytes)
                 })
             })

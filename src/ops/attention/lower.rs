@@ -9,14 +9,15 @@ use crate::ops::reduce::{LineKernel, STATISTICS, innermost_first};
 use crate::program::{Kernel, Operand, Program};
 use crate::wgsl::{Divisor, Snippet, Source, source};
 
-const ROW_KERNELS: Source = source!("attention/rows.wgsl");
-/// Up to so many queries, threads share out the keys instead.
+pub(super) const FLASH: Source = source!("attention/flash.wgsl");
+pub(super) const ROW_KERNELS: Source = source!("attention/rows.wgsl");
+/// Up to so many queries, lanes share out the keys instead.
 const FEW_QUERIES: usize = 4;
 /// The axes of the scores but the last two.
 const MASK_AXES: usize = 6;
 
 /// A view `[batches, heads, rows, width]` whose rows are aligned whole quads, padded with zeros.
-struct Rows {
+pub(super) struct Rows {
     operand: Operand,
     width: usize,
 }
@@ -51,7 +52,7 @@ impl Rows {
         self.operand.shape()[2]
     }
 
-    fn bind(&self, kernel: Kernel, name: &'static str, strides: &'static str) -> Kernel {
+    pub fn bind(&self, kernel: Kernel, name: &'static str, strides: &'static str) -> Kernel {
         let values: [u32; 4] = std::array::from_fn(|axis| self.operand.layout.strides[axis] as u32);
         kernel.view_quads(name, &self.operand).param(strides, values)
     }
@@ -118,11 +119,11 @@ fn zeros(types: &[TensorType]) -> Vec<Operand> {
 }
 
 pub(super) struct Lowering {
-    op: Attention,
-    sizes: Sizes,
-    q: Rows,
-    k: Rows,
-    v: Rows,
+    pub op: Attention,
+    pub sizes: Sizes,
+    pub q: Rows,
+    pub k: Rows,
+    pub v: Rows,
     /// In the shape of the scores.
     mask: Option<Operand>,
     offset: Option<Operand>,
@@ -144,6 +145,11 @@ impl Lowering {
         })
     }
 
+    /// How many keys the last query may see.
+    pub fn most_keys(&self) -> usize {
+        self.sizes.queries.saturating_add_signed(self.op.offset as isize).min(self.sizes.keys)
+    }
+
     /// The traversal that owns queries and sums `columns` for each. `pair` goes with the values.
     fn by_queries<'a>(
         &'a self,
@@ -152,20 +158,19 @@ impl Lowering {
         pair: &'a Rows,
         columns: usize,
     ) -> Traversal<'a> {
-        let Sizes { queries, keys, .. } = self.sizes;
-        let others = queries.saturating_add_signed(self.op.offset as isize).min(keys);
+        let others = self.most_keys();
         let (own, other, slices) = ([&self.q, pair], [&self.k, &self.v], tiling.slices(columns));
         Traversal { function, tiling, by_keys: false, own, other, others, streamed_heads: 1, slices, parts: 1 }
     }
 
-    fn bind_offset(&self, kernel: Kernel) -> Kernel {
+    pub fn bind_offset(&self, kernel: Kernel) -> Kernel {
         match &self.offset {
             Some(offset) => kernel.function("OFFSET", &["offset_loaded"]).input("offset", offset),
             None => kernel.function("OFFSET", &["offset_given"]).param("offset", self.op.offset as isize),
         }
     }
 
-    fn bind_mask(&self, kernel: Kernel, by_keys: bool) -> Kernel {
+    pub fn bind_mask(&self, kernel: Kernel, by_keys: bool) -> Kernel {
         let unmasked = Layout::dense(&[1, 1]);
         let layout = self.mask.as_ref().map_or(&unmasked, |mask| &mask.layout);
         let query_axis = layout.shape.len() - 2;
@@ -222,9 +227,12 @@ impl Lowering {
         if outputs[0].count() == 0 {
             return Ok(zeros(outputs));
         }
+        if self.sizes.queries <= FEW_QUERIES {
+            return self.decode(program, outputs);
+        }
         let (rows, width) = (self.sizes.rows(), self.sizes.value_width);
-        let tiling = if self.sizes.queries <= FEW_QUERIES { AttentionTiling::alone } else { AttentionTiling::blocks };
-        let mut traversal = self.by_queries("attend", tiling(program.target.tiles, width), &self.q, width);
+        let mut traversal =
+            self.by_queries("attend", AttentionTiling::blocks(program.target.tiles, width), &self.q, width);
         traversal.parts = traversal.tiling.parts(traversal.units(), traversal.others);
         let sums = traversal.allocate(program, &outputs[0].with_shape([rows, traversal.parts, width]))?;
         let softmax = program.allocate(&outputs[1].with_shape([traversal.slices, rows, traversal.parts, 2]))?;
@@ -251,7 +259,7 @@ impl Lowering {
         let grad = Rows::new(program, grad)?;
         let statistics = program.allocate(&TensorType::new(DType::I32, [sizes.rows(), 4]))?;
         let kernel = Kernel::threads(ROW_KERNELS, "gather_statistics", sizes.rows())
-            .include(source!("attention/flash.wgsl"))
+            .include(FLASH)
             .param("width", grad.width)
             .param("queries", Divisor(sizes.queries))
             .param("heads", Divisor(sizes.heads))

@@ -1,6 +1,7 @@
 //! Scaled dot-product attention.
 
 mod arguments;
+mod decode;
 mod lower;
 mod op;
 mod reference;

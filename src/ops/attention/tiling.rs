@@ -9,8 +9,6 @@ enum Style {
     Tiles,
     /// A workgroup's lanes hold their own rows in registers, and read the same rows of the other side.
     Registers,
-    /// Each thread holds one row in registers, and reads its own part of the other side.
-    Alone,
 }
 
 #[derive(Clone, Copy)]
@@ -43,12 +41,6 @@ impl AttentionTiling {
         }
     }
 
-    /// For so few queries that a block would be mostly empty.
-    pub fn alone(tiles: Tiles, columns: usize) -> Self {
-        let enough_units = tiles.tuning().busy_queries;
-        Self { style: Style::Alone, down: 1, rows: 1, enough_units, ..Self::blocks(Tiles::Software, columns) }
-    }
-
     /// The rows that a unit owns.
     pub fn block(self) -> usize {
         self.rows * self.down
@@ -74,7 +66,7 @@ impl AttentionTiling {
         let quads = width.div_ceil(4) + pair_width.div_ceil(4);
         let (products, sum) = match self.style {
             Style::Tiles => (quads + 2 * quads.div_ceil(self.step), self.outs * (self.tile() / self.step + 1)),
-            _ => (quads, self.tile() / self.step + 1),
+            Style::Registers => (quads, self.tile() / self.step + 1),
         };
         // The rest is for starting the loops, and for finding the mask of each head.
         (LOOP_BUDGET / (products + 2 * sum + 16)).max(1)
@@ -82,15 +74,10 @@ impl AttentionTiling {
 
     /// A launch of `function` for so many units.
     pub fn kernel(self, function: &'static str, units: usize) -> Kernel {
-        const ALONE_LANES: usize = 64;
-        let shader = source!("attention/flash.wgsl");
-        let kernel = match self.style {
-            Style::Alone => Kernel::groups(shader, "attend_alone", units.div_ceil(ALONE_LANES), ALONE_LANES),
-            _ => Kernel::groups(shader, function, units, self.down * self.across),
-        };
+        let kernel = Kernel::groups(source!("attention/flash.wgsl"), function, units, self.down * self.across);
         let kernel = match self.style {
             Style::Tiles => kernel.include(source!("attention/tiles.wgsl")).function("SHAPE", &["tiles"]),
-            _ => kernel.include(source!("attention/registers.wgsl")).function("SHAPE", &["registers"]),
+            Style::Registers => kernel.include(source!("attention/registers.wgsl")).function("SHAPE", &["registers"]),
         };
         kernel
             .constant("DOWN", self.down)
@@ -99,6 +86,5 @@ impl AttentionTiling {
             .unrolled("SPAN", self.span)
             .unrolled("OUTS", self.outs)
             .unrolled("STEP", self.step)
-            .param("units", units)
     }
 }
