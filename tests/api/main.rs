@@ -17,6 +17,7 @@ mod index;
 mod interop;
 mod layout;
 mod linalg;
+mod memory;
 mod misuse;
 mod norm;
 mod random;
