@@ -8,7 +8,7 @@ use wspore::{Combine, DType, Device, DeviceOptions, Generator, KeepAxes, Paramet
 use wspore::{jit, value_and_grad};
 
 use crate::common::Values;
-use crate::{device, floats, has_adapter, vector};
+use crate::{can_profile, device, floats, has_adapter, vector};
 
 /// The dispatches of a replay of `f`. None run on the host, which gives `None`.
 fn dispatches(inputs: &[Tensor], f: impl Fn(&[Tensor]) -> Result<Vec<Tensor>>) -> Option<u64> {
@@ -156,7 +156,7 @@ fn random_program(seed: u64, (mut values, indices): Arguments, state: &[Paramete
     for _ in 0..rng.usize(5..40) {
         let (x, y) = (&values[values.len() - 1 - rng.usize(..3)], &values[rng.usize(..values.len())]);
         let (whole, parameter) = (|x: &Tensor| x.broadcast_to(square), &state[rng.usize(..state.len())]);
-        values.push(match rng.u8(..19) {
+        let value = match rng.u8(..22) {
             0 | 1 => x + y,
             2 => x.transpose(0, 1),
             3 => x.slice(Slice::new(None, None, -1)),
@@ -173,9 +173,25 @@ fn random_program(seed: u64, (mut values, indices): Arguments, state: &[Paramete
                 parameter.assign(&whole(x)?).map(|()| old)
             }
             9 => x - parameter.value(),
+            // Nothing keeps the old value here, so the update may run in place.
+            10..=12 => {
+                let (old, combine) = (parameter.value(), combines[rng.usize(..combines.len())]);
+                let new = match rng.u8(..5) {
+                    0 => old - x,
+                    1 => old.transpose(0, 1)? - &old,
+                    2 => old.scatter_elements(&indices, &whole(x)?, rng.isize(0..2), combine),
+                    // A column, whose elements share words with their neighbours in a narrow type.
+                    3 => old.slice_assign([Slice::new(None, None, 1), Slice::new(1, 2, 1)], whole(x)?.narrow(..1, 1)?),
+                    _ => old.slice_assign(Slice::new(1, None, 1), old.narrow(..square[0] - 1, 0)?),
+                }?;
+                parameter.assign(&new).and_then(|()| x + y)
+            }
             _ if dtype == DType::F32 => smooth_step(&mut rng, x, y, square),
             _ => exact_step(&mut rng, x, y),
-        }?);
+        }?;
+        // Values die as they do in a real program, so that an eager call's peak is a tight bound.
+        values.remove(rng.usize(..values.len() - 2));
+        values.push(value);
     }
     Ok(vec![values[rng.usize(..values.len())].clone(), values[values.len() - 1].clone()])
 }
@@ -206,27 +222,39 @@ fn exact_step(rng: &mut Rng, x: &Tensor, y: &Tensor) -> Result<Tensor> {
     }
 }
 
+/// Random elements. Those of `i32` are indices into a square of this side.
+fn draw(rng: &mut Rng, shape: [usize; 2], dtype: DType, side: usize, device: &Device) -> Result<Tensor> {
+    let count = 0..shape[0] * shape[1];
+    let values = match dtype {
+        DType::I32 => Values::Ints(count.map(|_| rng.i128(-(side as i128)..side as i128)).collect()),
+        _ if dtype.is_float() => Values::Floats(count.map(|_| 2.0 * rng.f64() - 1.0).collect()),
+        _ => Values::Ints(count.map(|_| rng.i128(..)).collect()),
+    };
+    values.to_tensor(&shape, dtype, device)
+}
+
+/// The results of a random program and, if asked for, its gradients.
+fn run_random_program(
+    seed: u64,
+    (values, indices): Arguments,
+    state: &[Parameter],
+    with_gradients: bool,
+) -> Result<Vec<Tensor>> {
+    let run = |values| random_program(seed, (values, indices.clone()), state);
+    if with_gradients { value_and_grad(run)(values).map(|both| <[_; 2]>::from(both).concat()) } else { run(values) }
+}
+
 /// Records the program of `seed` on `device` and replays it twice, fused and unfused, against eager mode on the host.
 fn check_random_program(seed: u64, dtype: DType, device: &Device) -> Result<()> {
     let (host, side, mut rng) = (Device::host(), 2 + seed as usize % 7, Rng::with_seed(!seed));
-    let mut draw = |shape: [usize; 2], dtype: DType| {
-        let count = 0..shape[0] * shape[1];
-        let values = match dtype {
-            DType::I32 => Values::Ints(count.map(|_| rng.i128(-(side as i128)..side as i128)).collect()),
-            _ if dtype.is_float() => Values::Floats(count.map(|_| 2.0 * rng.f64() - 1.0).collect()),
-            _ => Values::Ints(count.map(|_| rng.i128(..)).collect()),
-        };
-        values.to_tensor(&shape, dtype, &host)
-    };
+    let mut draw = |shape, dtype| draw(&mut rng, shape, dtype, side, &host);
     let initial = [draw([side; 2], dtype)?, draw([side; 2], dtype)?];
     let program = |device: &Device| -> Result<_> {
         let state = initial.iter().map(|x| Parameter::new(x.to_device(device)?)).collect::<Result<Vec<_>>>()?;
-        Ok(move |(values, indices): Arguments| {
-            let run = |values| random_program(seed, (values, indices.clone()), &state);
+        Ok(move |arguments: Arguments| {
             // A gradient sums over broadcasts in any order, which a narrow float would show.
-            let (outputs, gradients) =
-                if dtype == DType::F32 { value_and_grad(run)(values)? } else { (run(values)?, Vec::new()) };
-            Ok([outputs, gradients, state.iter().map(Parameter::value).collect()].concat())
+            let results = run_random_program(seed, arguments, &state, dtype == DType::F32)?;
+            Ok([results, state.iter().map(Parameter::value).collect()].concat())
         })
     };
     let (eager, replays) = (program(&host)?, device.counters().replays);
@@ -260,9 +288,14 @@ fn check_random_program(seed: u64, dtype: DType, device: &Device) -> Result<()> 
     Ok(())
 }
 
-/// Checks `count` programs, or `WSPORE_FUZZ_SEEDS` of them, on the adapter with its own and with baseline limits.
+/// `count`, unless `WSPORE_FUZZ_SEEDS` gives another.
+fn seeds(count: u64) -> u64 {
+    std::env::var("WSPORE_FUZZ_SEEDS").map_or(count, |count| count.parse().unwrap())
+}
+
+/// Checks `count` programs on the adapter with its own and with baseline limits.
 fn check_random_programs(count: u64, dtypes: &[DType]) -> Result<()> {
-    let count = std::env::var("WSPORE_FUZZ_SEEDS").map_or(count, |count| count.parse().unwrap());
+    let count = seeds(count);
     let devices = [DeviceOptions::default(), DeviceOptions::default().baseline(true)]
         .map(|options| Device::new(options.poison(true)).unwrap());
     let host = Device::host();
@@ -282,6 +315,82 @@ fn random_programs_and_their_gradients_agree_fused_unfused_and_on_the_host() -> 
 #[test]
 fn random_programs_of_narrow_types_agree_exactly() -> Result<()> {
     check_random_programs(12, &NARROW)
+}
+
+/// What five calls of a random program give.
+struct Calls {
+    /// Each call's results and then its parameters.
+    bytes: Vec<Vec<Vec<u8>>>,
+    /// The peak of each call that began with no earlier result in memory, where the device can tell.
+    peaks: Vec<u64>,
+}
+
+/// Compiles the program of `seed` for squares whose rows, wholes and doubles fall in different size classes.
+fn call_large_program(seed: u64, dtype: DType, device: &Device) -> Result<Calls> {
+    let (side, mut rng) = ([64, 75, 100][seed as usize % 3], Rng::with_seed(!seed));
+    let mut draw = |shape, dtype| draw(&mut rng, shape, dtype, side, device);
+    let state = [Parameter::new(draw([side; 2], dtype)?)?, Parameter::new(draw([side; 2], dtype)?)?];
+    let with_gradients = dtype == DType::F32 && seed.is_multiple_of(2);
+    let f = jit(|arguments| run_random_program(seed, arguments, &state, with_gradients)).strict(true);
+    let read = |tensors: &[Tensor]| tensors.iter().map(Tensor::to_bytes).collect::<Result<Vec<_>>>();
+
+    let (mut calls, mut kept) = (Calls { bytes: Vec::new(), peaks: Vec::new() }, Vec::new());
+    for call in 0..5 {
+        let values = vec![
+            draw([1, side], dtype)?.broadcast_to([side; 2])?,
+            draw([side, 3], dtype)?.narrow(1..2, 1)?,
+            draw([side; 2], dtype)?.transpose(0, 1)?,
+            draw([side; 2], dtype)?,
+        ];
+        let arguments = (values, draw([side; 2], DType::I32)?);
+        let before = read(&arguments.0)?;
+        let results = if call < 3 && can_profile(device) {
+            let (results, profile) = device.profile(|| f.call(arguments.clone()))?;
+            calls.peaks.push(profile.peak_bytes());
+            results
+        } else {
+            f.call(arguments.clone())?
+        };
+        assert!(read(&arguments.0)? == before, "{dtype} seed {seed}: call {call} changed an argument");
+        let values = state.each_ref().map(Parameter::value);
+        calls.bytes.push([read(&results)?, read(&values)?].concat());
+        // The last two calls find some or all of their parameters' buffers shared.
+        if call >= 2 {
+            kept.push((call, [&results, &values[..(call - 1).min(2)]].concat()));
+        }
+    }
+    for (call, tensors) in kept {
+        assert!(calls.bytes[call].starts_with(&read(&tensors)?), "{dtype} seed {seed}: call {call} was overwritten");
+    }
+    Ok(calls)
+}
+
+fn check_reuse(count: u64, dtypes: &[DType]) -> Result<()> {
+    let open = |in_place| Device::new(DeviceOptions::default().poison(true).in_place(in_place));
+    let (reusing, copying, mut excesses) = (open(true)?, open(false)?, Vec::new());
+    for (seed, &dtype) in (0..seeds(count)).zip(dtypes.iter().cycle()) {
+        let (got, want) = (call_large_program(seed, dtype, &reusing)?, call_large_program(seed, dtype, &copying)?);
+        for (call, (got, want)) in got.bytes.iter().zip(&want.bytes).enumerate() {
+            let differing = got.iter().zip(want).position(|(got, want)| got != want);
+            assert_eq!(differing, None, "{dtype} seed {seed}: a tensor of call {call} depends on reuse");
+        }
+        if got.peaks.iter().any(|&peak| peak > got.peaks[0]) {
+            excesses.push(format!("{dtype} seed {seed}: {:?}", got.peaks));
+        }
+    }
+    assert!(excesses.is_empty(), "replays peak above their first calls: {excesses:#?}");
+    assert_eq!((reusing.counters().donations > 0, copying.counters().donations), (has_adapter(&reusing), 0));
+    Ok(())
+}
+
+#[test]
+fn random_programs_replay_within_their_first_call_s_peak_and_reuse_changes_no_bit() -> Result<()> {
+    check_reuse(10, &[DType::F32])
+}
+
+#[test]
+fn random_programs_of_narrow_types_replay_within_their_first_call_s_peak_and_reuse_changes_no_bit() -> Result<()> {
+    check_reuse(12, &NARROW)
 }
 
 #[test]

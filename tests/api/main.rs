@@ -36,6 +36,11 @@ fn has_adapter(device: &Device) -> bool {
     device.kind() != DeviceKind::Host
 }
 
+/// Whether `Device::profile` works, which needs timestamp queries.
+fn can_profile(device: &Device) -> bool {
+    device.wgpu().is_some_and(|(raw, _)| raw.features().contains(wspore::wgpu::Features::TIMESTAMP_QUERY))
+}
+
 fn vector<const N: usize>(values: [f32; N], device: &Device) -> Tensor {
     Tensor::new([N], values, device).expect("a vector uploads")
 }

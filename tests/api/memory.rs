@@ -2,9 +2,9 @@
 
 use wspore::nn::{Cell, Linear, Module, MultiheadAttention};
 use wspore::optim::{Adam, AdamW, Optimizer, Rule};
-use wspore::{Device, DeviceOptions, ErrorKind, Generator, Mode, Parameter, Result, Tensor, jit};
+use wspore::{DType, Device, DeviceOptions, ErrorKind, Generator, Mode, Parameter, Result, Tensor, jit};
 
-use crate::{device, floats, has_adapter};
+use crate::{can_profile, device, floats, has_adapter};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -111,6 +111,25 @@ fn an_eager_adam_step_holds_four_sets_of_the_parameters_size() -> Result<()> {
     check_four_sets(1, AdamW::new(1e-5), Mode::Eager)
 }
 
+#[test]
+fn a_step_takes_over_only_the_buffers_that_nobody_else_holds() -> Result<()> {
+    for in_place in [true, false] {
+        let device = Device::new(DeviceOptions::default().in_place(in_place))?;
+        let net = [Parameter::new(wave(&[64, 64], &device)?)?, Parameter::new(wave(&[64, 64], &device)?)?];
+        let step = jit(|()| net.iter().try_for_each(|weight| weight.assign(&(weight.value() * 2.0)?)));
+        step.call(())?;
+        for kept in [0, 1, 2, 0] {
+            let _kept: Vec<_> = net[..kept].iter().map(Parameter::value).collect();
+            let before = device.counters().donations;
+            step.call(())?;
+            let want = if in_place && has_adapter(&device) { 2 - kept as u64 } else { 0 };
+            assert_eq!(device.counters().donations - before, want, "with {kept} values kept");
+        }
+        assert_eq!(device.counters().recordings, 1);
+    }
+    Ok(())
+}
+
 type View = fn(&Tensor) -> Result<Tensor>;
 
 const SMALL_VIEWS: [(&str, View); 5] = [
@@ -153,6 +172,54 @@ fn contiguous_frees_the_large_intermediate_behind_a_small_view() -> Result<()> {
 #[test]
 fn a_parameter_made_of_a_small_view_holds_a_small_buffer() -> Result<()> {
     check_frees_the_large_buffer(|x, view| Ok(Parameter::new(view(&(x * 2.0)?)?)?.value()))
+}
+
+#[test]
+fn a_profile_names_what_was_live_at_its_peak() -> Result<()> {
+    let device = device();
+    if !can_profile(&device) {
+        return Ok(());
+    }
+    // An earlier and higher peak is not the profile's.
+    drop(Tensor::full([4 << 20], 0f32, &device)?);
+    let (weight, x) = (Parameter::new(wave(&[64, 512], &device)?)?, wave(&[1024, 64], &device)?);
+    weight.set_name("projection");
+    for mode in [Mode::Eager, Mode::Graph] {
+        let f = jit(|x: Tensor| x.matmul(&weight.value())?.sum(..)).mode(mode);
+        for call in 0..2 {
+            let (_, profile) = device.profile(|| f.call(x.clone()))?;
+            let (live, what) = (profile.live_at_peak(), format!("call {call} in {mode:?} mode:\n{profile}"));
+            let find = |shape: [usize; 2]| live.iter().find(|tensor| tensor.shape == shape).expect(&what);
+            let (product, held, argument) = (&live[0], find([64, 512]), find([1024, 64]));
+            assert_eq!((&*product.op, product.dtype, &product.shape[..]), ("matmul", DType::F32, &[1024, 512][..]));
+            assert_eq!((product.bytes, held.bytes, argument.bytes), (2 * MIB, 128 * KIB, 256 * KIB), "{what}");
+            let names = [product, held, argument].map(|tensor| tensor.parameter.as_deref());
+            assert_eq!(names, [None, Some("projection"), None], "{what}");
+            assert!(live.is_sorted_by_key(|tensor| std::cmp::Reverse(tensor.bytes)), "{what}");
+
+            let (listed, peak) = (live.iter().map(|tensor| tensor.bytes).sum::<u64>(), profile.peak_bytes());
+            assert!(listed <= peak && peak <= listed + 16 * KIB && peak < 4 * MIB, "{listed} are listed, of {what}");
+            let printed = profile.to_string();
+            let (kernels, memory) = printed.split_at(printed.find("peak").expect(&what));
+            assert!(kernels.contains("GB/s") && memory.contains(&peak.to_string()), "{what}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_profile_s_peak_counts_what_was_live_before_it_began() -> Result<()> {
+    let device = device();
+    if !can_profile(&device) {
+        return Ok(());
+    }
+    let held = wave(&[512, 512], &device)?;
+    let ((), profile) = device.profile(|| {
+        drop(held);
+        Ok(())
+    })?;
+    assert_eq!((profile.peak_bytes(), &profile.live_at_peak()[0].shape[..]), (MIB, &[512, 512][..]));
+    Ok(())
 }
 
 #[test]
