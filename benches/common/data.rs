@@ -42,6 +42,12 @@ impl Input {
         [Self::new(&[outputs, inputs], fill), Self::new(&[outputs], fill)]
     }
 
+    /// A 3×3 convolution's `[outputs, inputs, 3, 3]` filters and its bias.
+    pub fn conv(inputs: usize, outputs: usize) -> [Self; 2] {
+        let [filters, bias] = Self::linear(9 * inputs, outputs);
+        [Self { shape: vec![outputs, inputs, 3, 3], ..filters }, bias]
+    }
+
     pub fn indices(shape: &[usize], bound: usize) -> Self {
         Self::new(shape, Fill::Below(bound))
     }

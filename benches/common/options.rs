@@ -15,8 +15,13 @@ FILTER       a workload's name, or a part of several names
 --seconds    how long to take warm samples of each row for (default 0.5)
 --profile    prints each kernel's time (wspore only)";
 
+/// The name of wspore's comparison of two capacities of a cache, which has state, and so is not a [`Workload`].
+pub const DECODE: &str = "decode";
+
 pub struct Options {
     pub workloads: Vec<Workload>,
+    /// Whether the filter takes in [`DECODE`].
+    pub decode: bool,
     pub size: Size,
     pub json: Option<PathBuf>,
     pub reference: Option<PathBuf>,
@@ -26,8 +31,15 @@ pub struct Options {
 
 impl Options {
     pub fn from_arguments() -> Outcome<Self> {
-        let mut options =
-            Self { workloads: vec![], size: Size::Small, json: None, reference: None, seconds: 0.5, profile: false };
+        let mut options = Self {
+            workloads: vec![],
+            decode: false,
+            size: Size::Small,
+            json: None,
+            reference: None,
+            seconds: 0.5,
+            profile: false,
+        };
         let mut filter = None;
         let mut arguments = std::env::args().skip(1);
         while let Some(argument) = arguments.next() {
@@ -58,19 +70,20 @@ impl Options {
                 _ => return Err(format!("unexpected argument {argument:?}; see --help").into()),
             }
         }
-        options.workloads = select(suite(options.size), &filter.unwrap_or_default())?;
+        (options.workloads, options.decode) = select(suite(options.size), &filter.unwrap_or_default())?;
         Ok(options)
     }
 }
 
-fn select(mut workloads: Vec<Workload>, filter: &str) -> Outcome<Vec<Workload>> {
-    let names: Vec<_> = workloads.iter().map(|workload| workload.name.clone()).collect();
+fn select(mut workloads: Vec<Workload>, filter: &str) -> Outcome<(Vec<Workload>, bool)> {
+    let names: Vec<_> = workloads.iter().map(|workload| workload.name.clone()).chain([DECODE.into()]).collect();
     let is_exact = names.iter().any(|name| name == filter);
-    workloads.retain(|workload| if is_exact { workload.name == filter } else { workload.name.contains(filter) });
-    if workloads.is_empty() {
+    let matches = |name: &str| if is_exact { name == filter } else { name.contains(filter) };
+    workloads.retain(|workload| matches(&workload.name));
+    if workloads.is_empty() && !matches(DECODE) {
         return Err(format!("no workload matches {filter:?}; there are {}", names.join(", ")).into());
     }
-    Ok(workloads)
+    Ok((workloads, matches(DECODE)))
 }
 
 /// Writes a JSON array with one object on each line, if a file was asked for.

@@ -38,7 +38,8 @@ pub enum Op {
     ConvBackward,
     /// Causal, forward and backward.
     Attention,
-    /// An Adam step on a batch, its labels and two linear layers. It gives the loss.
+    /// An Adam step on a batch, its labels, any number of 3×3 convolutions, each with a ReLU and a 2×2 max pool, and two
+    /// linear layers. It gives the loss.
     MlpStep,
     /// An AdamW step on tokens, their labels, two embeddings, pre-norm blocks, a norm and a head. It gives the loss.
     TransformerStep,
@@ -61,7 +62,7 @@ pub struct Workload {
     pub bytes: usize,
     /// The arithmetic, where that is what bounds it, and otherwise zero.
     pub flops: usize,
-    /// Whether the peers run it too.
+    /// Whether it is one of those compared with Burn.
     pub is_compared: bool,
 }
 
@@ -187,11 +188,23 @@ fn training(size: Size) -> Vec<Workload> {
     ]
 }
 
+/// A small convolutional network, whose memory goes to activations rather than to weights.
+fn conv_step(size: Size) -> Workload {
+    let (batch, channels, copies) = (pick(size, 32, 1024), pick(size, 16, 32), pick(size, 1, BATCH_COPIES));
+    let batch = [Input::floats(&[batch, 3, 32, 32]), Input::indices(&[batch], 10)].map(|x| x.repeated(copies));
+    let convolutions = [Input::conv(3, channels), Input::conv(channels, 2 * channels)].concat();
+    let head = [Input::linear(2 * channels * 8 * 8, 128), Input::linear(128, 10)].concat();
+    Workload::new("conv_step", Op::MlpStep, [batch.to_vec(), convolutions, head].concat())
+}
+
 /// Rows that hold wspore to its own promises. Those whose names end in `_x1` and `_x10` differ tenfold in work.
 fn extras(size: Size) -> Vec<Workload> {
     let side = pick(size, 512, 4096);
-    let single =
-        [matmul("matmul_f16", Op::MatmulF16, side, side), Workload::new("replay", Op::Replay, floats(2, &[16]))];
+    let single = [
+        conv_step(size),
+        matmul("matmul_f16", Op::MatmulF16, side, side),
+        Workload::new("replay", Op::Replay, floats(2, &[16])),
+    ];
     let scaled = [1, 10].into_iter().flat_map(|times| {
         let name = |stem| format!("scale_{stem}_x{times}");
         let (n, updates) = (times << 20, times * 100_000);

@@ -28,11 +28,15 @@ pub fn calls_per_sample(size: Size) -> usize {
 pub fn warm_ms(options: &Options, mut sample: impl FnMut(usize) -> Outcome<()>) -> Outcome<f64> {
     let calls = calls_per_sample(options.size);
     let mut times = Vec::new();
-    while times.len() < MIN_SAMPLES || (times.len() < MAX_SAMPLES && times.iter().sum::<f64>() < options.seconds * 1e3)
-    {
+    while wants_more(&times, options) {
         times.push(timed(|| sample(calls))?.1);
     }
     Ok(median(times) / calls as f64)
+}
+
+/// Whether to take another sample after these, in milliseconds.
+pub fn wants_more(times: &[f64], options: &Options) -> bool {
+    times.len() < MIN_SAMPLES || (times.len() < MAX_SAMPLES && times.iter().sum::<f64>() < options.seconds * 1e3)
 }
 
 pub fn median(mut values: Vec<f64>) -> f64 {

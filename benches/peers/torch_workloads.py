@@ -5,18 +5,21 @@ The shapes, the numbers and the expected results all come from the file that wsp
 """
 
 import argparse
+import gc
 import json
 import math
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.profiler import ProfilerActivity, profile, record_function
 
 Json = dict[str, Any]
 Forward = Callable[[list[Tensor]], Tensor]
@@ -57,7 +60,9 @@ def stitch(x: list[Tensor]) -> Tensor:
 
 
 def mlp(net: list[Tensor], x: Tensor) -> Tensor:
-    return F.linear(F.linear(x, *net[:2]).relu(), *net[2:])
+    for start in range(0, len(net) - 4, 2):
+        x = F.max_pool2d(F.conv2d(x, net[start], net[start + 1], padding=1).relu(), 2)
+    return F.linear(F.linear(x.flatten(1), *net[-4:-2]).relu(), *net[-2:])
 
 
 def transformer(net: list[Tensor], tokens: Tensor) -> Tensor:
@@ -179,11 +184,55 @@ def copy_rate(clock: Clock, count: int) -> float:
     return 8 * count / clock.warm_ms(lambda: [target.copy_(source)]) / 1e6
 
 
+def warmed(build: Callable[[], Program]) -> Program:
+    """The program after a call, which is when an optimizer has made its state."""
+    program = build()
+    program()
+    return program
+
+
+def cuda_peak_bytes(build: Callable[[], Program]) -> int:
+    # What is allocated already, such as cuBLAS's workspace, is not the program's.
+    before = torch.cuda.memory_allocated()
+    program = warmed(build)
+    torch.cuda.reset_peak_memory_stats()
+    program()
+    return torch.cuda.max_memory_allocated() - before
+
+
+def cpu_peak_bytes(build: Callable[[], Program]) -> int:
+    # The profiler hears only of this thread's allocations, and some kernels take scratch for each thread.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    # It knows the sizes only of blocks that it saw allocated, so the operands are made inside.
+    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
+        program = warmed(build)
+        with record_function("warm call"):
+            program()
+    torch.set_num_threads(threads)
+    events = sorted(profiler.profiler.kineto_results.events(), key=lambda event: event.start_ns())
+    start = next(i for i, event in enumerate(events) if event.name() == "warm call")
+    live = list(accumulate(event.nbytes() if event.name() == "[memory]" else 0 for event in events))
+    return max(live[start:])
+
+
+def peak_bytes(build: Callable[[], Program], device: torch.device) -> int:
+    """The most allocated during a warm call, with its operands, weights, gradients and optimizer state."""
+    # An earlier program that was freed meanwhile would lower the figure.
+    gc.collect()
+    return cuda_peak_bytes(build) if device.type == "cuda" else cpu_peak_bytes(build)
+
+
 def measure(workload: Json, clock: Clock) -> Json:
-    program = prepare(workload["op"], [operand(spec, i, clock.device) for i, spec in enumerate(workload["inputs"])])
+    def build() -> Program:
+        return prepare(workload["op"], [operand(spec, i, clock.device) for i, spec in enumerate(workload["inputs"])])
+
+    program = build()
     first, cold_ms = clock.timed(program, 1)
     wrong = mismatch(workload["calls"][0], first) or mismatch(workload["calls"][-1], program())
-    return {"name": workload["name"], "cold_ms": cold_ms, "warm_ms": clock.warm_ms(program), "mismatch": wrong}
+    row = {"name": workload["name"], "cold_ms": cold_ms, "warm_ms": clock.warm_ms(program), "mismatch": wrong}
+    del program, first
+    return row | {"peak_bytes": peak_bytes(build, clock.device)}
 
 
 def main() -> None:
@@ -214,14 +263,16 @@ def main() -> None:
     clock = Clock(torch.device(options.device), CALLS_PER_SAMPLE[options.size], options.seconds)
     name = torch.cuda.get_device_name() if options.device == "cuda" else "CPU"
     adapter, copy = f"{name} [PyTorch {torch.__version__}]", copy_rate(clock, COPIED_ELEMENTS[options.size])
-    print(f"adapter: {adapter}\nceiling: copy {copy:.2f} GB/s\n\n{'workload':26} {'cold ms':>10} {'warm ms':>10}")
+    print(f"adapter: {adapter}\nceiling: copy {copy:.2f} GB/s\n")
+    print(f"{'workload':26} {'cold ms':>10} {'warm ms':>10} {'peak bytes':>11}")
 
     shared = {"mode": "eager", "adapter": adapter, "dispatches": None, "allocations": None, "copy_gb_per_s": copy}
     rows = []
     for workload in workloads:
         row = measure(workload, clock)
         note = f"  WRONG: {row['mismatch']}" if row["mismatch"] else ""
-        print(f"{row['name']:26} {row['cold_ms']:10.1f} {row['warm_ms']:10.3f}{note}", flush=True)
+        times = f"{row['cold_ms']:10.1f} {row['warm_ms']:10.3f}"
+        print(f"{row['name']:26} {times} {row['peak_bytes']:11}{note}", flush=True)
         rows.append(row | shared)
         if options.json:
             options.json.write_text(json.dumps(rows, indent=1))

@@ -6,6 +6,7 @@ mod ceilings;
 mod check;
 #[path = "../common/mod.rs"]
 mod common;
+mod decode;
 mod measure;
 mod programs;
 mod report;
@@ -18,7 +19,7 @@ use wspore::{Device, Mode};
 use crate::ceilings::Ceilings;
 use crate::check::Expected;
 use crate::common::Outcome;
-use crate::common::options::{Options, save};
+use crate::common::options::{DECODE, Options, save};
 use crate::common::suite::Op;
 use crate::measure::measure;
 use crate::report::{Report, mode_name};
@@ -38,7 +39,8 @@ fn run() -> Outcome<()> {
     for workload in &options.workloads {
         let elements: Vec<_> = workload.inputs.iter().enumerate().map(|(i, input)| input.elements(i)).collect();
         let expected = Expected::new(workload, options.size, &elements)?;
-        if workload.is_compared || workload.op == Op::MatmulF16 {
+        // PyTorch runs these two kinds as well.
+        if workload.is_compared || matches!(workload.op, Op::MatmulF16 | Op::MlpStep) {
             references.push(expected.to_json(workload));
         }
         // Graph mode goes first, so that its cold time owes nothing to the driver's cache of the eager shaders.
@@ -59,5 +61,17 @@ fn run() -> Outcome<()> {
         save(options.reference.as_deref(), &references)?;
     }
     report.summarize(&rows);
+    if options.decode {
+        match decode::measure(&options) {
+            Ok(both) => {
+                let all = rows.iter().map(|row| report.to_json(row)).chain(report.decoding(&both));
+                save(options.json.as_deref(), &all.collect::<Vec<_>>())?;
+            }
+            Err(error) => {
+                println!("{DECODE:26} graph FAILED: {error}");
+                failures.push(DECODE.into());
+            }
+        }
+    }
     if failures.is_empty() { Ok(()) } else { Err(format!("these failed: {}", failures.join(", ")).into()) }
 }

@@ -1,5 +1,6 @@
 //! Running one workload in one mode.
 
+use wspore::wgpu::Features;
 use wspore::{Device, Mode, Profile, jit};
 
 use crate::check::Expected;
@@ -21,7 +22,8 @@ pub struct Row<'a> {
     pub dispatches: u64,
     pub allocations: u64,
     pub pipelines: u64,
-    pub peak_bytes: u64,
+    /// The most in use during a warm call, with its operands, weights and optimizer state.
+    pub peak_bytes: Option<u64>,
     pub profile: Option<Profile>,
 }
 
@@ -56,7 +58,7 @@ pub fn measure<'a>(
         (1..calls).try_for_each(|_| call().map(drop))?;
         Ok(device.synchronize()?)
     };
-    // Parameters go back and forth between two sets of buffers, which the pool has only after another call.
+    // A step that cannot update in place alternates between two sets of buffers, which takes another call to settle.
     sample(calls_per_sample(options.size))?;
     let before = device.counters();
     let warm_ms = warm_ms(options, &mut sample)?;
@@ -64,6 +66,10 @@ pub fn measure<'a>(
 
     let issue_ms = issue_ms.split_off(1);
     let calls = (issue_ms.len() * calls_per_sample(options.size)) as u64;
+    let profile = profile(&device, call)?;
+    if options.profile && profile.is_none() {
+        return Err("--profile needs an adapter with timestamp queries".into());
+    }
     Ok(Row {
         workload,
         mode,
@@ -73,7 +79,13 @@ pub fn measure<'a>(
         dispatches: (after.dispatches - before.dispatches).div_ceil(calls),
         allocations: (after.allocations - before.allocations).div_ceil(calls),
         pipelines: after.pipelines,
-        peak_bytes: after.peak_bytes,
-        profile: options.profile.then(|| device.profile(call)).transpose()?.map(|(_, profile)| profile),
+        peak_bytes: profile.as_ref().map(Profile::peak_bytes),
+        profile: profile.filter(|_| options.profile),
     })
+}
+
+/// The profile of a call, on a device that can take one. The device's own peak would be that of the first call.
+pub fn profile<T>(device: &Device, call: impl FnOnce() -> wspore::Result<T>) -> Outcome<Option<Profile>> {
+    let has_queries = device.wgpu().is_some_and(|(raw, _)| raw.features().contains(Features::TIMESTAMP_QUERY));
+    Ok(has_queries.then(|| device.profile(call)).transpose()?.map(|(_, profile)| profile))
 }

@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 use wspore::{Device, Mode};
 
 use crate::ceilings::Ceilings;
+use crate::common::options::DECODE;
 use crate::common::suite::Op;
+use crate::decode::{Decoding, TOKENS};
 use crate::measure::Row;
 
 pub struct Report {
@@ -14,6 +16,10 @@ pub struct Report {
 
 pub fn mode_name(mode: Mode) -> &'static str {
     if mode == Mode::Graph { "graph" } else { "eager" }
+}
+
+fn bytes(count: Option<u64>) -> String {
+    count.map_or("-".into(), |count| count.to_string())
 }
 
 impl Row<'_> {
@@ -31,8 +37,8 @@ impl Report {
             println!("ceilings in bare wgpu: vec4 add {add:.2} GB/s, buffer copy {copy:.2} GB/s");
         }
         println!(
-            "\n{:26} {:5} {:>9} {:>9} {:>10} {:>6} {:>17} {:>7} {:>7}",
-            "workload", "mode", "cold ms", "warm ms", "dispatches", "allocs", "rate", "of add", "of copy"
+            "\n{:26} {:5} {:>9} {:>9} {:>10} {:>6} {:>11} {:>17} {:>7} {:>7}",
+            "workload", "mode", "cold ms", "warm ms", "dispatches", "allocs", "peak bytes", "rate", "of add", "of copy"
         );
         Self { adapter: device.name().into(), ceilings }
     }
@@ -48,7 +54,9 @@ impl Report {
             (None, None, _) => String::new(),
         };
         let (name, mode) = (&workload.name, mode_name(row.mode));
-        let line = format!("{name:26} {mode:5} {cold_ms:9.1} {warm_ms:9.3} {dispatches:10} {allocations:6} {rate}");
+        let peak = bytes(row.peak_bytes);
+        let line =
+            format!("{name:26} {mode:5} {cold_ms:9.1} {warm_ms:9.3} {dispatches:10} {allocations:6} {peak:>11} {rate}");
         println!("{}", line.trim_end());
         if let Some(profile) = &row.profile {
             println!("\n{profile}");
@@ -70,13 +78,37 @@ impl Report {
         for ten in rows.iter().filter(|row| row.mode == Mode::Graph) {
             let Some(stem) = ten.workload.name.strip_suffix("_x10") else { continue };
             let Some(one) = find(&format!("{stem}_x1")) else { continue };
-            let (time, memory) = (ten.warm_ms / one.warm_ms, ten.peak_bytes as f64 / one.peak_bytes as f64);
+            let time = ten.warm_ms / one.warm_ms;
+            let memory = ten.peak_bytes.zip(one.peak_bytes).map(|(ten, one)| ten as f64 / one as f64);
+            let memory = memory.map_or(String::new(), |memory| format!(" and {memory:.1} times the peak bytes"));
             let work = match ten.workload.op {
                 Op::ScatterAdd => "a million updates to one row against 100,000",
                 _ => "ten times the work",
             };
-            println!("{stem}: {work} takes {time:.1} times the time and {memory:.1} times the peak bytes");
+            println!("{stem}: {work} takes {time:.1} times the time{memory}");
         }
+    }
+
+    /// Prints the ratio of the two capacities' times, and gives their rows of JSON.
+    pub fn decoding(&self, both: &[Decoding; 2]) -> [Value; 2] {
+        let [short, long] = both;
+        println!(
+            "{DECODE}: the first {TOKENS} tokens take {:.2} times as long at a capacity of {} as at {}",
+            long.warm_ms / short.warm_ms,
+            long.capacity,
+            short.capacity
+        );
+        both.each_ref().map(|&Decoding { capacity, warm_ms, peak_bytes }| {
+            let name = format!("{DECODE}_{capacity}");
+            println!("{name}: {warm_ms:.3} ms a token, {} peak bytes", bytes(peak_bytes));
+            json!({
+                "name": name,
+                "mode": mode_name(Mode::Graph),
+                "adapter": self.adapter,
+                "warm_ms": warm_ms,
+                "peak_bytes": peak_bytes,
+            })
+        })
     }
 
     pub fn to_json(&self, row: &Row) -> Value {

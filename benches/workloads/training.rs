@@ -1,15 +1,19 @@
-//! The two training steps. Their parameters are the workload's operands, so that every library starts from the same.
+//! The training steps. Their parameters are the workload's operands, so that every library starts from the same.
 
 use wspore::nn::loss::{self, Reduction};
 use wspore::nn::{Cell, Linear, Module};
 use wspore::optim::{Adam, AdamW, Optimizer, Rule};
-use wspore::{AttentionOptions, Parameter, Result, Tensor};
+use wspore::{AttentionOptions, ConvOptions, Parameter, PoolOptions, Result, Tensor};
 
 use crate::common::suite::{HEADS, LEARNING_RATE, NORM_EPS};
 use crate::programs::Program;
 
 pub fn mlp_step(weights: Vec<Tensor>) -> Result<Program> {
-    step(weights, Adam::new(LEARNING_RATE), |net, x| linear(&net[2..], &linear(net, x)?.relu()?))
+    step(weights, Adam::new(LEARNING_RATE), |net, x| {
+        let (convolutions, head) = net.split_at(net.len() - 4);
+        let features = convolutions.chunks(2).try_fold(x.clone(), |x, layer| convolve(layer, &x))?;
+        linear(&head[2..], &linear(head, &features.flatten(1)?)?.relu()?)
+    })
 }
 
 pub fn transformer_step(weights: Vec<Tensor>) -> Result<Program> {
@@ -44,6 +48,12 @@ fn step(weights: Vec<Tensor>, rule: impl Rule + 'static, logits: Logits) -> Resu
 
 fn linear(layer: &[Parameter], x: &Tensor) -> Result<Tensor> {
     Linear::from_parameters(layer[0].clone(), Some(layer[1].clone())).construct(x)
+}
+
+fn convolve(layer: &[Parameter], x: &Tensor) -> Result<Tensor> {
+    let bias = layer[1].value().reshape([layer[1].shape()[0], 1, 1])?;
+    let activated = (x.conv2d(&layer[0].value(), ConvOptions::default().padding(1))? + bias)?.relu()?;
+    activated.max_pool2d(2, PoolOptions::default())
 }
 
 fn norm(layer: &[Parameter], x: &Tensor) -> Result<Tensor> {
