@@ -16,24 +16,30 @@ const CAPACITIES: [usize; 2] = [128, 32768];
 /// A compiled `MultiheadAttention::decode` of one token, with a cache of this capacity.
 pub struct Decoding {
     pub capacity: usize,
+    /// The median of all tokens.
     pub warm_ms: f64,
+    /// The median of the tokens that follow a `clear`, which the other median would hide.
+    pub first_ms: f64,
     pub peak_bytes: Option<u64>,
 }
 
 pub fn measure(options: &Options) -> Outcome<[Decoding; 2]> {
     let [short, long] = CAPACITIES.map(Decoder::new);
     let decoders = [short?, long?];
-    let mut times = [Vec::new(), Vec::new()];
+    let (mut rounds, mut times) = (Vec::new(), [Vec::new(), Vec::new()]);
     // The capacities take turns, so that other work on the machine slows both alike.
-    while times.iter().all(|times| wants_more(times, options)) {
-        for (decoder, times) in decoders.iter().zip(&mut times) {
-            times.push(decoder.sequence_ms()?);
-        }
+    while wants_more(&rounds, options) {
+        let round = || decoders.iter().zip(&mut times).try_for_each(|(decoder, times)| decoder.time_sequence(times));
+        rounds.push(timed(round)?.1);
     }
     let [short, long] = [0, 1].map(|i| -> Outcome<_> {
-        let decoder = &decoders[i];
-        let peak_bytes = profile(&decoder.device, || (decoder.step)(0))?.map(|profile| profile.peak_bytes());
-        Ok(Decoding { capacity: CAPACITIES[i], warm_ms: median(times[i].clone()) / TOKENS as f64, peak_bytes })
+        let (decoder, times) = (&decoders[i], &times[i]);
+        Ok(Decoding {
+            capacity: CAPACITIES[i],
+            warm_ms: median(times.clone()),
+            first_ms: median(times.iter().copied().step_by(TOKENS).collect()),
+            peak_bytes: profile(&decoder.device, || (decoder.step)(0))?.map(|profile| profile.peak_bytes()),
+        })
     });
     Ok([short?, long?])
 }
@@ -61,24 +67,22 @@ impl Decoder {
         let step = Box::new(move |position: usize| decode.call(tokens[position].clone()));
         let decoder = Self { device, step, cache, expected };
         // This one records, and builds the pipelines.
-        decoder.sequence_ms()?;
+        decoder.time_sequence(&mut Vec::new())?;
         Ok(decoder)
     }
 
-    /// Times the first tokens of a sequence, and checks the last of them.
-    fn sequence_ms(&self) -> Outcome<f64> {
+    /// Adds the milliseconds of each of a sequence's first tokens to `times`, and checks the last token.
+    fn time_sequence(&self, times: &mut Vec<f64>) -> Outcome<()> {
         self.cache.clear()?;
         self.device.synchronize()?;
-        let (last, ms) = timed(|| {
-            let mut last = None;
-            for position in 0..TOKENS {
-                last = Some((self.step)(position)?);
-                // Each token of a real sequence waits for the one before.
-                self.device.synchronize()?;
-            }
-            Ok(last.ok_or("there are no tokens")?)
-        })?;
-        let agrees = last.to_vec::<f32>()?.iter().zip(&self.expected).all(|(got, want)| (got - want).abs() <= 1e-4);
-        if agrees { Ok(ms) } else { Err("decoding differs from attention over the whole sequence".into()) }
+        let mut last = Vec::new();
+        for position in 0..TOKENS {
+            // Each token of a real sequence is read before the next can begin.
+            let (decoded, ms) = timed(|| Ok((self.step)(position)?.to_vec::<f32>()?))?;
+            times.push(ms);
+            last = decoded;
+        }
+        let agrees = last.iter().zip(&self.expected).all(|(got, want)| (got - want).abs() <= 1e-4);
+        if agrees { Ok(()) } else { Err("decoding differs from attention over the whole sequence".into()) }
     }
 }

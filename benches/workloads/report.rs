@@ -93,19 +93,20 @@ impl Report {
     pub fn decoding(&self, both: &[Decoding; 2]) -> [Value; 2] {
         let [short, long] = both;
         println!(
-            "{DECODE}: the first {TOKENS} tokens take {:.2} times as long at a capacity of {} as at {}",
+            "{DECODE}: one of the first {TOKENS} tokens takes {:.2} times as long at a capacity of {} as at {}",
             long.warm_ms / short.warm_ms,
             long.capacity,
             short.capacity
         );
-        both.each_ref().map(|&Decoding { capacity, warm_ms, peak_bytes }| {
+        both.each_ref().map(|&Decoding { capacity, warm_ms, first_ms, peak_bytes }| {
             let name = format!("{DECODE}_{capacity}");
-            println!("{name}: {warm_ms:.3} ms a token, {} peak bytes", bytes(peak_bytes));
+            println!("{name}: {warm_ms:.3} ms a token, {first_ms:.3} for the first, {} peak bytes", bytes(peak_bytes));
             json!({
                 "name": name,
                 "mode": mode_name(Mode::Graph),
                 "adapter": self.adapter,
                 "warm_ms": warm_ms,
+                "first_ms": first_ms,
                 "peak_bytes": peak_bytes,
             })
         })
