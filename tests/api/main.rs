@@ -17,6 +17,7 @@ mod index;
 mod interop;
 mod layout;
 mod linalg;
+mod memory;
 mod misuse;
 mod norm;
 mod random;
@@ -33,6 +34,11 @@ fn device() -> Device {
 /// Whether shaders run, and so whether the counters of dispatches and memory move.
 fn has_adapter(device: &Device) -> bool {
     device.kind() != DeviceKind::Host
+}
+
+/// Whether `Device::profile` works, which needs timestamp queries.
+fn can_profile(device: &Device) -> bool {
+    device.wgpu().is_some_and(|(raw, _)| raw.features().contains(wspore::wgpu::Features::TIMESTAMP_QUERY))
 }
 
 fn vector<const N: usize>(values: [f32; N], device: &Device) -> Tensor {
