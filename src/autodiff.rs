@@ -27,8 +27,10 @@ use crate::tree::{Leaves, Structure, Tree};
 /// # Ok::<(), wspore::Error>(())
 /// ```
 pub fn grad<A: Tree, R: Tree>(f: impl Fn(A) -> Result<R>) -> impl Fn(A) -> Result<A> {
-    let both = value_and_grad(f);
-    move |arguments| Ok(both(arguments)?.1)
+    move |arguments| {
+        let (_, pullback) = vjp(&f, arguments)?;
+        Ok(pullback.finish(None)?.0)
+    }
 }
 
 /// As [`grad`], but the function gives the value of `f` too. Every result of `f` adds to the gradients, so call
@@ -65,12 +67,16 @@ pub fn value_and_grad<A: Tree, R: Tree>(f: impl Fn(A) -> Result<R>) -> impl Fn(A
 /// # Ok::<(), wspore::Error>(())
 /// ```
 pub fn vjp<A: Tree, R: Tree>(f: impl FnOnce(A) -> Result<R>, arguments: A) -> Result<(R, Pullback<A, R>)> {
-    Pullback::record(f, &arguments, &[])
+    let leaves = Leaves::of(&arguments);
+    drop(arguments);
+    Pullback::record(f, leaves, &[])
 }
 
-/// The way back through one call of a function, made by [`vjp`]. It keeps that call's tensors alive.
+/// The way back through one call of a function, made by [`vjp`]. It keeps alive only those of the call's tensors
+/// that the gradients are computed from.
 pub struct Pullback<A, R> {
     entries: Vec<TapeEntry>,
+    /// Without their elements, as the results are.
     arguments: Vec<Tensor>,
     argument_structure: Structure,
     /// Each watched parameter, with the tensors that reading it gave.
@@ -90,31 +96,28 @@ impl<A: Tree, R: Tree> Pullback<A, R> {
     }
 
     /// As [`vjp`], watching `parameters` too.
-    pub(crate) fn record(f: impl FnOnce(A) -> Result<R>, arguments: &A, parameters: &[Parameter]) -> Result<(R, Self)> {
-        let Leaves { tensors, structure, .. } = Leaves::of(arguments);
+    pub(crate) fn record(
+        f: impl FnOnce(A) -> Result<R>,
+        arguments: Leaves,
+        parameters: &[Parameter],
+    ) -> Result<(R, Self)> {
+        let Leaves { tensors, structure, .. } = arguments;
         // A tensor that is passed twice, or also captured, has a separate gradient for each use.
-        let arguments = tensors
-            .iter()
-            .map(|tensor| apply(Identity::Alias, &[tensor]))
-            .collect::<Result<Vec<_>>>()
-            .within("grad")?;
-        let (value, tape) = journal::with_tape(Tape::new(&arguments, parameters), || {
-            f(structure.fill(arguments.iter().map(journal::follow).collect())?)
+        let aliases = tensors.into_iter().map(|tensor| apply(Identity::Alias, &[&tensor]));
+        let aliases = aliases.collect::<Result<Vec<_>>>().within("grad")?;
+        let arguments = aliases.iter().map(Tensor::without_elements).collect();
+        let (value, tape) = journal::with_tape(Tape::new(&aliases, parameters), || {
+            f(structure.fill(aliases.into_iter().map(|alias| journal::follow(&alias)).collect())?)
         });
         let value = value?;
         let reads = |parameter: &Parameter| (parameter.clone(), tape.reads[&parameter.id()].clone());
         let parameters = parameters.iter().map(reads).collect();
-        let results = Leaves::of(&value);
+        let mut results = Leaves::of(&value);
+        results.tensors.iter_mut().for_each(|result| *result = result.without_elements());
+        let entries = tape.leading_to(&results.tensors);
         Ok((
             value,
-            Self {
-                entries: tape.entries,
-                arguments,
-                argument_structure: structure,
-                parameters,
-                results,
-                signature: PhantomData,
-            },
+            Self { entries, arguments, argument_structure: structure, parameters, results, signature: PhantomData },
         ))
     }
 
@@ -135,32 +138,19 @@ impl<A: Tree, R: Tree> Pullback<A, R> {
         seeds: Option<&R>,
     ) -> Result<(A, Vec<Tensor>)> {
         let mut sums = named("grad", || self.seed(seeds))?;
-        for TapeEntry { op, inputs, outputs, wanted } in entries.rev() {
-            let grads: Vec<_> = outputs.iter().map(|output| sums.0.remove(&output.id())).collect();
-            if grads.iter().all(Option::is_none) {
-                continue;
-            }
-            named(op.name(), || {
-                let pulled =
-                    op.pullback(&Call { inputs: &inputs, outputs: &outputs, grads: &grads, wanted: &wanted })?;
-                for ((input, grad), &is_wanted) in inputs.iter().zip(pulled).zip(&wanted) {
-                    if let Some(grad) = grad.filter(|_| is_wanted) {
-                        ensure!(grad.ty() == input.ty(), Gradient, "the gradient of {} is {}", input.ty(), grad.ty());
-                        sums.add(input.id(), grad)?;
-                    }
-                }
-                Ok(())
-            })?;
+        for entry in entries.rev() {
+            let op = entry.op.clone();
+            named(op.name(), || sums.pull(entry)?.into_iter().try_for_each(|(id, grad)| sums.add(id, grad)))?;
         }
-        let mut total = |ids: &[u64], ty: TensorType, device| {
-            let mut parts = ids.iter().filter_map(|id| sums.0.remove(id));
-            let first = parts.next().map_or_else(|| Tensor::filled(&ty, 0, device), Ok)?;
-            parts.try_fold(first, |sum, part| sum + part)
+        let mut total = |id: Option<u64>, ty: &TensorType, device| {
+            id.and_then(|id| sums.take(id)).map_or_else(|| Tensor::filled(ty, 0, device), Ok)
         };
         let arguments =
-            self.arguments.iter().map(|x| total(&[x.id()], x.ty().clone(), x.device())).collect::<Result<_>>()?;
-        let parameters =
-            self.parameters.iter().map(|(p, reads)| total(reads, TensorType::new(p.dtype(), p.shape()), p.device()));
+            self.arguments.iter().map(|x| total(Some(x.id()), x.ty(), x.device())).collect::<Result<_>>()?;
+        let parameters = self
+            .parameters
+            .iter()
+            .map(|(p, reads)| total(reads.first().copied(), &TensorType::new(p.dtype(), p.shape()), p.device()));
         Ok((self.argument_structure.fill(arguments)?, parameters.collect::<Result<_>>()?))
     }
 
@@ -168,7 +158,8 @@ impl<A: Tree, R: Tree> Pullback<A, R> {
         let seeds = seeds.map(Leaves::of);
         let is_alike = seeds.as_ref().is_none_or(|seeds| seeds.structure == self.results.structure);
         ensure!(is_alike, Shape, "the output gradients are not nested as the outputs are");
-        let mut sums = Cotangents::default();
+        let first_reads = self.parameters.iter().flat_map(|(_, reads)| reads.iter().skip(1).map(|&id| (id, reads[0])));
+        let mut sums = Cotangents { sums: FxHashMap::default(), first_reads: first_reads.collect() };
         for (position, result) in
             self.results.tensors.iter().enumerate().filter(|(_, result)| result.dtype().is_float())
         {
@@ -192,15 +183,40 @@ impl<A, R> std::fmt::Debug for Pullback<A, R> {
 }
 
 /// The gradient so far of each tensor, by its id.
-#[derive(Default)]
-struct Cotangents(FxHashMap<u64, Tensor>);
+struct Cotangents {
+    sums: FxHashMap<u64, Tensor>,
+    /// A parameter's later reads add to the sum of its first, so a layer that runs many times holds one gradient.
+    first_reads: FxHashMap<u64, u64>,
+}
 
 impl Cotangents {
     fn add(&mut self, id: u64, grad: Tensor) -> Result<()> {
-        match self.0.entry(id) {
+        match self.sums.entry(*self.first_reads.get(&id).unwrap_or(&id)) {
             Entry::Occupied(mut sum) => *sum.get_mut() = (sum.get() + grad)?,
             Entry::Vacant(slot) => _ = slot.insert(grad),
         }
         Ok(())
+    }
+
+    fn take(&mut self, id: u64) -> Option<Tensor> {
+        self.sums.remove(&id)
+    }
+
+    /// The gradients of a call's inputs, by id. What it saved and the gradients of its results are freed here, before
+    /// the additions need room.
+    fn pull(&mut self, TapeEntry { op, inputs, outputs, wanted }: TapeEntry) -> Result<Vec<(u64, Tensor)>> {
+        let grads: Vec<_> = outputs.iter().map(|output| self.take(output.id())).collect();
+        let mut pulled = Vec::new();
+        if grads.iter().all(Option::is_none) {
+            return Ok(pulled);
+        }
+        let all = op.pullback(&Call { inputs: &inputs, outputs: &outputs, grads: &grads, wanted: &wanted })?;
+        for ((input, grad), &is_wanted) in inputs.iter().zip(all).zip(&wanted) {
+            if let Some(grad) = grad.filter(|_| is_wanted) {
+                ensure!(grad.ty() == input.ty(), Gradient, "the gradient of {} is {}", input.ty(), grad.ty());
+                pulled.push((input.id(), grad));
+            }
+        }
+        Ok(pulled)
     }
 }

@@ -100,7 +100,8 @@ fn differentiate<A: Tree, I, C: Cell<I, Output: Tree>>(
     seeds: Option<&C::Output>,
 ) -> Result<(A, Gradients)> {
     let parameters = if of_parameters { trainable(cell) } else { Vec::new() };
-    let (inputs, gradients) = Pullback::record(run, varied, &parameters)?.1.finish(seeds)?;
+    let (_, pullback) = Pullback::record(run, Leaves::of(varied), &parameters)?;
+    let (inputs, gradients) = pullback.finish(seeds)?;
     Ok((inputs, parameters.into_iter().zip(gradients).collect()))
 }
 

@@ -9,6 +9,7 @@ use crate::autodiff::Pullback;
 use crate::error::{Result, ensure, error, named};
 use crate::ops::Generator;
 use crate::tensor::{Parameter, Switch, Tensor};
+use crate::tree::Leaves;
 
 /// Anything that holds parameters or other state. [`module!`](crate::module) implements it for a struct.
 ///
@@ -111,7 +112,7 @@ pub trait Module {
             aux = Some(other);
             Ok(loss)
         };
-        let (loss, pullback) = Pullback::record(loss_alone, &(), &parameters)?;
+        let (loss, pullback) = Pullback::record(loss_alone, Leaves::of(&()), &parameters)?;
         let aux = named("value_and_grad", || {
             ensure!(loss.len() == 1, Shape, "the loss must have one element, and is {}; take its mean", loss.ty());
             ensure!(loss.dtype().is_float(), Gradient, "the loss must be a float, and is {}", loss.ty());

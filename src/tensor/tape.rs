@@ -10,7 +10,7 @@ use super::{Op, Parameter, Saved, Tensor};
 /// dropping a long chain needs no recursion.
 #[derive(Default)]
 pub(crate) struct Tape {
-    pub entries: Vec<TapeEntry>,
+    entries: Vec<TapeEntry>,
     /// For each watched parameter, the tensors that reading it gave.
     pub reads: FxHashMap<u64, Vec<u64>>,
     followed: FxHashSet<u64>,
@@ -37,6 +37,20 @@ impl Tape {
 
     pub fn follows(&self, tensor: &Tensor) -> bool {
         self.followed.contains(&tensor.id())
+    }
+
+    /// Dead code elimination: the calls that `results` depend on. The others free what they saved.
+    pub fn leading_to(self, results: &[Tensor]) -> Vec<TapeEntry> {
+        let mut needed: FxHashSet<_> = results.iter().map(Tensor::id).collect();
+        let mut kept = Vec::with_capacity(self.entries.len());
+        for entry in self.entries.into_iter().rev() {
+            if entry.outputs.iter().any(|output| needed.contains(&output.id())) {
+                needed.extend(entry.inputs.iter().map(Tensor::id));
+                kept.push(entry);
+            }
+        }
+        kept.reverse();
+        kept
     }
 
     fn watch(&mut self, tensor: &Tensor) {

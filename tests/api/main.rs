@@ -21,6 +21,7 @@ mod misuse;
 mod norm;
 mod random;
 mod structure;
+mod tape;
 mod tensors;
 
 use wspore::{Device, DeviceKind, Tensor};

@@ -66,6 +66,11 @@ fn check(case: &Case, draw: &mut Draw, device: &Device, way: Way) -> Outcome {
     if draw.dtype == DType::F32 && draw.size == Size::Small {
         let grads = (gradient.run)(&case.inputs, &draw.host)?;
         finite_differences(case, &seeds, &grads, draw)?;
+        each_subset(case, &case.inputs, &seeds, &grads, &draw.host).map_err(|why| format!("on the host: {why}"))?;
+        // Only a device has views, and some pullbacks follow their layout.
+        if way.is_view {
+            each_subset(case, &moved, &seeds, &grads, device)?;
+        }
     }
     check(&gradient, draw, device, way).map_err(|why| format!("gradient: {why}").into())
 }
@@ -98,6 +103,27 @@ fn gradient_case(case: &Case, seeds: Vec<Tensor>) -> Case {
         vjp(|inputs: Vec<Tensor>| run(&inputs, device), inputs.to_vec())?.1.call(&seeds)
     };
     Case { inputs: case.inputs.clone(), run: Rc::new(gradient), order: case.order - 1, is_exact: false }
+}
+
+/// A tape keeps only what the wanted gradients read, and reading anything else is an error. So the gradients by each
+/// subset of the inputs must be those by all. Of a long list of inputs, only the first few are left out.
+fn each_subset(case: &Case, inputs: &[Tensor], seeds: &[Tensor], grads: &[Tensor], device: &Device) -> Outcome {
+    const MOST_VARIED: usize = 5;
+    let floats: Vec<_> = (0..inputs.len()).filter(|&at| inputs[at].dtype().is_float()).take(MOST_VARIED).collect();
+    let seeds = seeds.iter().map(|seed| seed.to_device(device)).collect::<Result<_, _>>()?;
+    for subset in 1..(1 << floats.len()) - 1 {
+        let frozen: Vec<_> = (0..floats.len()).filter(|bit| subset >> bit & 1 == 1).map(|bit| floats[bit]).collect();
+        let run = |mut varied: Vec<Tensor>| {
+            frozen.iter().for_each(|&at| varied[at] = inputs[at].clone());
+            (case.run)(&varied, device)
+        };
+        let blame = |why: &dyn std::fmt::Display| format!("gradient with inputs {frozen:?} frozen: {why}");
+        let got = vjp(run, inputs.to_vec())?.1.call(&seeds).map_err(|why| blame(&why))?;
+        for at in (0..inputs.len()).filter(|at| !frozen.contains(at)) {
+            compare(&got[at], &grads[at], false).map_err(|why| blame(&why))?;
+        }
+    }
+    Ok(())
 }
 
 fn random_like(tensor: &Tensor, draw: &mut Draw) -> Tensor {

@@ -100,7 +100,9 @@ impl MultiheadAttention {
             let rotate = |x: &Tensor| self.rotate(x, || positions(x.shape()[2], x.device()));
             let options = AttentionOptions::default().causal(self.causal);
             let options = if let Some(mask) = mask { options.mask(mask) } else { options };
-            self.merge_heads(&rotate(&queries)?.attention(&rotate(&keys)?, &values, options)?)
+            let attended = rotate(&queries)?.attention(&rotate(&keys)?, &values, options)?;
+            drop((queries, keys, values));
+            self.merge_heads(attended)
         })
     }
 
@@ -121,7 +123,9 @@ impl MultiheadAttention {
         self.path.named("MultiheadAttention", || {
             let [queries, keys, values] = self.project(x, x)?;
             let rotate = |x: &Tensor| self.rotate(x, || cache.positions(x.shape()[2]));
-            self.merge_heads(&cache.attend(&rotate(&queries)?, &rotate(&keys)?, &values)?)
+            let attended = cache.attend(&rotate(&queries)?, &rotate(&keys)?, &values)?;
+            drop((queries, keys, values));
+            self.merge_heads(attended)
         })
     }
 
@@ -149,8 +153,10 @@ impl MultiheadAttention {
         self.rotary.map_or(Ok(x.clone()), |base| rotary(x, &positions()?, base))
     }
 
-    fn merge_heads(&self, attended: &Tensor) -> Result<Tensor> {
-        crate::nn::Cell::construct(&self.out_proj, &attended.transpose(1, 2)?.flatten(2)?)
+    fn merge_heads(&self, attended: Tensor) -> Result<Tensor> {
+        let merged = attended.transpose(1, 2)?.flatten(2)?;
+        drop(attended);
+        crate::nn::Cell::construct(&self.out_proj, &merged)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{TensorType, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Convolution {
@@ -57,6 +57,11 @@ impl Op for Convolution {
             let result = sources[input];
             apply(Convolution { name, result, backward: None, ..*self }, &result.sources().map(tensor))
         })
+    }
+
+    /// Each factor is read only for the gradient of the other.
+    fn saves(&self, value: Saved, wanted: &[bool]) -> bool {
+        matches!(value, Saved::Input(input) if wanted[1 - input])
     }
 }
 

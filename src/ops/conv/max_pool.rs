@@ -8,7 +8,7 @@ use crate::error::{Result, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::TensorType;
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::{Source, source};
 
 const SHADER: Source = source!("conv/max_pool.wgsl");
@@ -66,6 +66,10 @@ impl Op for MaxPool {
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         call.each(|_| apply(MaxPoolBackward(*self), &[&call.inputs[0], call.grad()?]))
+    }
+
+    fn saves(&self, value: Saved, _: &[bool]) -> bool {
+        value == Saved::Input(0)
     }
 }
 

@@ -8,7 +8,7 @@ use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::TensorType;
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::{Source, source};
 
 const SHADER: Source = source!("conv/resample.wgsl");
@@ -188,6 +188,10 @@ impl Op for Resample {
             return Err(error!(Gradient, "pooling and resizing have no second derivative"));
         }
         call.each(|_| apply(Self { backward: true, ..*self }, &[call.grad()?]))
+    }
+
+    fn saves(&self, _: Saved, _: &[bool]) -> bool {
+        false
     }
 }
 

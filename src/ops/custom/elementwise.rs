@@ -9,7 +9,7 @@ use crate::host::{HostArray, HostCall};
 use crate::layout::{TensorType, same_dtype};
 use crate::ops::elementwise::{broadcast_result, each_element, floats};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply, identified_by};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply, identified_by};
 use crate::wgsl::{Snippet, UserFunctions};
 
 /// An elementwise op of your own, from WGSL functions on `f32`. It broadcasts, takes `f32`, `f16` and `bf16`,
@@ -156,5 +156,9 @@ impl Op for UserFunction {
                 backward.ok_or_else(|| error!(Gradient, "there is no backward function on f32 for input {input}"))?;
             apply(backward, &arguments)?.sum_to(call.inputs[input].shape())
         })
+    }
+
+    fn saves(&self, value: Saved, _: &[bool]) -> bool {
+        matches!(value, Saved::Input(_))
     }
 }

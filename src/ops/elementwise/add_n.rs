@@ -6,7 +6,7 @@ use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{TensorType, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::Snippet;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -47,6 +47,10 @@ impl Op for AddN {
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         call.each(|_| call.grad().cloned())
+    }
+
+    fn saves(&self, _: Saved, _: &[bool]) -> bool {
+        false
     }
 }
 

@@ -5,15 +5,16 @@ use super::backward::Backward;
 use super::function::Function;
 use super::methods::methods;
 
-static ADD: Function = Function::numbers("add", |x| x[0] + x[1], |x| x[0] + x[1]).rule(|call, _| call.grad().cloned());
+static ADD: Function =
+    Function::numbers("add", |x| x[0] + x[1], |x| x[0] + x[1]).rule(&[&[], &[]], |call, _| call.grad().cloned());
 
 static SUB: Function = Function::numbers("sub", |x| x[0] - x[1], |x| x[0] - x[1])
-    .rule(|call, input| if input == 0 { call.grad().cloned() } else { call.grad()?.neg() });
+    .rule(&[&[], &[]], |call, input| if input == 0 { call.grad().cloned() } else { call.grad()?.neg() });
 
 static MUL: Function = Function::numbers("mul", |x| x[0] * x[1], |x| x[0].wrapping_mul(x[1]))
-    .rule(|call, input| call.grad()? * &call.inputs[1 - input]);
+    .rule(&[&[1], &[0]], |call, input| call.grad()? * &call.inputs[1 - input]);
 
-static NEG: Function = Function::numbers("neg", |x| -x[0], |x| -x[0]).rule(|call, _| call.grad()?.neg());
+static NEG: Function = Function::numbers("neg", |x| -x[0], |x| -x[0]).rule(&[&[]], |call, _| call.grad()?.neg());
 
 static ABS: Function = Function::numbers("abs", |x| x[0].abs(), |x| x[0].abs()).backward(&[Backward::of_inputs(
     "abs_backward",

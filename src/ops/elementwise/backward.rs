@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::host::{HostArray, HostCall};
 use crate::layout::{TensorType, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply, identified_by};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply, identified_by};
 use crate::wgsl::Snippet;
 
 /// Takes the gradient of the result and the saved values.
@@ -49,6 +49,11 @@ impl Backward {
 
     pub const fn of_result(name: &'static str, reference: SlopeFn) -> NeedsCurvature {
         NeedsCurvature(Self { name, saves_result: true, reference, curvature: None })
+    }
+
+    /// Whether [`Self::pull`] reads this tensor of the forward call.
+    pub fn reads(&self, value: Saved) -> bool {
+        matches!(value, Saved::Output(_)) == self.saves_result
     }
 
     /// Takes the gradient back through a call of the forward function.
@@ -101,5 +106,10 @@ impl Op for &'static Backward {
             };
             broadcast.sum_to(call.inputs[input].shape())?.cast(outer.dtype()).map(Some)
         })
+    }
+
+    fn saves(&self, value: Saved, wanted: &[bool]) -> bool {
+        let needs_curvature = self.curvature.is_some() && wanted[1..].contains(&true);
+        matches!(value, Saved::Input(input) if needs_curvature || (input > 0 && wanted[0]))
     }
 }

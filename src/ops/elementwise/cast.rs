@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::host::{HostArray, HostCall};
 use crate::layout::TensorType;
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::{Name, Snippet};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -45,6 +45,10 @@ impl Op for Cast {
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         call.each(|_| call.grad()?.cast(call.inputs[0].dtype()))
+    }
+
+    fn saves(&self, _: Saved, _: &[bool]) -> bool {
+        false
     }
 }
 

@@ -11,15 +11,19 @@ use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{TensorType, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::Snippet;
 
 static MAXIMUM: Function = Function::numbers("maximum", |x| maximum(x[0], x[1]), |x| x[0].max(x[1]))
-    .rule(|call, input| MAXIMUM_BACKWARD.call(call.grad()?, &[&call.inputs[input], &call.inputs[1 - input]]))
+    .rule(&[&[0, 1], &[0, 1]], |call, input| {
+        MAXIMUM_BACKWARD.call(call.grad()?, &[&call.inputs[input], &call.inputs[1 - input]])
+    })
     .on(Domain::Ordered);
 
 static MINIMUM: Function = Function::numbers("minimum", |x| minimum(x[0], x[1]), |x| x[0].min(x[1]))
-    .rule(|call, input| MAXIMUM_BACKWARD.call(call.grad()?, &[&call.inputs[1 - input], &call.inputs[input]]))
+    .rule(&[&[0, 1], &[0, 1]], |call, input| {
+        MAXIMUM_BACKWARD.call(call.grad()?, &[&call.inputs[1 - input], &call.inputs[input]])
+    })
     .on(Domain::Ordered);
 
 static MAXIMUM_BACKWARD: Backward = Backward::of_inputs("maximum_backward", |grad, x| {
@@ -90,6 +94,10 @@ impl Op for Select {
             let chosen = if input == 1 { condition.select(grad, 0) } else { condition.select(0, grad) };
             chosen?.sum_to(call.inputs[input].shape())
         })
+    }
+
+    fn saves(&self, value: Saved, _: &[bool]) -> bool {
+        value == Saved::Input(0)
     }
 }
 

@@ -5,8 +5,10 @@ use super::backward::Backward;
 use super::function::Function;
 use super::methods::methods;
 
-static DIV: Function = Function::numbers("div", |x| x[0] / x[1], |x| x[0].checked_div(x[1]).unwrap_or(0))
-    .rule(|call, input| if input == 0 { call.grad()? / &call.inputs[1] } else { DIV_BACKWARD.pull(call) });
+static DIV: Function = Function::numbers("div", |x| x[0] / x[1], |x| x[0].checked_div(x[1]).unwrap_or(0)).rule(
+    &[&[1], &[0, 1]],
+    |call, input| if input == 0 { call.grad()? / &call.inputs[1] } else { DIV_BACKWARD.pull(call) },
+);
 
 static DIV_BACKWARD: Backward =
     Backward::of_inputs("div_backward", |grad, x| -grad * x[0] / x[1] / x[1]).curvature(|x, by| {
@@ -18,7 +20,7 @@ static FLOOR_DIV: Function =
     Function::numbers("floor_div", |x| divide_floats(x[0], x[1]).0, |x| divide_integers(x[0], x[1]).0).flat();
 
 static REM: Function = Function::numbers("rem", |x| divide_floats(x[0], x[1]).1, |x| divide_integers(x[0], x[1]).1)
-    .rule(|call, input| if input == 0 { call.grad().cloned() } else { REM_BACKWARD.pull(call) });
+    .rule(&[&[], &[0, 1]], |call, input| if input == 0 { call.grad().cloned() } else { REM_BACKWARD.pull(call) });
 
 static REM_BACKWARD: Backward =
     Backward::of_inputs("rem_backward", |grad, x| -grad * divide_floats(x[0], x[1]).0).flat();

@@ -13,7 +13,7 @@ use crate::error::{Result, Within};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{TensorType, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply, identified_by};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply, identified_by};
 use crate::wgsl::Snippet;
 
 type OnFloats = fn(&[f64]) -> f64;
@@ -21,6 +21,8 @@ type OnFloats = fn(&[f64]) -> f64;
 type OnIntegers = fn(&[i128]) -> i128;
 /// The gradient of one input, in the shape of the result.
 type Composed = fn(&Call, usize) -> Result<Tensor>;
+/// For each operand, those whose elements its gradient reads.
+type Reads = &'static [&'static [usize]];
 
 /// A scalar function of operands that share a dtype and broadcast together.
 pub(super) struct Function {
@@ -46,7 +48,7 @@ enum Derivative {
     Zero,
     /// One for each operand that can be a tensor.
     Shaders(&'static [Backward]),
-    Composed(Composed),
+    Composed(Reads, Composed),
 }
 
 /// A function of floats. It becomes a [`Function`] only by saying what its gradient is, so none can be forgotten.
@@ -58,8 +60,8 @@ impl NeedsGradient {
     }
 
     /// A gradient composed of other ops.
-    pub const fn rule(self, rule: Composed) -> Function {
-        Function { pullback: Derivative::Composed(rule), ..self.0 }
+    pub const fn rule(self, reads: Reads, rule: Composed) -> Function {
+        Function { pullback: Derivative::Composed(reads, rule), ..self.0 }
     }
 
     /// For a step function, whose gradient is zero.
@@ -160,7 +162,7 @@ impl Op for &'static Function {
             let broadcast = match self.pullback {
                 Derivative::Zero => return Ok(None),
                 Derivative::Shaders(shaders) => shaders[input].pull(call)?,
-                Derivative::Composed(rule) => rule(call, input)?,
+                Derivative::Composed(_, rule) => rule(call, input)?,
             };
             broadcast.sum_to(call.inputs[input].shape()).map(Some)
         })
@@ -168,5 +170,13 @@ impl Op for &'static Function {
 
     fn stops_gradient(&self) -> bool {
         matches!(self.pullback, Derivative::Zero)
+    }
+
+    fn saves(&self, value: Saved, wanted: &[bool]) -> bool {
+        (0..wanted.len()).filter(|&input| wanted[input]).any(|input| match self.pullback {
+            Derivative::Zero => false,
+            Derivative::Shaders(shaders) => shaders[input].reads(value),
+            Derivative::Composed(reads, _) => matches!(value, Saved::Input(read) if reads[input].contains(&read)),
+        })
     }
 }

@@ -44,10 +44,11 @@ static ATAN: Function =
         .backward(&[Backward::of_inputs("atan_backward", |grad, x| grad / (1.0 + x[0] * x[0]))
             .curvature(|x, _| -2.0 * &x[0] / (1.0 + x[0].square()?)?.square()?)]);
 
-static ATAN2: Function = Function::floats("atan2", |x| x[0].atan2(x[1])).rule(|call, input| match input {
-    0 => ATAN2_BACKWARD.pull(call),
-    _ => ATAN2_BACKWARD.call(call.grad()?, &[&call.inputs[1], &call.inputs[0]])?.neg(),
-});
+static ATAN2: Function =
+    Function::floats("atan2", |x| x[0].atan2(x[1])).rule(&[&[0, 1], &[0, 1]], |call, input| match input {
+        0 => ATAN2_BACKWARD.pull(call),
+        _ => ATAN2_BACKWARD.call(call.grad()?, &[&call.inputs[1], &call.inputs[0]])?.neg(),
+    });
 
 static ATAN2_BACKWARD: Backward = Backward::of_inputs("atan2_backward", |grad, x| {
     let radius_squared = x[0] * x[0] + x[1] * x[1];

@@ -6,7 +6,7 @@ use crate::error::{Result, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, TensorType, resolve_axis};
 use crate::program::{Kernel, Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::{Divisor, Source, source};
 
 const SOURCE: Source = source!("index/gather.wgsl");
@@ -57,6 +57,10 @@ impl Op for Gather {
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         call.each(|_| self.table.at(&call.inputs[0]).spread(call.grad()?, call.inputs[1].shape()))
+    }
+
+    fn saves(&self, value: Saved, _: &[bool]) -> bool {
+        value == Saved::Input(0)
     }
 }
 

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, TensorType};
 use crate::program::{Kernel, Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply, apply_all};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply, apply_all};
 use crate::wgsl::{Divisor, Source, source};
 
 const SOURCE: Source = source!("index/put.wgsl");
@@ -136,6 +136,10 @@ impl Op for Put {
             let own = row_ids.narrow(starts[input - 2]..starts[input - 1], 0)?;
             self.table.at(&own).gather(grad, call.inputs[input].shape())
         })
+    }
+
+    fn saves(&self, value: Saved, _: &[bool]) -> bool {
+        value == Saved::Input(0)
     }
 }
 

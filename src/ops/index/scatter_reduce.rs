@@ -11,7 +11,7 @@ use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, TensorType};
 use crate::ops::order::{Sorted, sort_keys};
 use crate::program::{Backing, Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::{Divisor, source};
 
 /// A block combines 64 of the level below.
@@ -126,6 +126,10 @@ impl Op for ScatterReduce {
         }
         let weights = picks.tie_weights(base, updates, &call.outputs[0])?;
         call.each(|input| reaching(input)? * &weights[input - 1])
+    }
+
+    fn saves(&self, value: Saved, wanted: &[bool]) -> bool {
+        self.combine != Combine::Add || (value == Saved::Input(0) && wanted[2])
     }
 }
 

@@ -4,7 +4,7 @@ use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, Span, TensorType, resolve_axis, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply, apply_all};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply, apply_all};
 
 /// Spans of these sizes, end to end.
 fn spans(sizes: impl IntoIterator<Item = usize>) -> impl Iterator<Item = Span> {
@@ -68,6 +68,10 @@ impl Op for Concat {
         let parts = apply_all(Split { axis: self.axis, sizes }, &[call.grad()?])?;
         call.each(|input| Ok(parts[input].clone()))
     }
+
+    fn saves(&self, _: Saved, _: &[bool]) -> bool {
+        false
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -109,6 +113,10 @@ impl Op for Split {
             call.grads.iter().zip(call.outputs).map(|(grad, part)| grad.clone().map_or_else(|| zeros(part), Ok));
         let grads = grads.collect::<Result<Vec<_>>>()?;
         call.each(|_| Tensor::concat(&grads, self.axis as isize))
+    }
+
+    fn saves(&self, _: Saved, _: &[bool]) -> bool {
+        false
     }
 }
 

@@ -8,7 +8,7 @@ use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::TensorType;
 use crate::program::{Kernel, Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::{Divisor, Name, Snippet, Source, source};
 
 const SOURCE: Source = source!("layout/mask.wgsl");
@@ -68,6 +68,10 @@ impl Op for Diagonals {
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         call.each(|_| apply(self.clone(), &[call.grad()?]))
+    }
+
+    fn saves(&self, _: Saved, _: &[bool]) -> bool {
+        false
     }
 }
 

@@ -6,7 +6,7 @@ use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, Span, TensorType, coordinates, flat_index};
 use crate::program::{Kernel, LOOP_BUDGET, Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::{Divisor, Snippet, Source, source};
 
 const SOURCE: Source = source!("layout/pad.wgsl");
@@ -121,6 +121,10 @@ impl Op for Pad {
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         call.each(|_| apply(PadBackward(self.0.clone()), &[call.grad()?]))
     }
+
+    fn saves(&self, _: Saved, _: &[bool]) -> bool {
+        false
+    }
 }
 
 /// Adds the gradient of each copy to its original's.
@@ -181,6 +185,10 @@ impl Op for PadBackward {
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         call.each(|_| apply(Pad(self.0.clone()), &[call.grad()?]))
+    }
+
+    fn saves(&self, _: Saved, _: &[bool]) -> bool {
+        false
     }
 }
 

@@ -9,7 +9,7 @@ use crate::layout::{Axes, Shape, Slice, Slices, Span, TensorType, broadcast_shap
 use crate::layout::{coordinates, resolve_axis, resolve_index, same_dtype};
 use crate::ops::IntoOperand;
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
 
 /// A span of each axis.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -81,6 +81,10 @@ impl Op for Take {
         let zero = Tensor::constant(0, x.dtype(), x.device())?;
         Ok(vec![Some(apply(Paste { name: "slice_backward", shape: x.shape().into(), region }, &[&zero, grad])?)])
     }
+
+    fn saves(&self, _: Saved, _: &[bool]) -> bool {
+        false
+    }
 }
 
 /// Its first input, broadcast to `shape`, with `region` replaced by its second, broadcast to that.
@@ -129,6 +133,10 @@ impl Op for Paste {
             };
             part.sum_to(call.inputs[input].shape())
         })
+    }
+
+    fn saves(&self, _: Saved, _: &[bool]) -> bool {
+        false
     }
 }
 

@@ -4,7 +4,7 @@ use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, TensorType, broadcast_shapes, resolve_axes};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
 
 /// In a shape given to [`Tensor::reshape`], the one size that follows from the others: NumPy's `-1`.
 pub const INFER: usize = usize::MAX;
@@ -47,6 +47,10 @@ impl Op for Reshape {
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         call.each(|_| call.grad()?.reshape(call.inputs[0].shape()))
+    }
+
+    fn saves(&self, _: Saved, _: &[bool]) -> bool {
+        false
     }
 }
 
@@ -92,6 +96,10 @@ impl Op for Permute {
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         call.each(|_| apply(Permute { axes: self.inverse() }, &[call.grad()?]))
     }
+
+    fn saves(&self, _: Saved, _: &[bool]) -> bool {
+        false
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -122,6 +130,10 @@ impl Op for BroadcastTo {
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         call.each(|_| call.grad()?.sum_to(call.inputs[0].shape()))
+    }
+
+    fn saves(&self, _: Saved, _: &[bool]) -> bool {
+        false
     }
 }
 

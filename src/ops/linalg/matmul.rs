@@ -10,7 +10,7 @@ use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, TensorType, broadcast_shapes, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
 
 /// Of operands whose rank is 2 or more.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -72,8 +72,15 @@ impl Op for Matmul {
                 return summed_product(left, right, x.shape());
             }
             // The gradient of a transposed weight lies as the weight does, so that an optimizer reads both in order.
-            transposed(&summed_product(&transposed(right)?, &transposed(left)?, transposed(x)?.shape())?)
+            let mut shape = Shape::from_slice(x.shape());
+            shape.swap(x.rank() - 2, x.rank() - 1);
+            transposed(&summed_product(&transposed(right)?, &transposed(left)?, &shape)?)
         })
+    }
+
+    /// Each factor is read only for the gradient of the other.
+    fn saves(&self, value: Saved, wanted: &[bool]) -> bool {
+        matches!(value, Saved::Input(input) if wanted[1 - input])
     }
 }
 

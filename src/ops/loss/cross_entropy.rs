@@ -6,7 +6,7 @@ use crate::host::{HostArray, HostCall};
 use crate::layout::{Layout, Shape, TensorType, resolve_axis};
 use crate::ops::reduce::{Exponentials, LineKernel, Lines, no_second_derivative};
 use crate::program::{Kernel, Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply, apply_all};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply, apply_all};
 use crate::wgsl::{Source, source};
 
 const SHADER: Source = source!("loss/cross_entropy.wgsl");
@@ -179,6 +179,10 @@ impl Op for CrossEntropy {
         // Even where it is not a divisor, the last result brings the error of a bad label along.
         let inputs = [&call.inputs[0], &call.inputs[1], call.grad()?, &call.outputs[call.outputs.len() - 1]];
         call.each(|_| apply(CrossEntropyBackward(*self), &inputs))
+    }
+
+    fn saves(&self, value: Saved, _: &[bool]) -> bool {
+        value != Saved::Output(0) || self.reduction == Reduction::None
     }
 }
 

@@ -6,7 +6,7 @@ use crate::host::{HostArray, HostCall};
 use crate::layout::{Layout, TensorType, same_dtype};
 use crate::ops::reduce::{LineKernel, Lines, mean_and_squares, no_second_derivative};
 use crate::program::{Kernel, Operand, Program};
-use crate::tensor::{Call, Gradient, Op, apply_all, identified_by};
+use crate::tensor::{Call, Gradient, Op, Saved, apply_all, identified_by};
 use crate::wgsl::{Divisor, Name, Snippet, Source, source};
 
 const SHADER: Source = source!("norm/normalize.wgsl");
@@ -201,6 +201,11 @@ impl Op for Normalize {
             };
             of.cast(DType::F32)?.mul(slope)?.cast(call.inputs[input].dtype())
         })
+    }
+
+    /// All but the bias and the normalized result.
+    fn saves(&self, value: Saved, _: &[bool]) -> bool {
+        !matches!(value, Saved::Input(2) | Saved::Output(0))
     }
 }
 

@@ -6,7 +6,7 @@ use crate::host::{HostArray, HostCall};
 use crate::layout::{TensorType, resolve_axis};
 use crate::ops::reduce::{Exponentials, LineKernel, Lines, no_second_derivative};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,6 +45,10 @@ impl Op for Softmax {
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         call.each(|_| apply(SoftmaxBackward(*self), &[&call.inputs[0], call.grad()?]))
+    }
+
+    fn saves(&self, value: Saved, _: &[bool]) -> bool {
+        value == Saved::Input(0)
     }
 }
 

@@ -5,7 +5,7 @@ use crate::error::{Result, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{TensorType, resolve_axis};
 use crate::program::{Kernel, Operand, Program, Tiles};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::{Divisor, source};
 
 /// The lanes of a workgroup that shares a run: `SIDE` squared, in the shader.
@@ -108,6 +108,10 @@ impl Op for Scan {
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         call.each(|_| apply(Self { is_reversed: !self.is_reversed, ..*self }, &[call.grad()?]))
+    }
+
+    fn saves(&self, _: Saved, _: &[bool]) -> bool {
+        false
     }
 }
 

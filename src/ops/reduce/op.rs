@@ -10,7 +10,7 @@ use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, TensorType};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, apply};
+use crate::tensor::{Call, Gradient, Op, Saved, apply};
 use crate::wgsl::source;
 
 impl Reduce {
@@ -116,5 +116,9 @@ impl Op for Reduce {
             ReduceKind::Mean => kept()?.mul(1.0 / self.length(x.shape()) as f64)?.broadcast_to(x.shape()),
             _ => apply(ReduceBackward(self.clone()), &[x, grad]),
         })
+    }
+
+    fn saves(&self, value: Saved, _: &[bool]) -> bool {
+        value == Saved::Input(0) && !matches!(self.kind, ReduceKind::Sum | ReduceKind::Mean)
     }
 }
