@@ -143,7 +143,7 @@ impl<A: Tree, R: Tree> Pullback<A, R> {
             named(op.name(), || sums.pull(entry)?.into_iter().try_for_each(|(id, grad)| sums.add(id, grad)))?;
         }
         let mut total = |id: Option<u64>, ty: &TensorType, device| {
-            id.and_then(|id| sums.take(id)).map_or_else(|| Tensor::filled(ty, 0, device), Ok)
+            id.and_then(|id| sums.take(id)).map_or_else(|| Tensor::filled(ty, 0, device), Tensor::trimmed)
         };
         let arguments =
             self.arguments.iter().map(|x| total(Some(x.id()), x.ty(), x.device())).collect::<Result<_>>()?;

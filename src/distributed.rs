@@ -128,7 +128,7 @@ impl World {
         parts
             .iter()
             .zip(bucket)
-            .map(|(mean, gradient)| mean.reshape(gradient.shape())?.cast(gradient.dtype()))
+            .map(|(mean, gradient)| mean.reshape(gradient.shape())?.cast(gradient.dtype())?.trimmed())
             .collect()
     }
 

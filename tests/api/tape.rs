@@ -1,4 +1,4 @@
-//! What a gradient keeps in memory, and when it lets go.
+//! What gradients and results keep in memory, and when they let go.
 
 use wspore::nn::loss::{Reduction, cross_entropy};
 use wspore::nn::{self, Cell, Module, Sequential};
@@ -91,6 +91,36 @@ fn a_layer_that_runs_many_times_holds_one_gradient() -> Result<()> {
         .value_and_grad(|layer| (1..16).try_fold(layer.construct(&x)?, |y, _| y + layer.construct(&x))?.sum(..))?;
     assert_eq!(gradients.get(&layer.weight).map(floats), Some(vec![16.0; SIDE * SIDE]));
     assert_matrices(device.counters().peak_bytes, 4, &device, "the weight, and an addition to its gradient");
+    Ok(())
+}
+
+#[test]
+fn a_small_result_pins_no_large_temporary() -> Result<()> {
+    let device = device();
+    let (random, row) = (Generator::new(0, &device)?, Tensor::full([1, SIDE], 1f32, &device)?);
+    let (lstm, gru) =
+        (nn::Lstm::new(SIDE, 4, <_>::default(), &random)?, nn::Gru::new(SIDE, 4, <_>::default(), &random)?);
+    let is_last = Tensor::arange(0, SIDE as i32, 1, &device)?.eq(SIDE - 1)?;
+    let cases: &[(&str, &dyn Fn(Tensor) -> Result<Tensor>)] = &[
+        ("top_k", &|x| Ok(x.top_k(1, 1)?.1)),
+        ("a count", &|x| Ok(x.nonzero_sized(1)?.1)),
+        ("unique", &|x| Ok(x.unique()?.counts)),
+        ("a part", &|x| Ok(x.dynamic_partition(&is_last.cast(DType::U8)?, 2)?.remove(1))),
+        ("a crop", &|x| x.reshape([4, 1, SIDE / 4, SIDE])?.batch_to_space(2, [[SIDE / 2 - 1, 0], [0, 0]])),
+        ("an empty tiling", &|x| x.transpose(0, 1)?.tile([0])),
+        ("a statistic", &|x| Ok(x.batch_norm(&row.flatten(0)?, &row.flatten(0)?, 1e-5)?.1)),
+        ("a loss", &|x| nn::loss::mse(&x, &x, Reduction::Mean)),
+        ("an LSTM's state", &|x| Ok(lstm.construct(&x.reshape([8, 16, SIDE])?)?.1.1)),
+        ("a GRU's state", &|x| Ok(gru.construct(&x.reshape([8, 16, SIDE])?)?.1)),
+        ("the gradient of a last row", &|x| grad(|row| Tensor::concat(&[&x, &row], 0)?.exp())(row.clone())),
+        ("the gradient of a first row", &|x| grad(|row| Tensor::concat(&[&row, &x], 0)?.exp())(row.clone())),
+    ];
+    for (name, f) in cases {
+        let before = device.counters().live_bytes;
+        let result = f(matrix(&device)?)?;
+        let pinned = device.counters().live_bytes - before;
+        assert!(pinned <= MATRIX / 32, "{name}: {result:?} pins {pinned} bytes");
+    }
     Ok(())
 }
 

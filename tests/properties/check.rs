@@ -1,7 +1,9 @@
 //! What is checked of each row of the table.
 
 use std::cell::Cell;
+use std::cmp::Reverse;
 use std::rc::Rc;
+use std::sync::{PoisonError, RwLock};
 
 use wspore::{DType, Device, Tensor, jit, vjp};
 
@@ -18,6 +20,16 @@ const FLAVOURS: [(Size, bool); 4] =
 /// The rows that read their result's size, and so run eagerly under `jit`. Every other row must replay.
 const FALL_BACK: &[&str] = &["dynamic_partition", "dynamic_stitch", "masked_select", "nonzero", "unique"];
 
+/// The rows share their devices. A case runs under the read lock, so nothing else moves `live_bytes` under the write lock.
+static COUNTERS: RwLock<()> = RwLock::new(());
+
+/// The results of one call on a device, with its inputs, of which they may be views.
+struct Kept {
+    call: String,
+    results: Vec<Tensor>,
+    _inputs: Vec<Tensor>,
+}
+
 /// How one case is run on the device.
 #[derive(Clone, Copy)]
 struct Way {
@@ -27,6 +39,29 @@ struct Way {
 }
 
 pub fn row(row: &Row, devices: &[(&str, Device)], seed: u64) -> Result<(), String> {
+    let mut kept = Vec::new();
+    let compared = cases(row, devices, seed, &mut kept);
+    let _alone = COUNTERS.write().unwrap_or_else(PoisonError::into_inner);
+    compared.and(kept.into_iter().try_for_each(pins_little))
+}
+
+/// A small result holds a small buffer: dropping it frees little more than its elements. The largest go first, so a
+/// buffer that several share is put down to the smallest.
+fn pins_little(mut kept: Kept) -> Result<(), String> {
+    let bytes = |result: &Tensor| (result.len() * result.dtype().size()) as u64;
+    kept.results.sort_by_key(|result| Reverse(bytes(result)));
+    kept.results.into_iter().try_for_each(|result| {
+        let (name, own, device) = (format!("{result:?}"), bytes(&result), result.device().clone());
+        let before = device.counters().live_bytes;
+        drop(result);
+        let pinned = before - device.counters().live_bytes;
+        // A view of half a buffer is allowed, and the pool rounds up by a quarter or to 256 bytes.
+        let is_small = pinned <= own * 5 / 2 + 512;
+        if is_small { Ok(()) } else { Err(format!("{name} pins {pinned} bytes, as a result of {}", kept.call)) }
+    })
+}
+
+fn cases(row: &Row, devices: &[(&str, Device)], seed: u64, kept: &mut Vec<Kept>) -> Result<(), String> {
     let mut rng = row.rng(seed);
     // Fused groups are new shaders, so by default the adapter compiles only a row's first case.
     let (mut is_first, compiles_all) = (true, std::env::var_os("WSPORE_JIT_ALL").is_some_and(|value| value == "1"));
@@ -36,23 +71,28 @@ pub fn row(row: &Row, devices: &[(&str, Device)], seed: u64) -> Result<(), Strin
         let flavours =
             (first..first + rounds).map(|round| (FLAVOURS[round % FLAVOURS.len()], &devices[round % devices.len()]));
         for ((size, is_view), (label, device)) in flavours.chain([((Size::Empty, rng.bool()), &devices[0])]) {
+            let _shared = COUNTERS.read().unwrap_or_else(PoisonError::into_inner);
             let mut draw = Draw { rng: rng.fork(), dtype, size, host: Device::host() };
             let case = (row.build)(&mut draw);
             let inputs = format!("{:?}", case.inputs);
             let is_compiled = std::mem::take(&mut is_first) || compiles_all;
-            check(&case, &mut draw, device, Way { is_view, is_compiled, must_replay: !FALL_BACK.contains(&row.name) })
+            let way = Way { is_view, is_compiled, must_replay: !FALL_BACK.contains(&row.name) };
+            check(&case, &mut draw, device, way, kept)
                 .map_err(|why| format!("{why}\non {inputs}, as views: {is_view}, with the device of {label}"))?;
         }
     }
     Ok(())
 }
 
-fn check(case: &Case, draw: &mut Draw, device: &Device, way: Way) -> Outcome {
+fn check(case: &Case, draw: &mut Draw, device: &Device, way: Way, kept: &mut Vec<Kept>) -> Outcome {
     let want = (case.run)(&case.inputs, &draw.host)?;
     let moved =
         case.inputs.iter().map(|input| if way.is_view { draw.view(input, device) } else { input.to_device(device) });
     let moved = moved.collect::<Result<Vec<_>, _>>()?;
-    compare_all(&(case.run)(&moved, device)?, &want, case.is_exact)?;
+    let results = (case.run)(&moved, device)?;
+    compare_all(&results, &want, case.is_exact)?;
+    let call = format!("the call with {} more derivatives on {moved:?}", case.order);
+    kept.push(Kept { call, results, _inputs: moved.clone() });
     replay(case, &case.inputs, &draw.host, &want, way).map_err(|why| format!("under jit on the host: {why}"))?;
     if way.is_compiled {
         replay(case, &moved, device, &want, way).map_err(|why| format!("under jit: {why}"))?;
@@ -72,7 +112,7 @@ fn check(case: &Case, draw: &mut Draw, device: &Device, way: Way) -> Outcome {
             each_subset(case, &moved, &seeds, &grads, device)?;
         }
     }
-    check(&gradient, draw, device, way).map_err(|why| format!("gradient: {why}").into())
+    check(&gradient, draw, device, way, kept).map_err(|why| format!("gradient: {why}").into())
 }
 
 /// Records the case on zeros, so that a value frozen into the plan shows, and then replays it on `inputs`.

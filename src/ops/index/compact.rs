@@ -93,12 +93,16 @@ impl RunningCount {
     }
 
     pub fn total(&self) -> Result<Tensor> {
+        self.last()?.trimmed()
+    }
+
+    fn last(&self) -> Result<Tensor> {
         let last = self.running.slice(-1..)?;
         if last.is_empty() { last.sum(..) } else { last.reshape([]) }
     }
 
     pub async fn read_total(&self, wait: Wait) -> Result<usize> {
-        Ok(self.total().within(self.name)?.read(self.name, wait).await?.bits(0) as usize)
+        Ok(self.last().within(self.name)?.read(self.name, wait).await?.bits(0) as usize)
     }
 
     /// The true elements, padded to `size`.

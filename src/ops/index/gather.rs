@@ -1,12 +1,14 @@
 //! Reading rows.
 
+use std::slice::from_ref;
+
 use super::Combine;
-use super::table::{Picks, Repeats, Table, read_row_ids};
+use super::table::{Picks, Repeats, Table, row_id};
 use crate::error::{Result, named};
 use crate::host::{HostArray, HostCall};
-use crate::layout::{Shape, TensorType, resolve_axis};
+use crate::layout::{Shape, Span, TensorType, resolve_axis};
 use crate::program::{Kernel, Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply, apply_all};
 use crate::wgsl::{Divisor, Source, source};
 
 const SOURCE: Source = source!("index/gather.wgsl");
@@ -16,6 +18,17 @@ const SOURCE: Source = source!("index/gather.wgsl");
 struct Gather {
     table: Table,
     shape: Shape,
+}
+
+impl Gather {
+    /// The result for these entries of the row ids.
+    fn on_host(&self, call: &HostCall, entries: Span) -> Result<HostArray> {
+        let (row_ids, x, Table { rows, inner, .. }) = (&call.inputs[0], &call.inputs[1], self.table);
+        HostArray::from_bits(&x.ty.with_shape(&self.shape), |index| {
+            let (outer, entry) = (index / inner / entries.count, entries.at(index / inner % entries.count));
+            row_id(row_ids, entry).map_or(0, |row_id| x.bits((outer * rows + row_id) * inner + index % inner))
+        })
+    }
 }
 
 impl Op for Gather {
@@ -47,12 +60,7 @@ impl Op for Gather {
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let (row_ids, x, Table { rows, inner, .. }) = (read_row_ids(&call.inputs[0]), &call.inputs[1], self.table);
-        let element = |index: usize| {
-            let (outer, entry) = (index / inner / row_ids.len(), index / inner % row_ids.len());
-            row_ids[entry].map_or(0, |row_id| x.bits((outer * rows + row_id) * inner + index % inner))
-        };
-        Ok(vec![HostArray::from_bits(&call.outputs[0], element)?])
+        Ok(vec![self.on_host(call, Span::run(0, call.inputs[0].count()))?])
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
@@ -64,7 +72,63 @@ impl Op for Gather {
     }
 }
 
+/// A [`Gather`] whose rows are cut into parts of `sizes`. Each has a buffer of its own, where a view would pin them all.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct GatherParts {
+    table: Table,
+    row: Shape,
+    sizes: Vec<usize>,
+}
+
+impl GatherParts {
+    /// The gather of each part, and its entries among the row ids.
+    fn parts(&self, outputs: &[TensorType]) -> impl Iterator<Item = (Gather, Span)> {
+        outputs.iter().scan(0, |start, ty| {
+            let entries = Span::run(std::mem::replace(start, *start + ty.shape[0]), ty.shape[0]);
+            Some((Gather { table: self.table, shape: ty.shape.clone() }, entries))
+        })
+    }
+}
+
+impl Op for GatherParts {
+    fn name(&self) -> &str {
+        self.table.name
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        Ok(self.sizes.iter().map(|&size| inputs[1].with_shape([&[size], &self.row[..]].concat())).collect())
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
+        let part = |((gather, entries), ty): ((Gather, Span), &TensorType)| {
+            // Equal constants share a buffer, so empty parts cost nothing.
+            if ty.count() == 0 {
+                return Ok(Operand::zeros(ty));
+            }
+            Ok(gather.lower(program, &[inputs[0].slice(0, entries), inputs[1].clone()], from_ref(ty))?.remove(0))
+        };
+        self.parts(outputs).zip(outputs).map(part).collect()
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        self.parts(call.outputs).map(|(gather, entries)| gather.on_host(call, entries)).collect()
+    }
+
+    fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        call.each(|_| self.table.at(&call.inputs[0]).spread(&call.joined_grads(0)?, call.inputs[1].shape()))
+    }
+
+    fn saves(&self, value: Saved, _: &[bool]) -> bool {
+        value == Saved::Input(0)
+    }
+}
+
 impl Picks {
+    /// The picked rows of `x`, each of shape `row`, in parts of `sizes`.
+    pub fn gather_parts(&self, x: &Tensor, row: &[usize], sizes: &[usize]) -> Result<Vec<Tensor>> {
+        apply_all(GatherParts { table: self.table, row: row.into(), sizes: sizes.to_vec() }, &[&self.row_ids, x])
+    }
+
     /// The picked rows of `x`, as a tensor of `shape`.
     pub fn gather(&self, x: &Tensor, shape: &[usize]) -> Result<Tensor> {
         apply(Gather { table: self.table, shape: shape.into() }, &[&self.row_ids, x])

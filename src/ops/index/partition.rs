@@ -1,6 +1,6 @@
 //! Dealing rows out into parts.
 
-use super::locate::{locate_ids, row_shape, stacked};
+use super::locate::{locate_ids, row_shape};
 use super::table::{Repeats, Table, read_row_ids, row_ids_type, write_row_ids};
 use crate::device::{Wait, block_on};
 use crate::dtype::DType;
@@ -121,7 +121,7 @@ impl<'a> Partition<'a> {
     /// The rows at `row_ids`, cut into parts of `sizes`.
     fn deal(&self, row_ids: &Tensor, sizes: &[usize]) -> Result<Vec<Tensor>> {
         let table = Table::new(NAME, self.order.len(), self.row.iter().product(), Repeats::Never);
-        table.at(row_ids).gather(self.data, &stacked(self.data, row_ids.len(), self.row)?.shape)?.split(sizes, 0)
+        table.at(row_ids).gather_parts(self.data, self.row, sizes)
     }
 
     async fn measure_and_deal(&self, wait: Wait) -> Result<Vec<Tensor>> {

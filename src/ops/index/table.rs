@@ -103,6 +103,11 @@ pub(super) fn read_row_ids(row_ids: &HostArray) -> Vec<Option<usize>> {
     (0..row_ids.count()).map(|entry| usize::try_from(row_ids.get(entry).int()).ok()).collect()
 }
 
+/// The row that an entry names, if any.
+pub(super) fn row_id(row_ids: &HostArray, entry: usize) -> Option<usize> {
+    usize::try_from(row_ids.get(entry).int()).ok()
+}
+
 pub(super) fn write_row_ids(count: usize, mut row_id: impl FnMut(usize) -> Option<usize>) -> Result<HostArray> {
     HostArray::from_fn(&row_ids_type(count), |entry| row_id(entry).map_or(NO_ROW, |row_id| row_id as i32))
 }

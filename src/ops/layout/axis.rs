@@ -104,7 +104,7 @@ impl Tensor {
             let tiled: Shape = shape.iter().zip(&repeats).map(|(size, &times)| size.saturating_mul(times)).collect();
             self.ty().with_shape(&tiled).check_limits()?;
             if tiled.contains(&0) {
-                return self.flatten(0)?.narrow(..0, 0)?.reshape(tiled);
+                return self.flatten(0)?.narrow(..0, 0)?.reshape(tiled)?.trimmed();
             }
             let axes: Vec<_> = (0..rank).filter(|&axis| repeats[axis] > 1).collect();
             let mut x = self.clone();

@@ -216,7 +216,7 @@ impl Tensor {
                 let left = left.ok_or_else(|| error!(Argument, "crops {crops:?} exceed the images of {shape:?}"))?;
                 y = y.narrow(before..before + left, axis as isize)?;
             }
-            Ok(y)
+            y.trimmed()
         })
     }
 }

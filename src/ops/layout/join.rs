@@ -108,15 +108,21 @@ impl Op for Split {
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
-        let zeros = |part: &Tensor| Tensor::zeros([], part.dtype(), part.device())?.broadcast_to(part.shape());
-        let grads =
-            call.grads.iter().zip(call.outputs).map(|(grad, part)| grad.clone().map_or_else(|| zeros(part), Ok));
-        let grads = grads.collect::<Result<Vec<_>>>()?;
-        call.each(|_| Tensor::concat(&grads, self.axis as isize))
+        call.each(|_| call.joined_grads(self.axis))
     }
 
     fn saves(&self, _: Saved, _: &[bool]) -> bool {
         false
+    }
+}
+
+impl Call<'_> {
+    /// The gradients of all results joined along `axis`, with zeros for those that have none.
+    pub fn joined_grads(&self, axis: usize) -> Result<Tensor> {
+        let zeros = |part: &Tensor| Tensor::zeros([], part.dtype(), part.device())?.broadcast_to(part.shape());
+        let grads =
+            self.grads.iter().zip(self.outputs).map(|(grad, part)| grad.clone().map_or_else(|| zeros(part), Ok));
+        Tensor::concat(&grads.collect::<Result<Vec<_>>>()?, axis as isize)
     }
 }
 

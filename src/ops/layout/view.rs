@@ -4,7 +4,7 @@ use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, TensorType, broadcast_shapes, resolve_axes};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{Call, Gradient, Op, Saved, Storage, Tensor, apply};
 
 /// In a shape given to [`Tensor::reshape`], the one size that follows from the others: NumPy's `-1`.
 pub const INFER: usize = usize::MAX;
@@ -192,5 +192,17 @@ impl Tensor {
         let added = self.rank() - shape.len();
         let axes = (0..self.rank()).filter(|&axis| axis < added || shape[axis - added] != self.shape()[axis]);
         self.sum(axes.map(|axis| axis as isize).collect::<Vec<_>>())?.reshape(shape)
+    }
+
+    /// This view of a temporary as a result that users may keep: a copy, if it would pin a far larger buffer.
+    pub(crate) fn trimmed(self) -> Result<Tensor> {
+        /// The pool has no smaller buffer.
+        const LEAST_BYTES: u64 = 256;
+        let most = 2 * self.ty().bytes() + LEAST_BYTES;
+        if matches!(self.storage(), Storage::Buffer(buffer, _) if buffer.bytes > most) {
+            self.contiguous()
+        } else {
+            Ok(self)
+        }
     }
 }

@@ -83,7 +83,9 @@ impl Op for Argsort {
         swap.swap(self.axis, x.shape().len() - 1);
         let order = self.order(program, &x.with_layout(x.layout.permute(&swap)))?;
         let layout = order.layout.permute(&swap).slice(self.axis, Span::run(0, self.count));
-        Ok(vec![Operand { dtype: DType::I32, layout, ..order }])
+        let first = Operand { dtype: DType::I32, layout, ..order };
+        // A view of the first few would pin the whole order.
+        Ok(vec![if 2 * first.count() < x.count() { program.copy(&first)? } else { first }])
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
