@@ -22,6 +22,7 @@ mod misuse;
 mod norm;
 mod random;
 mod structure;
+mod tape;
 mod tensors;
 
 use wspore::{Device, DeviceKind, Tensor};

@@ -4,7 +4,7 @@ use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, Span, TensorType, resolve_axis, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Tensor, apply, apply_all};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply, apply_all};
 
 /// Spans of these sizes, end to end.
 fn spans(sizes: impl IntoIterator<Item = usize>) -> impl Iterator<Item = Span> {
@@ -68,6 +68,10 @@ impl Op for Concat {
         let parts = apply_all(Split { axis: self.axis, sizes }, &[call.grad()?])?;
         call.each(|input| Ok(parts[input].clone()))
     }
+
+    fn saves(&self, _: Saved, _: &[bool]) -> bool {
+        false
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -104,11 +108,21 @@ impl Op for Split {
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        call.each(|_| call.joined_grads(self.axis))
+    }
+
+    fn saves(&self, _: Saved, _: &[bool]) -> bool {
+        false
+    }
+}
+
+impl Call<'_> {
+    /// The gradients of all results joined along `axis`, with zeros for those that have none.
+    pub fn joined_grads(&self, axis: usize) -> Result<Tensor> {
         let zeros = |part: &Tensor| Tensor::zeros([], part.dtype(), part.device())?.broadcast_to(part.shape());
         let grads =
-            call.grads.iter().zip(call.outputs).map(|(grad, part)| grad.clone().map_or_else(|| zeros(part), Ok));
-        let grads = grads.collect::<Result<Vec<_>>>()?;
-        call.each(|_| Tensor::concat(&grads, self.axis as isize))
+            self.grads.iter().zip(self.outputs).map(|(grad, part)| grad.clone().map_or_else(|| zeros(part), Ok));
+        Tensor::concat(&grads.collect::<Result<Vec<_>>>()?, axis as isize)
     }
 }
 
