@@ -61,6 +61,7 @@ struct Details {
     op: String,
     message: String,
     layer: Option<String>,
+    note: Option<String>,
 }
 
 // The same failure is equal in whichever layer it happens.
@@ -75,7 +76,7 @@ impl Eq for Details {}
 impl Error {
     /// An error of your own, for a cell or op that checks its input. It prints as `op: message`.
     pub fn new(kind: ErrorKind, op: impl Into<String>, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, op: op.into(), message: message.into(), layer: None }))
+        Self(Box::new(Details { kind, op: op.into(), message: message.into(), layer: None, note: None }))
     }
 
     /// The kind of failure.
@@ -122,6 +123,17 @@ impl Error {
         self.0.layer.as_deref()
     }
 
+    /// More about the failure: for a device that is out of memory, the tensor that was asked for and the largest that
+    /// are live. `Debug` shows it on a second line, and `Display` and `==` ignore it.
+    pub fn note(&self) -> Option<&str> {
+        self.0.note.as_deref()
+    }
+
+    pub(crate) fn with_note(mut self, note: String) -> Self {
+        self.0.note = Some(note);
+        self
+    }
+
     /// Puts it down to the layer at `path`, unless that is empty or a layer further in has claimed it.
     pub(crate) fn in_layer(mut self, path: &str) -> Self {
         if self.0.layer.is_none() && !path.is_empty() {
@@ -143,7 +155,8 @@ impl fmt::Debug for Error {
         match self.layer() {
             Some(layer) => write!(f, "{self} ({:?}, in layer {layer})", self.0.kind),
             None => write!(f, "{self} ({:?})", self.0.kind),
-        }
+        }?;
+        self.note().map_or(Ok(()), |note| write!(f, "\nnote: {note}"))
     }
 }
 

@@ -66,14 +66,15 @@ impl DeviceState {
     }
 
     fn out_of_memory(&self, lack: &str, bytes: u64, purpose: &dyn std::fmt::Display) -> Error {
-        let budget = self.budget.map_or("with no budget set".into(), |budget| format!("within the budget of {budget}"));
+        let budget = self.budget.map(|budget| format!(", within the budget of {budget}")).unwrap_or_default();
         let (live, tensors) = (self.tally.live_bytes.get(), self.pool.live());
-        let mut text = format!("{lack} for {bytes} bytes beside the {live} in use, {budget}: asked for {purpose}");
+        let mut note =
+            format!("asked for {purpose}{}", if self.budget.is_none() { ", with no budget set" } else { "" });
         for (rank, tensor) in tensors.iter().take(LARGEST_NAMED).enumerate() {
             let lead = if rank == 0 { format!("; the largest of {} live:", tensors.len()) } else { ",".into() };
-            text += &format!("{lead} {tensor} ({} bytes)", tensor.bytes);
+            note += &format!("{lead} {tensor} ({} bytes)", tensor.bytes);
         }
-        error!(OutOfMemory, "{text}")
+        error!(OutOfMemory, "{lack} for {bytes} bytes beside the {live} in use{budget}").with_note(note)
     }
 
     /// As [`Submitter::dispatch`].

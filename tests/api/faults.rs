@@ -32,7 +32,8 @@ fn a_replay_that_runs_out_of_memory_changes_no_parameter() -> Result<()> {
     let state = Parameter::new(Tensor::full([1 << 18], 0f32, &device)?)?;
     let step = jit(|()| state.assign(&(state.value() + 1.0)?));
     step.call(())?;
-    let ballast = (state.value().neg()?, state.value().exp()?);
+    // The old value is held, so the step needs room for a new one.
+    let ballast = (state.value(), state.value().neg()?, state.value().exp()?);
     let failed = step.call(()).is_err_and(|error| error.kind() == ErrorKind::OutOfMemory);
     assert_eq!(failed, has_adapter(&device));
     drop(ballast);

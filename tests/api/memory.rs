@@ -235,7 +235,7 @@ fn an_out_of_memory_error_says_what_was_asked_for_what_is_live_and_the_budget() 
         assert_eq!(outcome.is_err(), has_adapter(&device));
         let Err(error) = outcome else { continue };
         assert_eq!(error.kind(), ErrorKind::OutOfMemory);
-        let (message, live, budget) = (error.to_string(), live.to_string(), (7 * MIB).to_string());
+        let (message, live, budget) = (format!("{error:?}"), live.to_string(), (7 * MIB).to_string());
         for part in ["f32[768, 768]", &live, &budget, "i32[3, 262144]", "f32[1024, 512]", "table"] {
             assert!(message.contains(part), "in {mode:?} mode, {part} is missing from: {message}");
         }
