@@ -87,7 +87,10 @@ impl<'a> Run<'a> {
         let (slot, inherited) = match *command {
             Command::Allocate(slot) => (slot, None),
             Command::Inherit { from, to } => (to, self.take(from)),
-            Command::Free(slot) => return Ok(drop(self.take(slot))),
+            Command::Free(slot) => {
+                self.take(slot);
+                return Ok(());
+            }
             Command::Copy { .. } | Command::Run(_) => return Ok(()),
         };
         let label = &self.executable.labels[slot];

@@ -8,7 +8,7 @@ use super::passes::Graph;
 use crate::error::{Result, Within};
 use crate::layout::Layout;
 use crate::program::{Fusion, Lowered, Operand, Program, Target};
-use crate::tensor::{Origin, Parameter, Storage, Tensor};
+use crate::tensor::{Origin, Storage, Tensor};
 
 /// For each argument that is a view, its layout and the size of its buffer.
 pub(super) type Views = Vec<Option<(Layout, u64)>>;
@@ -69,7 +69,7 @@ impl LoweredGraph {
         let Graph { trace, outputs, assigned } = &graph;
         let mut program = Program::new(target);
         let mut bound: Vec<_> = assigned.iter().cloned().map(Origin::Parameter).collect();
-        let donors: FxHashMap<&Parameter, _> = assigned.iter().map(|one| (one, program.donor(one.ty()))).collect();
+        let donors: FxHashMap<_, _> = assigned.iter().map(|one| (one.id(), program.donor(one.ty()))).collect();
         let (mut values, mut captured) = (FxHashMap::default(), FxHashMap::default());
         for (value, origin) in &trace.inputs {
             let ty = &trace.types[*value];
@@ -81,7 +81,7 @@ impl LoweredGraph {
             let operand = match origin {
                 Origin::Captured(tensor) if !matches!(tensor.storage(), Storage::Host(_)) => tensor
                     .operand(|buffer| *captured.entry(Arc::as_ptr(buffer)).or_insert_with(|| bind(buffer.bytes)))?,
-                Origin::Parameter(parameter) if let Some(&donor) = donors.get(parameter) => dense(donor),
+                Origin::Parameter(parameter) if let Some(&donor) = donors.get(&parameter.id()) => dense(donor),
                 Origin::Argument(position) if let Some(Some((layout, bytes))) = views.get(*position) => {
                     dense(bind(*bytes)).with_layout(layout.clone())
                 }
@@ -97,6 +97,7 @@ impl LoweredGraph {
             let inputs: Vec<_> = node.inputs.iter().map(|input| values[input].clone()).collect();
             let types: Vec<_> = node.outputs.iter().map(|&output| trace.types[output].clone()).collect();
             let results = node.op.lower(&mut program, &inputs, &types).within(node.op.name())?;
+            program.end_op(&results);
             values.extend(node.outputs.iter().copied().zip(results));
         }
         // What is stored here belongs to no op.

@@ -14,6 +14,7 @@ pub(super) struct Task {
     pub overwrites: SmallVec<[(usize, usize); 2]>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would cost each eager launch an allocation")]
 pub(super) enum Work {
     Group(Vec<Map>),
     Launch(Launch),

@@ -117,6 +117,18 @@ impl<'a> Program<'a> {
         self.copies.retain(|_| shares);
     }
 
+    /// Gives the slots that this op made for `results` their types, for reports on memory.
+    pub fn end_op(&mut self, results: &[Operand]) {
+        for (result, slot) in results.iter().filter_map(|result| Some((result.ty(), result.slot()?))) {
+            let Slot { ty, op_index, ownership, .. } = &mut self.slots[slot];
+            if (*ownership, *op_index, ty.count(), ty.bytes())
+                == (Ownership::Made, self.op_index, result.count(), result.bytes())
+            {
+                *ty = result;
+            }
+        }
+    }
+
     /// Whether `x` is dense from the start of a buffer that is no larger than it needs.
     pub fn is_compact(&self, x: &Operand) -> bool {
         x.slot().is_none_or(|slot| is_compact(&x.layout, x.dtype, self.slots[slot].bytes()))

@@ -65,6 +65,7 @@ fn on_gpu(op: &dyn Op, inputs: &[&Tensor], types: &[TensorType], gpu: &Gpu) -> R
         })
         .collect::<Result<_>>()?;
     let lowered = op.lower(&mut program, &operands, types)?;
+    program.end_op(&lowered);
     let results = lowered.iter().map(|result| program.stored(result)).collect::<Result<Vec<_>>>()?;
     ensure!(results.iter().map(Operand::ty).eq(types.iter().cloned()), Shader, "lowering did not give {types:?}");
     let run = gpu.run(&gpu.prepare(program.finish(&results, Fusion::WithinOps)?, |_| op.name())?, &buffers)?;

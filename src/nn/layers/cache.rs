@@ -89,7 +89,10 @@ impl KvCache {
     /// [`DeviceLost`](crate::ErrorKind::DeviceLost) if the device is gone.
     pub fn clear(&self) -> Result<()> {
         let clear = |part: &State| part.assign(&Tensor::zeros(part.shape(), part.dtype(), part.device())?);
-        in_place(self.length.device(), || [&self.keys, &self.values, &self.length].into_iter().try_for_each(clear))
+        // One at a time, or the keys and values would be found equal and share a buffer.
+        [&self.keys, &self.values, &self.length]
+            .into_iter()
+            .try_for_each(|part| in_place(part.device(), || clear(part)))
     }
 }
 
