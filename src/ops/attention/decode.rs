@@ -4,6 +4,7 @@ use super::lower::{FLASH, Lowering, ROW_KERNELS};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::layout::TensorType;
+use crate::ops::reduce::STATISTICS;
 use crate::program::{Kernel, LOOP_BUDGET, Operand, Program};
 use crate::wgsl::{Divisor, Source, source};
 
@@ -27,7 +28,7 @@ impl Lowering {
         let parts = wanted.clamp(1, MOST_PARTS).max(keys.div_ceil(most_tiles * LANES));
 
         let common = |kernel: Kernel, slices| {
-            self.bind_offset(kernel.include(FLASH).include(ROW_KERNELS))
+            self.bind_offset(kernel.include(FLASH).include(ROW_KERNELS).include(STATISTICS))
                 .constant("LEAST_PART", LEAST_PART)
                 .constant("TILE_KEYS", LANES)
                 .param("keys", sizes.keys)
