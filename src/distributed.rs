@@ -25,6 +25,7 @@ use mpi::traits::{Communicator, CommunicatorCollectives, Root};
 
 use crate::dtype::DType;
 use crate::error::{Result, Within, ensure, error, named};
+use crate::host::try_repeat;
 use crate::nn::{Gradients, Module};
 use crate::tensor::Tensor;
 
@@ -120,8 +121,8 @@ impl World {
             .iter()
             .map(|gradient| gradient.cast(DType::F32)?.reshape([gradient.len()]))
             .collect::<Result<Vec<_>>>()?;
-        let own = self.together(Tensor::concat(&flat, 0).and_then(|all| all.to_vec::<f32>()))?;
-        let mut sums = vec![0f32; own.len()];
+        let read = |all: Tensor| Ok((all.to_vec::<f32>()?, try_repeat(0f32, all.len() as u64)?));
+        let (own, mut sums) = self.together(Tensor::concat(&flat, 0).and_then(read))?;
         self.0.all_reduce_into(&own[..], &mut sums[..], SystemOperation::sum());
         let means = (Tensor::new([sums.len()], sums, bucket[0].device())? / self.size() as u32)?;
         let parts = means.split(flat.iter().map(Tensor::len).collect::<Vec<_>>(), 0)?;

@@ -139,7 +139,8 @@ pub trait Element: sealed::Stored + Into<Scalar> + Send + Sync {
 
 pub(crate) mod sealed {
     pub trait Stored: bytemuck::NoUninit {
-        fn from_bytes(bytes: &[u8]) -> Vec<Self>;
+        /// Decodes `bytes` onto the end of `elements`, which has room for them.
+        fn append(elements: &mut Vec<Self>, bytes: &[u8]);
     }
 }
 
@@ -150,8 +151,8 @@ macro_rules! elements {
         }
 
         impl sealed::Stored for $rust {
-            fn from_bytes(bytes: &[u8]) -> Vec<Self> {
-                bytemuck::pod_collect_to_vec(bytes)
+            fn append(elements: &mut Vec<Self>, bytes: &[u8]) {
+                elements.extend(bytes.as_chunks().0.iter().map(|&element| Self::from_le_bytes(element)));
             }
         }
 
@@ -174,8 +175,8 @@ impl Element for bool {
 }
 
 impl sealed::Stored for bool {
-    fn from_bytes(bytes: &[u8]) -> Vec<Self> {
-        bytes.iter().map(|&byte| byte != 0).collect()
+    fn append(elements: &mut Vec<Self>, bytes: &[u8]) {
+        elements.extend(bytes.iter().map(|&byte| byte != 0));
     }
 }
 

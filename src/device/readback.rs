@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use super::scope::Raw;
 use super::signal::{Download, now};
 use crate::error::{Result, error};
+use crate::host::try_to_vec;
 use crate::sync::lock;
 
 /// Who drives the device while a download is awaited.
@@ -79,12 +80,15 @@ impl Staging {
         let (spares, raw) = (self.0.clone(), raw.clone());
         let (buffer, bytes, download) = (transfer.to.clone(), transfer.bytes, transfer.download.clone());
         transfer.to.map_async(wgpu::MapMode::Read, ..bytes, move |mapped| {
-            let data = mapped.ok().and_then(|()| Some(buffer.get_mapped_range(..bytes).ok()?.to_vec()));
+            let data = mapped.ok().and_then(|()| Some(try_to_vec(&buffer.get_mapped_range(..bytes).ok()?)));
             if data.is_some() && buffer.size() == Self::SMALL {
                 buffer.unmap();
                 lock(&spares).push(buffer);
             }
-            raw.deliver(download, data.ok_or_else(|| error!(DeviceLost, "the device is lost; open a new one")));
+            raw.deliver(
+                download,
+                data.unwrap_or_else(|| Err(error!(DeviceLost, "the device is lost; open a new one"))),
+            );
         });
     }
 }

@@ -2,9 +2,15 @@
 
 use std::sync::Arc;
 
+use super::{try_repeat, try_to_vec};
 use crate::dtype::{DType, Number};
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::layout::{Shape, TensorType, coordinates, flat_index};
+
+/// Zeros for a reference to add to in `f64`, one for each element of `ty`.
+pub(crate) fn sums_for(ty: &TensorType) -> Result<Vec<f64>> {
+    try_repeat(0.0, ty.count() as u64)
+}
 
 /// Row-major elements, with the same bytes as on a device.
 #[derive(Clone, Debug)]
@@ -18,6 +24,10 @@ impl HostArray {
         Self { ty, bytes: Arc::new(bytes) }
     }
 
+    pub fn zeros(ty: &TensorType) -> Result<Self> {
+        Ok(Self::new(ty.clone(), try_repeat(0, ty.bytes())?))
+    }
+
     /// Element `i` has the low bytes of `bits(i)`.
     pub fn from_bits(ty: &TensorType, bits: impl FnMut(usize) -> u64) -> Result<Self> {
         fn fill<const N: usize>(bytes: &mut [u8], mut bits: impl FnMut(usize) -> u64) {
@@ -25,9 +35,7 @@ impl HostArray {
                 element.copy_from_slice(&bits(index).to_le_bytes()[..N]);
             }
         }
-        let mut bytes = Vec::new();
-        let length = usize::try_from(ty.bytes()).ok().filter(|&length| bytes.try_reserve_exact(length).is_ok());
-        bytes.resize(length.ok_or_else(|| error!(OutOfMemory, "no room on the host for {ty}"))?, 0);
+        let mut bytes = try_repeat(0, ty.bytes())?;
         match ty.dtype.size() {
             1 => fill::<1>(&mut bytes, bits),
             2 => fill::<2>(&mut bytes, bits),
@@ -58,8 +66,8 @@ impl HostArray {
         &self.bytes
     }
 
-    pub fn into_bytes(self) -> Vec<u8> {
-        Arc::unwrap_or_clone(self.bytes)
+    pub fn into_bytes(self) -> Result<Vec<u8>> {
+        Arc::try_unwrap(self.bytes).or_else(|shared| try_to_vec(&shared))
     }
 
     #[inline]
@@ -82,10 +90,19 @@ impl HostArray {
         Number::from_bits(self.bits(index), self.ty.dtype)
     }
 
-    /// Replaces element `index` with the low bytes of `bits`.
-    pub fn set_bits(&mut self, index: usize, bits: u64) {
+    /// Replaces element `index` with the low bytes of `bits`. Shared bytes are copied first (copy-on-write).
+    pub fn set_bits(&mut self, index: usize, bits: u64) -> Result<()> {
+        if Arc::strong_count(&self.bytes) > 1 {
+            self.bytes = Arc::new(try_to_vec(&self.bytes)?);
+        }
         let size = self.ty.dtype.size();
         Arc::make_mut(&mut self.bytes)[index * size..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
+        Ok(())
+    }
+
+    /// Replaces element `index` with `value`, rounded or wrapped to the dtype.
+    pub fn set(&mut self, index: usize, value: impl Into<Number>) -> Result<()> {
+        self.set_bits(index, value.into().to_bits(self.ty.dtype))
     }
 
     /// The elements as values of `dtype`, which a scalar operand's may be more precise than.

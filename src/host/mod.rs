@@ -2,6 +2,8 @@
 
 mod array;
 mod call;
+mod memory;
 
-pub(crate) use array::HostArray;
+pub(crate) use array::{HostArray, sums_for};
 pub(crate) use call::{BadIndex, HostCall};
+pub(crate) use memory::{try_collect, try_repeat, try_to_vec, try_with_capacity};

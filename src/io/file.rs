@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::host::try_repeat;
 
 /// Linux's limit on a chain of symbolic links.
 const MOST_LINKS: usize = 40;
@@ -42,9 +43,7 @@ impl Input {
     pub fn read(&mut self, start: u64, count: u64, what: &str) -> Result<Vec<u8>> {
         let (end, length) = (start.saturating_add(count), self.length);
         ensure!(end <= length, Format, "the file is cut short: it has {length} bytes, and {what} ends at byte {end}");
-        let mut bytes = Vec::new();
-        let reserved = usize::try_from(count).ok().filter(|&count| bytes.try_reserve_exact(count).is_ok());
-        bytes.resize(reserved.ok_or_else(|| error!(OutOfMemory, "no room on the host for {count} bytes"))?, 0);
+        let mut bytes = try_repeat(0, count)?;
         self.file.seek(SeekFrom::Start(start)).and_then(|_| self.file.read_exact(&mut bytes)).map_err(failed)?;
         Ok(bytes)
     }

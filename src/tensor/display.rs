@@ -27,7 +27,7 @@ impl fmt::Display for Tensor {
             Ok(array) => {
                 let mut printer = Printer { array, precision: f.precision(), width: 0 };
                 // The first pass only finds the widest element.
-                printer.write(&mut String::new(), 0, 0)?;
+                printer.write(&mut Discard, 0, 0)?;
                 printer.write(f, 0, 0)?;
             }
             Err(error) => write!(f, "<{error}>")?,
@@ -40,6 +40,14 @@ impl fmt::Display for Tensor {
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Tensor({} on {})", self.ty(), self.device())
+    }
+}
+
+struct Discard;
+
+impl fmt::Write for Discard {
+    fn write_str(&mut self, _: &str) -> fmt::Result {
+        Ok(())
     }
 }
 

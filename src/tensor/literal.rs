@@ -4,6 +4,7 @@ use super::Tensor;
 use crate::device::Device;
 use crate::dtype::Element;
 use crate::error::{Result, Within};
+use crate::host::try_with_capacity;
 
 /// A [`Tensor`](crate::Tensor) from nested arrays, or from one value, on a device. The nesting gives the shape, and the
 /// elements' type the dtype. An unsuffixed float literal is an `f64` in Rust, so write `1f32` for the first.
@@ -71,7 +72,8 @@ impl<A: Nested, const N: usize> Nested for [A; N] {
 
 /// What `tensor!` expands to.
 pub fn from_nested<A: Nested>(values: &A, device: &Device) -> Result<Tensor> {
-    let (mut shape, mut elements) = (Vec::new(), Vec::new());
+    let mut shape = Vec::new();
+    let mut elements = try_with_capacity((size_of::<A>() / size_of::<A::Element>()) as u64).within("tensor")?;
     A::push_shape(&mut shape);
     values.push_elements(&mut elements);
     Tensor::new(shape, elements, device).within("tensor")

@@ -5,7 +5,7 @@ use super::{Identity, Storage, Tensor, journal};
 use crate::device::{Device, Faults, Wait, block_on};
 use crate::dtype::{DType, Element};
 use crate::error::{Result, Within, ensure, named};
-use crate::host::HostArray;
+use crate::host::{HostArray, try_collect, try_to_vec, try_with_capacity};
 use crate::layout::{Layout, TensorType};
 
 impl Tensor {
@@ -38,8 +38,11 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn from_bytes(shape: impl AsRef<[usize]>, dtype: DType, bytes: &[u8], device: &Device) -> Result<Self> {
-        let truths: Option<Vec<_>> = (dtype == DType::Bool).then(|| bytes.iter().map(|&byte| byte.min(1)).collect());
-        Self::upload(TensorType::new(dtype, shape), truths.as_deref().unwrap_or(bytes), device).within("from_bytes")
+        named("from_bytes", || {
+            let truths =
+                (dtype == DType::Bool).then(|| try_collect(bytes.iter().map(|&byte| byte.min(1)))).transpose()?;
+            Self::upload(TensorType::new(dtype, shape), truths.as_deref().unwrap_or(bytes), device)
+        })
     }
 
     fn upload(ty: TensorType, bytes: &[u8], device: &Device) -> Result<Self> {
@@ -51,7 +54,7 @@ impl Tensor {
                 gpu.target.check_buffer(&ty)?;
                 Storage::Buffer(gpu.upload(&ty, bytes)?, Layout::dense(&ty.shape))
             }
-            None => Storage::Host(HostArray::new(ty.clone(), bytes.to_vec())),
+            None => Storage::Host(HostArray::new(ty.clone(), try_to_vec(bytes)?)),
         };
         Ok(Self::assemble(ty, storage, Faults::default(), device))
     }
@@ -132,7 +135,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        Ok(block_on(self.read("to_bytes", Wait::Here))?.into_bytes())
+        block_on(self.read("to_bytes", Wait::Here))?.into_bytes().within("to_bytes")
     }
 
     /// [`Tensor::to_bytes`] without blocking, for browsers and async programs.
@@ -148,7 +151,7 @@ impl Tensor {
     /// # }).unwrap();
     /// ```
     pub async fn to_bytes_async(&self) -> Result<Vec<u8>> {
-        Ok(self.read("to_bytes", Wait::Elsewhere).await?.into_bytes())
+        self.read("to_bytes", Wait::Elsewhere).await?.into_bytes().within("to_bytes")
     }
 
     /// A copy on `device`, by way of the host, or this tensor if it is there already.
@@ -190,7 +193,10 @@ impl Tensor {
             ensure!(T::DTYPE == self.dtype(), DType, "the tensor is {}, not {}; cast first", self.ty(), T::DTYPE);
             Ok(())
         })?;
-        Ok(T::from_bytes(self.read(op, wait).await?.bytes()))
+        let array = self.read(op, wait).await?;
+        let mut elements = try_with_capacity(self.len() as u64).within(op)?;
+        T::append(&mut elements, array.bytes());
+        Ok(elements)
     }
 
     /// The elements, for the op or method `op`. A recording that depends on them cannot replay.

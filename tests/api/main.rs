@@ -13,6 +13,7 @@ mod gradients;
 mod graph_plans;
 mod graph_tools;
 mod graph_traps;
+mod host_memory;
 mod index;
 mod interop;
 mod layout;

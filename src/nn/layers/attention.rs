@@ -5,6 +5,7 @@ use super::linear::affine;
 use super::{KvCache, Linear, layer};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error, named};
+use crate::host::try_collect;
 use crate::nn::{Initializer, LayerPath};
 use crate::ops::{AttentionOptions, Generator};
 use crate::tensor::{Parameter, Tensor};
@@ -177,7 +178,7 @@ pub fn rotary(x: &Tensor, positions: &Tensor, base: f32) -> Result<Tensor> {
         );
         ensure!(base > 0.0, Argument, "the base must be positive, and is {base}");
         let half = x.shape()[x.rank() - 1] / 2;
-        let rates: Vec<_> = (0..half).map(|i| f64::from(base).powf(-(i as f64) / half as f64) as f32).collect();
+        let rates = try_collect((0..half).map(|i| f64::from(base).powf(-(i as f64) / half as f64) as f32))?;
         let angles = (positions.cast(DType::F32)?.unsqueeze(1)? * Tensor::new([half], rates, x.device())?)?;
         let (cos, sin) = (angles.cos()?.cast(x.dtype())?, angles.sin()?.cast(x.dtype())?);
         let halves = x.split([half, half], -1)?;

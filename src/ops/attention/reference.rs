@@ -2,7 +2,7 @@
 
 use super::arguments::{Attention, Inputs, Sizes, with_last};
 use crate::error::Result;
-use crate::host::HostArray;
+use crate::host::{HostArray, sums_for, try_collect};
 use crate::layout::{Shape, TensorType};
 use crate::ops::reduce::Exponentials;
 
@@ -41,7 +41,7 @@ impl<'a> OnHost<'a> {
     }
 
     /// The rows of `k` that a row of `q` sees, each with its weight, and the statistics of their scores.
-    fn weights(&self, row: usize) -> (Vec<(usize, f64)>, Exponentials) {
+    fn weights(&self, row: usize) -> Result<(impl Iterator<Item = (usize, f64)>, Exponentials)> {
         let (Inputs { q, k, mask, .. }, Sizes { queries, keys, .. }) = (&self.inputs, self.sizes);
         let first_key = row / queries / self.sizes.sharing() * keys;
         let visible = ((row % queries) as i128 + 1 + self.offset).clamp(0, keys as i128) as usize;
@@ -51,16 +51,16 @@ impl<'a> OnHost<'a> {
             Some((mask, at)) => mask.get(at).float().ln(),
         };
         let seen = (0..visible).map(|key| (first_key + key, added(key))).filter(|seen| seen.1 != f64::NEG_INFINITY);
-        let scores: Vec<_> =
-            seen.map(|(key, added)| (key, dot(row_of(q, row), row_of(k, key)) * self.scale + added)).collect();
+        let scores =
+            try_collect(seen.map(|(key, added)| (key, dot(row_of(q, row), row_of(k, key)) * self.scale + added)))?;
         let all = Exponentials::of(scores.iter().map(|score| score.1));
-        (scores.into_iter().map(|(key, score)| (key, all.probability(score))).collect(), all)
+        Ok((scores.into_iter().map(move |(key, score)| (key, all.probability(score))), all))
     }
 
     pub fn forward(&self, outputs: &[TensorType]) -> Result<Vec<HostArray>> {
-        let (mut y, mut softmax) = (vec![0.0; outputs[0].count()], vec![0.0; outputs[1].count()]);
+        let (mut y, mut softmax) = (sums_for(&outputs[0])?, sums_for(&outputs[1])?);
         for row in 0..self.sizes.rows().min(y.len()) {
-            let (weights, all) = self.weights(row);
+            let (weights, all) = self.weights(row)?;
             for (key, weight) in weights {
                 add_to_row(&mut y, row, self.sizes.value_width, weight, row_of(self.inputs.v, key));
             }
@@ -71,10 +71,10 @@ impl<'a> OnHost<'a> {
 
     pub fn backward(&self, y: &HostArray, grad: &HostArray, outputs: &[TensorType]) -> Result<Vec<HostArray>> {
         let (Inputs { q, k, v, .. }, Sizes { width, value_width, .. }) = (&self.inputs, self.sizes);
-        let [mut of_q, mut of_k, mut of_v] = [q, k, v].map(|input| vec![0.0; input.count()]);
+        let (mut of_q, mut of_k, mut of_v) = (sums_for(&q.ty)?, sums_for(&k.ty)?, sums_for(&v.ty)?);
         for row in 0..self.sizes.rows().min(y.count()) {
             let expected = dot(row_of(grad, row), row_of(y, row));
-            for (key, weight) in self.weights(row).0 {
+            for (key, weight) in self.weights(row)?.0 {
                 let slope = weight * (dot(row_of(grad, row), row_of(v, key)) - expected) * self.scale;
                 add_to_row(&mut of_q, row, width, slope, row_of(k, key));
                 add_to_row(&mut of_k, key, width, slope, row_of(q, row));

@@ -3,11 +3,11 @@
 
 use super::ConvOptions;
 use super::geometry::{Geometry, Role};
-use super::image::{floats, zeros};
+use super::image::floats;
 use super::patches::convolve;
 use crate::dtype::Domain;
 use crate::error::{Result, ensure, error, named};
-use crate::host::{HostArray, HostCall};
+use crate::host::{HostArray, HostCall, sums_for};
 use crate::layout::{TensorType, same_dtype};
 use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
@@ -38,7 +38,7 @@ impl Op for Convolution {
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         let (left, right, ty) = (floats(&call.inputs[0])?, floats(&call.inputs[1])?, &call.outputs[0]);
-        let (mut sums, stride) = (zeros(ty)?, self.geometry.windows[1].stride);
+        let (mut sums, stride) = (sums_for(ty)?, self.geometry.windows[1].stride);
         if !(left.is_empty() || right.is_empty() || sums.is_empty()) {
             self.geometry.for_each_row(|x, w, y, count| match self.result {
                 Role::Output => (0..count).for_each(|at| sums[y + at] += left[w] * right[x + at * stride]),

@@ -97,17 +97,17 @@ impl Geometry {
     pub fn for_each_row(&self, mut visit: impl FnMut(usize, usize, usize, usize)) {
         let Self { input: [batch, channels, height, width], weight, output, windows: [down, across], groups } = *self;
         let [_, filters, out_height, out_width] = output;
-        let taps: Vec<_> = (0..down.size * across.size)
-            .map(|tap| (tap / across.size, tap % across.size))
-            .map(|(y, x)| (y, x, down.outputs(y, height, out_height), across.outputs(x, width, out_width)))
-            .collect();
-        for out_plane in 0..batch * filters {
-            let (item, filter) = (out_plane / filters, out_plane % filters);
-            for channel in 0..weight[1] {
-                let plane = item * channels + filter / (filters / groups) * weight[1] + channel;
-                for (at, (y, x, rows, columns)) in ((filter * weight[1] + channel) * taps.len()..).zip(&taps) {
-                    for row in rows.clone().filter(|_| !columns.is_empty()) {
-                        let start = (plane * height + down.input(row, *y)) * width + across.input(columns.start, *x);
+        let taps = down.size * across.size;
+        for tap in 0..taps {
+            let (y, x) = (tap / across.size, tap % across.size);
+            let (rows, columns) = (down.outputs(y, height, out_height), across.outputs(x, width, out_width));
+            for out_plane in (0..batch * filters).filter(|_| !columns.is_empty()) {
+                let (item, filter) = (out_plane / filters, out_plane % filters);
+                for channel in 0..weight[1] {
+                    let plane = item * channels + filter / (filters / groups) * weight[1] + channel;
+                    let at = (filter * weight[1] + channel) * taps + tap;
+                    for row in rows.clone() {
+                        let start = (plane * height + down.input(row, y)) * width + across.input(columns.start, x);
                         visit(start, at, (out_plane * out_height + row) * out_width + columns.start, columns.len());
                     }
                 }

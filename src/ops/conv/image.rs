@@ -1,7 +1,7 @@
 //! What the ops on images share, on the device and on the host.
 
 use crate::error::{Result, ensure, error};
-use crate::host::HostArray;
+use crate::host::{HostArray, try_collect};
 use crate::layout::TensorType;
 use crate::program::{BYTE_WORK, Kernel, LOOP_BUDGET, Operand};
 use crate::wgsl::{Divisor, Source, source};
@@ -87,18 +87,8 @@ pub(super) fn reading(kernel: Kernel, [rows, columns]: [usize; 2], out: &Operand
     Ok(kernel.work(4 * BYTE_WORK * out.count() as u64 * (rows * columns) as u64))
 }
 
-/// Sums for a reference to add to, one for each element of `ty`.
-pub(super) fn zeros(ty: &TensorType) -> Result<Vec<f64>> {
-    let mut sums = Vec::new();
-    sums.try_reserve_exact(ty.count()).map_err(|_| error!(OutOfMemory, "no room on the host for {ty}"))?;
-    sums.resize(ty.count(), 0.0);
-    Ok(sums)
-}
-
 pub(super) fn floats(array: &HostArray) -> Result<Vec<f64>> {
-    let mut values = zeros(&array.ty)?;
-    values.iter_mut().enumerate().for_each(|(index, value)| *value = array.get(index).float());
-    Ok(values)
+    try_collect((0..array.count()).map(|index| array.get(index).float()))
 }
 
 /// The `[plane, y, x]` of a row-major position among images of `size`.

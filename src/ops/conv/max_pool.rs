@@ -1,11 +1,11 @@
 //! Max pooling.
 
-use super::image::{ONE_PASS, image_size, over_pixels, pixel_at, reading, resized, with_bands, zeros};
+use super::image::{ONE_PASS, image_size, over_pixels, pixel_at, reading, resized, with_bands};
 use super::window::{Window, pool_windows};
 use super::{Pair, PoolOptions};
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, named};
-use crate::host::{HostArray, HostCall};
+use crate::host::{HostArray, HostCall, sums_for};
 use crate::layout::TensorType;
 use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
@@ -97,7 +97,7 @@ impl Op for MaxPoolBackward {
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         let (x, grad) = (&call.inputs[0], &call.inputs[1]);
-        let mut sums = zeros(&x.ty)?;
+        let mut sums = sums_for(&x.ty)?;
         for index in 0..grad.count() {
             if let Some(at) = self.0.winner(x, index) {
                 sums[at] += grad.get(index).float();

@@ -1,11 +1,11 @@
 //! Average pooling and resizing: linear maps that treat the height and the width separately.
 
-use super::image::{Band, ONE_PASS, gcd, image_shape, image_size, over_pixels, pixel_at, resized, with_bands, zeros};
+use super::image::{Band, ONE_PASS, gcd, image_shape, image_size, over_pixels, pixel_at, resized, with_bands};
 use super::window::{Window, pool_windows};
 use super::{Align, Pair, PoolOptions};
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, ensure, error, named};
-use crate::host::{HostArray, HostCall};
+use crate::host::{HostArray, HostCall, sums_for};
 use crate::layout::TensorType;
 use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
@@ -30,25 +30,27 @@ struct AxisMap {
 
 impl AxisMap {
     /// The inputs of one output, with their weights.
-    fn taps(self, at: usize) -> Vec<(usize, f64)> {
+    fn taps(self, at: usize) -> impl Iterator<Item = (usize, f64)> {
         let Self { input, output, .. } = self;
-        match self.filter {
+        // They are adjacent, and only the first may have a weight of its own.
+        let (first, count, weights) = match self.filter {
             Filter::Average { window, count_padding } => {
                 let taps = window.taps(at, input);
                 let padded = window.size.min(input + 2 * window.padding[0] - at * window.stride);
                 let count = if count_padding { padded } else { taps.len() };
-                taps.map(|tap| (window.input(at, tap), 1.0 / count as f64)).collect()
+                (window.input(at, taps.start), taps.len(), [1.0 / count as f64; 2])
             }
-            Filter::Nearest => vec![((at as u64 * input as u64 / output as u64) as usize, 1.0)],
+            Filter::Nearest => ((at as u64 * input as u64 / output as u64) as usize, 1, [1.0; 2]),
             Filter::Bilinear { align_corners } => {
                 let [at, from, to] = [at, input, output].map(|n| n as f64);
                 let position =
                     if align_corners { at * (from - 1.0) / (to - 1.0).max(1.0) } else { (at + 0.5) * from / to - 0.5 };
                 let position = position.clamp(0.0, from - 1.0);
                 let (below, past) = (position as usize, position.fract());
-                [(below, 1.0 - past), (below + 1, past)].into_iter().filter(|&(_, weight)| weight > 0.0).collect()
+                (below, if past > 0.0 { 2 } else { 1 }, [1.0 - past, past])
             }
-        }
+        };
+        (0..count).map(move |tap| (first + tap, weights[tap.min(1)]))
     }
 
     /// The inputs that each output reads, and what the weight function of the shader takes.
@@ -164,16 +166,16 @@ impl Op for Resample {
         // The terms of one output of the forward map.
         let terms = |index: usize| {
             let [plane, row, column] = pixel_at(index, [down.output, across.output]);
-            let columns = across.taps(column);
-            let in_row = |(y, weight): (usize, f64)| {
-                columns.iter().map(move |&(x, other)| ((plane * down.input + y) * across.input + x, weight * other))
-            };
-            down.taps(row).into_iter().flat_map(in_row).collect::<Vec<_>>()
+            down.taps(row).flat_map(move |(y, weight)| {
+                across.taps(column).map(move |(x, other)| ((plane * down.input + y) * across.input + x, weight * other))
+            })
         };
         if self.only_copies() {
-            return Ok(vec![HostArray::from_bits(ty, |index| source.bits(terms(index)[0].0))?]);
+            return Ok(vec![HostArray::from_bits(ty, |index| {
+                terms(index).next().map_or(0, |(input, _)| source.bits(input))
+            })?]);
         }
-        let mut sums = zeros(ty)?;
+        let mut sums = sums_for(ty)?;
         for output in 0..if self.backward { source.count() } else { ty.count() } {
             for (input, weight) in terms(output) {
                 let (from, to) = if self.backward { (output, input) } else { (input, output) };

@@ -1,6 +1,6 @@
 //! The true elements of a mask.
 
-use super::table::{Picks, Repeats, Table, per_axis, read_row_ids, row_ids_type, write_row_ids};
+use super::table::{Picks, Repeats, Table, per_axis, row_id, row_ids_type, write_row_ids};
 use crate::device::{Wait, block_on};
 use crate::dtype::DType;
 use crate::error::{Result, Within, ensure, named};
@@ -37,14 +37,11 @@ impl Op for Compact {
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let (counts, mut found) = (&call.inputs[0], Vec::new());
-        for at in 0..counts.count() {
-            if counts.bits(at) > found.len() as u64 {
-                found.push(at);
-            }
-        }
-        call.check_fit(found.len(), self.size);
-        Ok(vec![write_row_ids(self.size, |entry| found.get(entry).copied())?])
+        let counts = &call.inputs[0];
+        let before = |at: usize| at.checked_sub(1).map_or(0, |before| counts.bits(before));
+        let mut found = (0..counts.count()).filter(|&at| counts.bits(at) > before(at));
+        call.check_fit(before(counts.count()) as usize, self.size);
+        Ok(vec![write_row_ids(self.size, |_| found.next())?])
     }
 }
 
@@ -73,9 +70,9 @@ impl Op for Unravel {
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let (row_ids, rank) = (read_row_ids(&call.inputs[0]), self.shape.len());
+        let (row_ids, rank) = (&call.inputs[0], self.shape.len());
         let coordinate =
-            |index: usize| row_ids[index / rank].map_or(0, |at| coordinates(at, &self.shape)[index % rank]);
+            |index: usize| row_id(row_ids, index / rank).map_or(0, |at| coordinates(at, &self.shape)[index % rank]);
         Ok(vec![HostArray::from_bits(&call.outputs[0], |index| coordinate(index) as u64)?])
     }
 }

@@ -1,7 +1,7 @@
 //! Dealing rows out into parts.
 
 use super::locate::{locate_ids, row_shape};
-use super::table::{Repeats, Table, read_row_ids, row_ids_type, write_row_ids};
+use super::table::{Repeats, Table, entries_by_row, row_id, row_ids_type, write_row_ids};
 use crate::device::{Wait, block_on};
 use crate::dtype::DType;
 use crate::error::{Result, Within, ensure, named};
@@ -43,12 +43,13 @@ impl Op for SortByPart {
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let parts: Vec<_> = read_row_ids(&call.inputs[0]).into_iter().map(|part| part.unwrap_or(self.parts)).collect();
-        let mut order: Vec<_> = (0..parts.len()).collect();
-        order.sort_by_key(|&entry| parts[entry]);
-        let start = |part: usize| order.partition_point(|&entry| parts[entry] < part);
+        let (parts, order) = (&call.inputs[0], entries_by_row(&call.inputs[0])?);
+        let start = |part: usize| order.partition_point(|&entry| row_id(parts, entry as usize) < Some(part));
+        // Entries with a bad id come last.
+        let bad = (0..parts.count()).filter(|&entry| row_id(parts, entry).is_none());
+        let mut entries = order.iter().map(|&entry| entry as usize).chain(bad);
         Ok(vec![
-            write_row_ids(order.len(), |at| Some(order[at]))?,
+            write_row_ids(parts.count(), |_| entries.next())?,
             write_row_ids(self.parts, |part| Some(start(part)))?,
             write_row_ids(self.parts, |part| Some(start(part + 1) - start(part)))?,
         ])

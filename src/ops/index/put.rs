@@ -1,6 +1,6 @@
 //! Writing rows, where the last write wins.
 
-use super::table::{Picks, Repeats, Table, filled, read_row_ids, write_row_ids};
+use super::table::{Picks, Repeats, Table, filled, row_id, write_row_ids};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
@@ -39,18 +39,15 @@ impl Op for Claim {
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let row_ids = read_row_ids(&call.inputs[0]);
-        let last = last_entries(&row_ids);
-        Ok(vec![
-            write_row_ids(row_ids.len(), |entry| row_ids[entry].filter(|row| last[row] == entry))?,
-            HostArray::from_bits(&call.outputs[1], |row| last.get(&row).map_or(0, |&entry| entry as u64 + 1))?,
-        ])
+        let (row_ids, mut owners) = (&call.inputs[0], HostArray::zeros(&call.outputs[1])?);
+        for entry in 0..row_ids.count() {
+            if let Some(row) = row_id(row_ids, entry) {
+                owners.set_bits(row, entry as u64 + 1)?;
+            }
+        }
+        let kept = |entry| row_id(row_ids, entry).filter(|&row| owners.bits(row) == entry as u64 + 1);
+        Ok(vec![write_row_ids(row_ids.count(), kept)?, owners])
     }
-}
-
-/// The last entry that names each row.
-fn last_entries(row_ids: &[Option<usize>]) -> rustc_hash::FxHashMap<usize, usize> {
-    row_ids.iter().enumerate().filter_map(|(entry, &row_id)| Some((row_id?, entry))).collect()
 }
 
 /// Takes distinct row ids, a ground, and any number of parts whose rows are the entries.
@@ -110,16 +107,20 @@ impl Op for Put {
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let (entry_of, ground) = (last_entries(&read_row_ids(&call.inputs[0])), &call.inputs[1]);
-        let inner = self.table.inner;
-        let rows = call.inputs[2..].iter().flat_map(|part| (0..self.entries(part.count())).map(move |row| (part, row)));
-        let rows: Vec<_> = rows.collect();
-        let element = |index: usize| match entry_of.get(&(index / inner)).map(|&entry| rows[entry]) {
-            Some((part, row)) => part.bits(row * inner + index % inner),
-            None if self.ground == Ground::Owners => 0,
-            None => ground.bits(ground.broadcast_index(index, &self.shape)),
+        let (row_ids, ground, inner) = (&call.inputs[0], &call.inputs[1], self.table.inner);
+        let mut y = match self.ground {
+            Ground::Base => {
+                HostArray::from_bits(&call.outputs[0], |at| ground.bits(ground.broadcast_index(at, &self.shape)))?
+            }
+            Ground::Owners => HostArray::zeros(&call.outputs[0])?,
         };
-        Ok(vec![HostArray::from_bits(&call.outputs[0], element)?])
+        let updates = call.inputs[2..].iter().flat_map(|part| (0..part.count()).map(|at| part.bits(at)));
+        for (index, bits) in updates.enumerate() {
+            if let Some(row) = row_id(row_ids, index / inner) {
+                y.set_bits(row * inner + index % inner, bits)?;
+            }
+        }
+        Ok(vec![y])
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

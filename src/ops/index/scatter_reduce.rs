@@ -1,10 +1,8 @@
 //! Combining updates into rows that many of them may name. Atomics would add floats in an order that differs from run
 //! to run, so the updates are sorted by row instead.
 
-use rustc_hash::FxHashMap;
-
 use super::Combine;
-use super::table::{Picks, Table, read_row_ids};
+use super::table::{Picks, Table, entries_by_row};
 use crate::dtype::{Domain, Number};
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
@@ -104,17 +102,20 @@ impl Op for ScatterReduce {
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let (row_ids, base, updates) = (read_row_ids(&call.inputs[0]), &call.inputs[1], &call.inputs[2]);
-        let Table { rows, inner, .. } = self.table;
-        let mut entries_of = FxHashMap::<_, Vec<_>>::default();
-        row_ids.iter().enumerate().for_each(|(entry, &row_id)| entries_of.entry(row_id).or_default().push(entry));
-        let element = |index: usize| {
-            let (outer, row) = (index / inner / rows, index / inner % rows);
-            let update = |entry: &usize| updates.get((outer * row_ids.len() + entry) * inner + index % inner);
-            let start = base.get(base.broadcast_index(index, &self.shape));
-            entries_of.get(&Some(row)).into_iter().flatten().map(update).fold(start, |a, b| self.combined(a, b))
-        };
-        Ok(vec![HostArray::from_fn(&call.outputs[0], element)?])
+        let (row_ids, base, updates) = (&call.inputs[0], &call.inputs[1], &call.inputs[2]);
+        let Table { outer, rows, inner, .. } = self.table;
+        let start = |at: usize| base.get(base.broadcast_index(at, &self.shape));
+        let mut y = HostArray::from_fn(&call.outputs[0], start)?;
+        for entries in entries_by_row(row_ids)?.chunk_by(|&a, &b| row_ids.bits(a as usize) == row_ids.bits(b as usize))
+        {
+            let row = row_ids.bits(entries[0] as usize) as usize;
+            for (table, column) in (0..outer * inner).map(|index| (index / inner, index % inner)) {
+                let update = |&entry: &u32| updates.get((table * row_ids.count() + entry as usize) * inner + column);
+                let at = (table * rows + row) * inner + column;
+                y.set(at, entries.iter().map(update).fold(start(at), |a, b| self.combined(a, b)))?;
+            }
+        }
+        Ok(vec![y])
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

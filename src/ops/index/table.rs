@@ -2,7 +2,7 @@
 
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::host::HostArray;
+use crate::host::{HostArray, try_collect};
 use crate::layout::TensorType;
 use crate::program::{Kernel, Operand, Program, Tiles};
 use crate::tensor::Tensor;
@@ -99,13 +99,17 @@ pub(super) fn filled(program: &mut Program, value: i32, ty: &TensorType) -> Resu
     program.copy(&Operand::constant(value, ty.dtype).broadcast_to(&ty.shape))
 }
 
-pub(super) fn read_row_ids(row_ids: &HostArray) -> Vec<Option<usize>> {
-    (0..row_ids.count()).map(|entry| usize::try_from(row_ids.get(entry).int()).ok()).collect()
-}
-
 /// The row that an entry names, if any.
 pub(super) fn row_id(row_ids: &HostArray, entry: usize) -> Option<usize> {
     usize::try_from(row_ids.get(entry).int()).ok()
+}
+
+/// The entries that name a row, sorted by it and otherwise in order.
+pub(super) fn entries_by_row(row_ids: &HostArray) -> Result<Vec<u32>> {
+    let row = |entry: u32| row_id(row_ids, entry as usize);
+    let mut entries = try_collect((0..row_ids.count() as u32).filter(|&entry| row(entry).is_some()))?;
+    entries.sort_unstable_by_key(|&entry| (row(entry), entry));
+    Ok(entries)
 }
 
 pub(super) fn write_row_ids(count: usize, mut row_id: impl FnMut(usize) -> Option<usize>) -> Result<HostArray> {

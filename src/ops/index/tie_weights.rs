@@ -1,9 +1,9 @@
 //! How a scatter of maxima or minima divides its gradient.
 
-use super::table::{Picks, Table, filled, read_row_ids};
+use super::table::{Picks, Table, filled, row_id};
 use crate::dtype::{DType, Domain};
 use crate::error::Result;
-use crate::host::{HostArray, HostCall};
+use crate::host::{HostArray, HostCall, try_collect, try_repeat};
 use crate::layout::TensorType;
 use crate::ops::order::{Sorted, sort_keys};
 use crate::program::{Kernel, Operand, Program};
@@ -43,25 +43,25 @@ impl Op for TieWeights {
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let (row_ids, x, updates, y) =
-            (read_row_ids(&call.inputs[0]), &call.inputs[1], &call.inputs[2], &call.inputs[3]);
+        let (row_ids, x, updates, y) = (&call.inputs[0], &call.inputs[1], &call.inputs[2], &call.inputs[3]);
         let inner = self.table.inner;
         let is_result = |value: f64, at: usize| value == y.get(at).float() || value.is_nan();
         let tie = |index: usize| {
-            let at = row_ids[index / inner]? * inner + index % inner;
+            let at = row_id(row_ids, index / inner)? * inner + index % inner;
             is_result(updates.get(index).float(), at).then_some(at)
         };
-        let mut ties: Vec<_> = (0..x.count()).map(|at| usize::from(is_result(x.get(at).float(), at))).collect();
+        let mut ties = try_collect((0..x.count()).map(|at| u32::from(is_result(x.get(at).float(), at))))?;
         (0..updates.count()).filter_map(tie).for_each(|at| ties[at] += 1);
 
         // Going back, each tie takes half of what is left, and the earliest takes it all.
-        let (mut left, mut taken) = (vec![1.0; x.count()], vec![0.0; updates.count()]);
+        let (mut left, mut taken) = (try_repeat(1f64, x.count() as u64)?, HostArray::zeros(&updates.ty)?);
         for (index, at) in (0..updates.count()).rev().filter_map(|index| Some((index, tie(index)?))) {
             ties[at] -= 1;
-            taken[index] = if ties[at] == 0 { left[at] } else { left[at] / 2.0 };
-            left[at] -= taken[index];
+            let share = if ties[at] == 0 { left[at] } else { left[at] / 2.0 };
+            taken.set(index, share)?;
+            left[at] -= share;
         }
-        Ok(vec![HostArray::from_fn(&x.ty, |at| left[at])?, HostArray::from_fn(&updates.ty, |index| taken[index])?])
+        Ok(vec![HostArray::from_fn(&x.ty, |at| left[at])?, taken])
     }
 
     // The weights are constant between ties.

@@ -102,11 +102,13 @@ impl Op for OneHot {
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let ids = &call.inputs[0];
-        let hot: Vec<_> =
-            (0..ids.count()).map(|row| call.wrap_index(ids.get(row).int(), ids.ty.rank(), self.depth)).collect();
-        let value = |index: usize| i32::from(hot[index / self.depth] == Some(index % self.depth));
-        Ok(vec![HostArray::from_fn(&call.outputs[0], value)?])
+        let (ids, mut y) = (&call.inputs[0], HostArray::zeros(&call.outputs[0])?);
+        for row in 0..ids.count() {
+            if let Some(hot) = call.wrap_index(ids.get(row).int(), ids.ty.rank(), self.depth) {
+                y.set(row * self.depth + hot, 1)?;
+            }
+        }
+        Ok(vec![y])
     }
 }
 

@@ -3,7 +3,7 @@
 use super::slice::{Paste, Region};
 use crate::dtype::{DType, Domain, Element, Scalar};
 use crate::error::{Result, ensure, named};
-use crate::host::{HostArray, HostCall};
+use crate::host::{HostArray, HostCall, sums_for};
 use crate::layout::{Shape, Span, TensorType, coordinates, flat_index};
 use crate::program::{Kernel, LOOP_BUDGET, Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
@@ -176,7 +176,7 @@ impl Op for PadBackward {
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         let (grad, ty) = (&call.inputs[0], &call.outputs[0]);
-        let mut sums = vec![0.0; ty.count()];
+        let mut sums = sums_for(ty)?;
         for index in 0..grad.count() {
             sums[flat_index(&self.0.source(&coordinates(index, grad.shape())), &ty.shape)] += grad.get(index).float();
         }

@@ -119,7 +119,7 @@ impl Op for Paste {
         let mut y = HostArray::from_bits(ty, |index| ground.bits(ground.broadcast_index(index, &ty.shape)))?;
         for index in 0..region.iter().product() {
             let position = flat_index(&self.region.position(&coordinates(index, &region)), &ty.shape);
-            y.set_bits(position, values.bits(values.broadcast_index(index, &region)));
+            y.set_bits(position, values.bits(values.broadcast_index(index, &region)))?;
         }
         Ok(vec![y])
     }

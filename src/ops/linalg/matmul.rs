@@ -7,7 +7,7 @@ use super::cooperative;
 use super::matrices::multiply;
 use crate::dtype::{Domain, Number};
 use crate::error::{Result, ensure, error, named};
-use crate::host::{HostArray, HostCall};
+use crate::host::{HostArray, HostCall, try_repeat};
 use crate::layout::{Shape, TensorType, broadcast_shapes, same_dtype};
 use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
@@ -84,7 +84,7 @@ impl Op for Matmul {
     }
 }
 
-/// Sums a block of rows at a time, so that `b` is read in order and decoded once for each block.
+/// Sums a tile of the result at a time, so that `b` is decoded once for many rows, and the scratch has a fixed size.
 fn multiply_on_host<N: Copy + Default + AddAssign + Mul<Output = N>>(
     a: &HostArray,
     b: &HostArray,
@@ -92,34 +92,37 @@ fn multiply_on_host<N: Copy + Default + AddAssign + Mul<Output = N>>(
     decode: impl Fn(Number) -> N,
     encode: impl Fn(N) -> Number,
 ) -> Result<HostArray> {
-    const BLOCK: usize = 32;
+    const HEIGHT: usize = 32;
+    const WIDTH: usize = 1024;
     let (batch, matrix) = split_batch(&ty.shape);
     let (rows, columns, depth) = (matrix[0], matrix[1], a.shape()[a.ty.rank() - 1]);
-    let block_at = |first: usize| {
-        let (matrix, row) = (first / columns / rows, first / columns % rows);
-        let start = |x: &HostArray| {
+    let mut y = HostArray::zeros(ty)?;
+    if a.count() == 0 || b.count() == 0 {
+        return Ok(y);
+    }
+    for matrix in 0..batch.iter().product() {
+        let [a_start, b_start] = [a, b].map(|x| {
             let own = split_batch(x.shape()).1;
             x.broadcast_index(matrix * own[0] * own[1], &[batch, own].concat())
-        };
-        let mut sums = vec![N::default(); BLOCK.min(rows - row) * columns];
-        let mut terms = vec![N::default(); columns];
-        let (a_start, b_start) = if depth == 0 { (0, 0) } else { (start(a) + row * depth, start(b)) };
-        for k in 0..depth {
-            terms.iter_mut().zip(b_start + k * columns..).for_each(|(term, at)| *term = decode(b.get(at)));
-            for (row, sums) in sums.chunks_exact_mut(columns).enumerate() {
-                let scale = decode(a.get(a_start + row * depth + k));
-                sums.iter_mut().zip(&terms).for_each(|(sum, &term)| *sum += scale * term);
+        });
+        let corners =
+            (0..rows).step_by(HEIGHT).flat_map(|top| (0..columns).step_by(WIDTH).map(move |left| (top, left)));
+        for (top, left) in corners {
+            let (height, width) = (HEIGHT.min(rows - top), WIDTH.min(columns - left));
+            let (mut sums, mut terms) = (try_repeat(N::default(), (height * width) as u64)?, vec![N::default(); width]);
+            for k in 0..depth {
+                terms.iter_mut().zip(b_start + k * columns + left..).for_each(|(term, at)| *term = decode(b.get(at)));
+                for (row, sums) in (top..).zip(sums.chunks_exact_mut(width)) {
+                    let scale = decode(a.get(a_start + row * depth + k));
+                    sums.iter_mut().zip(&terms).for_each(|(sum, &term)| *sum += scale * term);
+                }
+            }
+            for (at, &sum) in sums.iter().enumerate() {
+                y.set((matrix * rows + top + at / width) * columns + left + at % width, encode(sum))?;
             }
         }
-        sums
-    };
-    let (mut first, mut block) = (0, Vec::new());
-    HostArray::from_fn(ty, |index| {
-        if index == first + block.len() {
-            (first, block) = (index, block_at(index));
-        }
-        encode(block[index - first])
-    })
+    }
+    Ok(y)
 }
 
 fn transposed(x: &Tensor) -> Result<Tensor> {

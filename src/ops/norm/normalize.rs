@@ -2,7 +2,7 @@
 
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, ensure};
-use crate::host::{HostArray, HostCall};
+use crate::host::{HostArray, HostCall, sums_for, try_collect};
 use crate::layout::{Layout, TensorType, same_dtype};
 use crate::ops::reduce::{LineKernel, Lines, mean_and_squares, no_second_derivative};
 use crate::program::{Kernel, Operand, Program};
@@ -172,7 +172,7 @@ impl Op for Normalize {
                 [mean, squares / length]
             }
         });
-        let statistics: Vec<_> = statistics.collect();
+        let statistics = try_collect(statistics)?;
         let y = lines.spread(&x.ty, |line| {
             let [mean, variance] = statistics[line];
             lines.positions(line).map(move |at| {
@@ -263,7 +263,7 @@ impl Op for NormalizeBackward {
         let (norm, [x, scale, mean, variance, grad]) = (self.0, std::array::from_fn(|input| &call.inputs[input]));
         let grid = norm.grid(x.shape(), scale.shape());
         let lines = norm.statistics(grid);
-        let (mut of_scale, mut of_bias) = (vec![0.0; scale.count()], vec![0.0; scale.count()]);
+        let (mut of_scale, mut of_bias) = (sums_for(&scale.ty)?, sums_for(&scale.ty)?);
         let of_x = lines.spread(&x.ty, |line| {
             let deviation = norm.deviation(variance.get(line).float());
             let z = move |at| (x.get(at).float() - mean.get(line).float()) / deviation;

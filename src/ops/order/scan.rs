@@ -89,7 +89,7 @@ impl Op for Scan {
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         let x = &call.inputs[0];
         let (length, inner) = self.line(x.shape());
-        let mut sums = vec![Number::Int(0); x.count()];
+        let mut sums = HostArray::zeros(&x.ty)?;
         for line in 0..x.count() / length.max(1) {
             let mut sum = Number::Int(0);
             for step in 0..length {
@@ -99,11 +99,11 @@ impl Op for Scan {
                     Number::Float(value) => Number::Float(sum.float() + value),
                     Number::Int(value) => Number::Int(sum.int() + value),
                 };
-                sums[at] = if self.is_exclusive { sum } else { next };
+                sums.set(at, if self.is_exclusive { sum } else { next })?;
                 sum = next;
             }
         }
-        Ok(vec![HostArray::from_fn(&x.ty, |index| sums[index])?])
+        Ok(vec![sums])
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

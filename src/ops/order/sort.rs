@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::sort_keys;
 use crate::dtype::{DType, Domain, Number};
 use crate::error::{Result, ensure, named};
-use crate::host::{HostArray, HostCall};
+use crate::host::{HostArray, HostCall, try_collect};
 use crate::layout::{Shape, Span, TensorType, resolve_axis};
 use crate::program::{Kernel, Operand, Program};
 use crate::tensor::{Op, Tensor, apply};
@@ -91,19 +91,21 @@ impl Op for Argsort {
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         let (x, ty) = (&call.inputs[0], &call.outputs[0]);
         let (length, inner) = (x.shape()[self.axis], x.shape()[self.axis + 1..].iter().product::<usize>());
-        let mut positions = vec![0; ty.count()];
+        let mut positions = HostArray::zeros(ty)?;
         for line in 0..ty.count() / self.count.max(1) {
             let (outer, column) = (line / inner, line % inner);
-            let value = |along: usize| x.get((outer * length + along) * inner + column);
-            let mut order: Vec<_> = (0..length).collect();
-            order.sort_by(
-                |&a, &b| if self.descending { compare(value(b), value(a)) } else { compare(value(a), value(b)) },
-            );
+            let value = |along: u32| x.get((outer * length + along as usize) * inner + column);
+            let mut order = try_collect(0..length as u32)?;
+            // Positions break the ties, since a stable sort would allocate.
+            order.sort_unstable_by(|&a, &b| {
+                let ascending = compare(value(a), value(b));
+                if self.descending { ascending.reverse() } else { ascending }.then(a.cmp(&b))
+            });
             for (rank, &along) in order[..self.count].iter().enumerate() {
-                positions[(outer * self.count + rank) * inner + column] = along as u64;
+                positions.set_bits((outer * self.count + rank) * inner + column, along.into())?;
             }
         }
-        Ok(vec![HostArray::from_bits(ty, |index| positions[index])?])
+        Ok(vec![positions])
     }
 }
 

@@ -4,7 +4,7 @@ use super::kind::{Reduce, ReduceKind};
 use super::{Exponentials, LineKernel, Lines};
 use crate::dtype::{DType, Number};
 use crate::error::{Error, Result, error};
-use crate::host::{HostArray, HostCall};
+use crate::host::{HostArray, HostCall, try_collect};
 use crate::layout::TensorType;
 use crate::program::{Operand, Program};
 use crate::tensor::{Call, Gradient, Op};
@@ -21,40 +21,40 @@ pub(super) struct ReduceBackward(pub Reduce);
 
 impl ReduceBackward {
     /// The derivative of a line's result by each of its elements.
-    fn slopes(&self, line: &[f64]) -> Result<Vec<f64>> {
-        let (kind, values) = (self.0.kind, line.iter().copied());
-        Ok(match kind {
+    fn slopes(&self, values: impl DoubleEndedIterator<Item = f64> + Clone, length: usize) -> Result<Vec<f64>> {
+        let kind = self.0.kind;
+        match kind {
             ReduceKind::Max | ReduceKind::Min => {
                 let best = kind.extreme(values.clone().map(Number::Float)).1.float();
                 let is_best = |x: f64| x == best || x.is_nan();
                 let weight = 1.0 / values.clone().filter(|&x| is_best(x)).count() as f64;
-                values.map(|x| if is_best(x) { weight } else { 0.0 }).collect()
+                try_collect(values.map(|x| if is_best(x) { weight } else { 0.0 }))
             }
             ReduceKind::Prod => {
                 let running = |product: &mut f64, x: f64| Some(std::mem::replace(product, *product * x));
-                let after: Vec<_> = values.clone().rev().scan(1.0, running).collect();
-                values.scan(1.0, running).zip(after.iter().rev()).map(|(before, after)| before * after).collect()
+                let after = try_collect(values.clone().rev().scan(1.0, running))?;
+                try_collect(values.scan(1.0, running).zip(after.iter().rev()).map(|(before, after)| before * after))
             }
             ReduceKind::LogSumExp => {
                 let exponentials = Exponentials::of(values.clone());
-                values.map(|x| exponentials.probability(x)).collect()
+                try_collect(values.map(|x| exponentials.probability(x)))
             }
             ReduceKind::Var { .. } | ReduceKind::Std { .. } | ReduceKind::Norm => {
-                let (center, result) = kind.deviation(values.clone(), line.len());
+                let (center, result) = kind.deviation(values.clone(), length);
                 let slope = match kind.is_root() {
                     false => 2.0,
                     true if result == 0.0 => 0.0,
                     true => 1.0 / result,
                 };
-                values.map(|x| (x - center) * (slope / kind.divisor(line.len()))).collect()
+                try_collect(values.map(|x| (x - center) * (slope / kind.divisor(length))))
             }
             ReduceKind::Sum
             | ReduceKind::Mean
             | ReduceKind::Any
             | ReduceKind::All
             | ReduceKind::ArgMax
-            | ReduceKind::ArgMin => return Err(no_rule()),
-        })
+            | ReduceKind::ArgMin => Err(no_rule()),
+        }
     }
 }
 
@@ -104,7 +104,7 @@ impl Op for ReduceBackward {
         let lines = Lines::new(x.shape(), &self.0.axes);
         let gradient = lines.try_spread(&x.ty, |line| {
             let grad = grad.get(line).float();
-            Ok(self.slopes(&lines.floats(x, line).collect::<Vec<_>>())?.into_iter().map(move |slope| slope * grad))
+            Ok(self.slopes(lines.floats(x, line), lines.length())?.into_iter().map(move |slope| slope * grad))
         });
         Ok(vec![gradient?])
     }

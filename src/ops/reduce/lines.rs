@@ -41,13 +41,13 @@ impl Lines {
     }
 
     /// Where the elements of `line` are.
-    pub fn positions(&self, line: usize) -> impl Iterator<Item = usize> + Clone {
+    pub fn positions(&self, line: usize) -> impl DoubleEndedIterator<Item = usize> + Clone {
         let start = distance(&self.kept, line);
         (0..self.length()).map(move |index| start + distance(&self.folded, index))
     }
 
     /// The elements of `line` in `x`.
-    pub fn floats(&self, x: &HostArray, line: usize) -> impl Iterator<Item = f64> + Clone {
+    pub fn floats(&self, x: &HostArray, line: usize) -> impl DoubleEndedIterator<Item = f64> + Clone {
         self.positions(line).map(|at| x.get(at).float())
     }
 
@@ -65,11 +65,11 @@ impl Lines {
         ty: &TensorType,
         mut values: impl FnMut(usize) -> Result<I>,
     ) -> Result<HostArray> {
-        let mut all = vec![0.0; ty.count()];
+        let mut all = HostArray::zeros(ty)?;
         for line in 0..self.count().min(ty.count()) {
-            self.positions(line).zip(values(line)?).for_each(|(at, value)| all[at] = value);
+            self.positions(line).zip(values(line)?).try_for_each(|(at, value)| all.set(at, value))?;
         }
-        HostArray::from_fn(ty, |at| all[at])
+        Ok(all)
     }
 }
 
