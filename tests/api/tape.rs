@@ -167,6 +167,16 @@ fn training_an_mlp_peaks_near_pytorchs() -> Result<()> {
 }
 
 #[test]
+fn training_an_mlp_that_is_mostly_parameters_peaks_near_pytorchs() -> Result<()> {
+    let random = Generator::new(0, &device())?;
+    let linear = |inputs, outputs| nn::Linear::new(inputs, outputs, &random);
+    let net = Sequential::new().then(linear(784, 128)?).map(Tensor::relu).then(linear(128, 10)?);
+    train(&net, &random.normal([128, 784], 0.0, 1.0, DType::F32)?, 128)?;
+    assert_peak_is_near(2_833_596, random.device());
+    Ok(())
+}
+
+#[test]
 fn training_a_convolutional_net_peaks_near_pytorchs() -> Result<()> {
     let random = Generator::new(0, &device())?;
     let conv = |inputs, outputs| nn::Conv2d::new(inputs, outputs, 3, ConvOptions::default().padding(1), &random);
