@@ -165,7 +165,7 @@ fn is_hidden(score: f32) -> bool {
     return bitcast<u32>(score) == bitcast<u32>(minus_infinity());
 }
 
-// Which row of the results a lane's row is. The parts of one row are adjacent.
+// Which row of the statistics a lane's row is. The parts of one row are adjacent.
 fn result_row(unit: Unit, lane: u32, r: u32) -> u32 {
     let row = (unit.batch * params.heads.x + unit.head) * params.rows + own_row(unit, lane_row(lane, r));
     return row * params.parts.x + unit.part;
@@ -189,7 +189,8 @@ fn store_sums(unit: Unit, lane: u32, sums: ptr<function, Sums>, factors: PerRow,
                 values = select(values, (*sums)[r][o], out == o);
             }
             values *= factors[r];
-            let start = result_row(unit, lane, r) * width;
+            let row = vec4(unit.batch, unit.head, own_row(unit, lane_row(lane, r)), unit.part);
+            let start = dot(row, params.y_rows) * width;
             let first = result_column(unit, lane, r, out);
             for (var column = first; column < min(first + 4u, width); column++) {
                 STORE(start + column, values.x, kept[r], is_pair);

@@ -24,12 +24,10 @@ fn pad_rows(thread: u32) {
 fn gather_statistics(row: u32) {
     let query = divide(row, params.queries);
     let head = divide(query.x, params.heads);
-    let start = dot(vec3(head, query.y), params.grad_strides.xyz);
+    let starts = vec2(dot(vec3(head, query.y), params.grad_strides.xyz), dot(vec3(head, query.y), params.y_strides.xyz));
     var products = vec4(0.0);
     for (var first = 0u; first < params.width; first += 4u) {
-        // Where a column repeats, `grad` is padding.
-        let at = row * params.width + min(first + vec4(0u, 1u, 2u, 3u), vec4(params.width - 1u));
-        products += load4_grad(start + first) * vec4(load_y(at.x), load_y(at.y), load_y(at.z), load_y(at.w));
+        products += load4_grad(starts.x + first) * load4_y(starts.y + first);
     }
     let floats = vec3(load_softmax(row * 2u), inverse_total(load_softmax(row * 2u + 1u)), dot(products, vec4(1.0)));
     store4_statistics(row * 4u, vec4(bitcast<vec3<i32>>(floats), OFFSET()));

@@ -48,6 +48,11 @@ impl Rows {
         self.operand.shape()[1]
     }
 
+    /// Whether its heads were split off a wider row.
+    fn is_interleaved(&self) -> bool {
+        self.heads() > 1 && self.operand.layout.strides[1].abs() < self.operand.layout.strides[2].abs()
+    }
+
     fn length(&self) -> usize {
         self.operand.shape()[2]
     }
@@ -71,6 +76,8 @@ struct Traversal<'a> {
     streamed_heads: usize,
     slices: usize,
     parts: usize,
+    /// Whether the result lies as `[batch, row, head]`, where the heads need no copy to be merged.
+    interleaves: bool,
 }
 
 /// What one launch streams.
@@ -88,6 +95,12 @@ impl Traversal<'_> {
 
     fn units(&self) -> usize {
         self.own[0].operand.shape()[0] * self.own[0].heads() * self.blocks() * self.slices * self.parts
+    }
+
+    /// How many rows of the result a step of the batch, the head, the row and the part is.
+    fn result_rows(&self) -> [u32; 4] {
+        let [heads, rows, parts] = [self.own[0].heads(), self.own[0].length(), self.parts].map(|size| size as u32);
+        if self.interleaves { [heads * rows, 1, heads, 0] } else { [heads * rows * parts, rows * parts, parts, 1] }
     }
 
     /// As few launches as the loop budget allows. Each adds to the results of the one before.
@@ -160,7 +173,18 @@ impl Lowering {
     ) -> Traversal<'a> {
         let others = self.most_keys();
         let (own, other, slices) = ([&self.q, pair], [&self.k, &self.v], tiling.slices(columns));
-        Traversal { function, tiling, by_keys: false, own, other, others, streamed_heads: 1, slices, parts: 1 }
+        Traversal {
+            function,
+            tiling,
+            by_keys: false,
+            own,
+            other,
+            others,
+            streamed_heads: 1,
+            slices,
+            parts: 1,
+            interleaves: false,
+        }
     }
 
     pub fn bind_offset(&self, kernel: Kernel) -> Kernel {
@@ -202,6 +226,7 @@ impl Lowering {
                 .param("keys", self.sizes.keys)
                 .param("query_heads", self.sizes.heads)
                 .param("rows", own.length())
+                .param("y_rows", traversal.result_rows())
                 .param("others", traversal.others)
                 .param("width", other.width)
                 .param("pair_width", other_pair.width)
@@ -234,6 +259,7 @@ impl Lowering {
         let mut traversal =
             self.by_queries("attend", AttentionTiling::blocks(program.target.tiles, width), &self.q, width);
         traversal.parts = traversal.tiling.parts(traversal.units(), traversal.others);
+        traversal.interleaves = traversal.parts == 1 && self.q.is_interleaved();
         let sums = traversal.allocate(program, &outputs[0].with_shape([rows, traversal.parts, width]))?;
         let softmax = program.allocate(&outputs[1].with_shape([traversal.slices, rows, traversal.parts, 2]))?;
         self.run(program, &traversal, |kernel| {
@@ -241,8 +267,16 @@ impl Lowering {
             kernel.output("y", &sums).output("softmax", &softmax)
         })?;
         if traversal.parts == 1 {
-            let [y, softmax] = [(sums, 0), (softmax, 1)].map(|(x, k)| x.with_layout(Layout::dense(&outputs[k].shape)));
-            return Ok(vec![narrowed(program, y, &outputs[0])?, softmax]);
+            let mut order: Vec<_> = (0..outputs[0].rank()).collect();
+            if traversal.interleaves {
+                order.swap(outputs[0].rank() - 3, outputs[0].rank() - 2);
+            }
+            let stored = outputs[0].with_shape(Layout::dense(&outputs[0].shape).permute(&order).shape);
+            let y = narrowed(program, sums.with_layout(Layout::dense(&stored.shape)), &stored)?;
+            return Ok(vec![
+                y.with_layout(y.layout.permute(&order)),
+                softmax.with_layout(Layout::dense(&outputs[1].shape)),
+            ]);
         }
         let (y, joined) = (program.allocate(&outputs[0])?, program.allocate(&outputs[1])?);
         LineKernel::reduce(ROW_KERNELS, "parts", "parts").launch(program, &sums, &[1], |kernel| {
@@ -256,17 +290,16 @@ impl Lowering {
         if y.count() == 0 {
             return Ok(zeros(types));
         }
-        let grad = Rows::new(program, grad)?;
+        let (y, grad) = (Rows::new(program, y)?, Rows::new(program, grad)?);
         let statistics = program.allocate(&TensorType::new(DType::I32, [sizes.rows(), 4]))?;
         let kernel = Kernel::threads(ROW_KERNELS, "gather_statistics", sizes.rows())
             .include(FLASH)
             .param("width", grad.width)
             .param("queries", Divisor(sizes.queries))
             .param("heads", Divisor(sizes.heads))
-            .input("y", y)
             .input("softmax", softmax)
             .output_quads("statistics", &statistics);
-        program.launch(self.bind_offset(grad.bind(kernel, "grad", "grad_strides")))?;
+        program.launch(self.bind_offset(grad.bind(y.bind(kernel, "y", "y_strides"), "grad", "grad_strides")))?;
         let with_statistics = |kernel: Kernel| {
             let kernel = kernel.function("OFFSET", &["offset_saved"]).param("y_width", sizes.width);
             kernel.input_quads("statistics", &statistics)
