@@ -11,6 +11,8 @@ const SIDE: usize = 128;
 /// The bytes of a [`matrix`].
 const MATRIX: u64 = (4 * SIDE * SIDE) as u64;
 
+type OnMatrix<'a> = &'a dyn Fn(Tensor) -> Result<Tensor>;
+
 fn matrix(device: &Device) -> Result<Tensor> {
     Tensor::full([SIDE, SIDE], 1f32, device)
 }
@@ -30,7 +32,7 @@ fn a_pullback_keeps_only_what_it_reads() -> Result<()> {
     let kernel = Tensor::full([1; 4], 1f32, &device)?;
     let dropout = nn::Dropout::new(0.5, &Generator::new(0, &device)?)?;
     dropout.set_training(true);
-    let cases: &[(&str, u64, &dyn Fn(Tensor) -> Result<Tensor>)] = &[
+    let cases: &[(&str, u64, OnMatrix)] = &[
         ("sums", 0, &|x| Tensor::add_n(&[(&x + frozen())?, (&x - frozen())?.neg()?])?.cumsum(0)?.mean(0)?.sum(..)),
         ("scaling", 0, &|x| (x * 2.0)? / 3.0),
         ("views", 0, &|x| x.transpose(0, 1)?.flatten(0)?.slice(1..)?.broadcast_to([2, SIDE * SIDE - 1])),
@@ -101,7 +103,7 @@ fn a_small_result_pins_no_large_temporary() -> Result<()> {
     let (lstm, gru) =
         (nn::Lstm::new(SIDE, 4, <_>::default(), &random)?, nn::Gru::new(SIDE, 4, <_>::default(), &random)?);
     let is_last = Tensor::arange(0, SIDE as i32, 1, &device)?.eq(SIDE - 1)?;
-    let cases: &[(&str, &dyn Fn(Tensor) -> Result<Tensor>)] = &[
+    let cases: &[(&str, OnMatrix)] = &[
         ("top_k", &|x| Ok(x.top_k(1, 1)?.1)),
         ("a count", &|x| Ok(x.nonzero_sized(1)?.1)),
         ("unique", &|x| Ok(x.unique()?.counts)),
