@@ -17,6 +17,7 @@ use super::submitter::Submitter;
 use super::target::{Abilities, facts};
 use super::{Buffer, DeviceOptions, Profile, ShaderSource, Tally, Wait};
 use crate::error::{Result, ensure, error};
+use crate::host::try_to_vec;
 use crate::layout::TensorType;
 use crate::program::{Lowered, Target};
 use crate::sync::lock;
@@ -79,7 +80,7 @@ impl Gpu {
         let (start, length) = (range.start - skipped, (range.end - range.start) as usize);
         let read =
             self.download(Some(&buffer.allocation), start, (range.end - start).max(1).next_multiple_of(4), wait)?;
-        Ok(read.wait().await?[skipped as usize..][..length].to_vec())
+        try_to_vec(&read.wait().await?[skipped as usize..][..length])
     }
 
     pub(super) async fn synchronize(&self, wait: Wait) -> Result<()> {

@@ -59,12 +59,19 @@ pub fn rows() -> Vec<Row> {
             })
         }),
         row("attention_over_a_cache", &[F32], |draw| {
-            let (queries, keys) = (draw.rng.usize(1..=4), draw.rng.usize(64..100));
+            let (queries, keys) = (draw.rng.usize(1..=4), draw.rng.usize(64..600));
             let mut inputs = heads(draw, queries, keys);
             let keys = inputs[1].shape()[1];
-            inputs.extend([draw.tensor(&[keys]), draw.integers(&[], -2..110, I32)]);
+            inputs.extend([draw.tensor(&[keys]), draw.integers(&[], -2..keys as i128 + 10, I32)]);
             let options = |x: &[Tensor]| AttentionOptions::default().mask(&x[3]).offset(&x[4]);
             Case::new(inputs, move |x| x[0].attention(&x[1], &x[2], options(x))).order(0)
+        }),
+        row("attention_of_split_heads", TWO_FLOATS, |draw| {
+            let shape = [2, draw.rng.usize(5..9), draw.rng.usize(2..4), draw.rng.usize(1..9)];
+            Case::new([draw.tensor(&shape)], |x| {
+                let heads = x[0].transpose(1, 2)?;
+                heads.attention(&heads, &heads, AttentionOptions::default().causal(true))
+            })
         }),
         row("attention_unmasked", &[F16], |draw| {
             let options = || AttentionOptions::default().scale(0.25);
