@@ -16,7 +16,8 @@ pub(crate) enum Fusion {
     Off,
     /// Only the maps of one op, as when it runs eagerly.
     WithinOps,
-    /// A group stays open past other work only while it pins at most `slack` more bytes than its results would take.
+    /// A group that pins more bytes than its results would take does not stay open past other work, unless that work or
+    /// the difference takes at most `slack`.
     AcrossOps {
         slack: u64,
     },
@@ -35,7 +36,7 @@ pub(super) fn fuse(steps: Vec<Step>, slots: &[Slot], target: &Target, fusion: Fu
         match step {
             Step::Map(map) => fuser.add(map),
             Step::Launch(launch) => {
-                fuser.close_pinning();
+                fuser.close_pinning(launch.written().map(|slot| slots[slot].size()).sum());
                 fuser.close_where(|maps| {
                     launch.ranges.iter().any(|range| maps.iter().any(|map| map.output == range.slot))
                         || launch.written().any(|slot| maps.iter().any(|map| map.read().any(|read| read == slot)))
@@ -105,8 +106,9 @@ impl Fuser<'_> {
             (fusion == Fusion::WithinOps && maps[0].op_index != map.op_index)
                 || maps.iter().any(|made| map.inputs.iter().any(|input| needs_stored(made, input)))
         };
-        if self.open.iter().any(|maps| is_due(maps)) {
-            self.close_pinning();
+        let due = self.open.iter().filter(|maps| is_due(maps)).flatten();
+        if let Some(bytes) = due.map(|map| self.slots[map.output].size()).max() {
+            self.close_pinning(bytes);
             self.close_where(is_due);
         }
         let feeds = |maps: &mut Vec<Map>| maps.iter().any(|made| map.read().any(|slot| slot == made.output));
@@ -134,9 +136,12 @@ impl Fuser<'_> {
             || (maps.clone().map(|map| map.snippet.weight()).sum::<usize>() <= MAX_WEIGHT && self.group(maps).fits())
     }
 
-    /// Before other work takes memory, closes the groups that would give some back.
-    fn close_pinning(&mut self) {
+    /// Before other work takes `bytes`, closes the groups that would give some back.
+    fn close_pinning(&mut self, bytes: u64) {
         let Fusion::AcrossOps { slack } = self.fusion else { return self.close_where(|_| true) };
+        if bytes <= slack {
+            return;
+        }
         let (slots, unread) = (self.slots, &self.unread);
         let pins = |maps: &mut Vec<Map>| {
             let is_pinned = |&slot: &usize| {
