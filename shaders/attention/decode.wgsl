@@ -23,13 +23,13 @@ struct Query {
 fn take_query(row: u32) -> Query {
     let position = divide(row, params.queries);
     let head = divide(position.x, params.heads);
-    let seen = vec2(0u, visible_keys(position.y, OFFSET()));
+    let seen = seen_keys(head.x, position.y);
     return Query(head.x, head.y, position.y, seen, part_length(seen.y - seen.x, TILE_KEYS, LEAST_PART));
 }
 
 fn score_key(query: Query, key_head: u32, key: u32) -> f32 {
     let own = dot(vec3(query.batch, query.head, query.position), params.q_strides.xyz);
-    let other = dot(vec3(query.batch, key_head, key), params.k_strides.xyz);
+    let other = dot(vec3(query.batch, key_head, key_row(key)), params.k_strides.xyz);
     var products = vec4(0.0);
     for (var column = 0u; column < params.width; column += 4u) {
         products += load4_q(own + column) * load4_k(other + column);
@@ -83,7 +83,7 @@ fn attend_few(group: u32, lane: u32) {
         for (var key = lane / ACROSS; key < count; key += TEAMS) {
             let score = key_scores[key];
             let weight = exp_f32(score - peak);
-            let value = load4_v(values + (tile + key) * params.v_strides.z);
+            let value = load4_v(values + key_row(tile + key) * params.v_strides.z);
             own.softmax.y += weight;
             own.sums += select(weight * value, vec4(0.0), is_hidden(score));
         }

@@ -26,33 +26,56 @@ struct Unit {
     first_row: u32,
     first_quad: u32,
     part: u32,
-    // The other side's rows to stream. Those that the causal limit hides from the whole block are left out.
+    // The other side's rows to stream. Those that are hidden from the whole block are left out.
     first: u32,
     end: u32,
-    offset: i32,
 }
 
-fn offset_given() -> i32 {
+// How far past its own position a query sees.
+
+fn offset_given(batch: u32, query: u32) -> i32 {
     return params.offset;
 }
 
-fn offset_loaded() -> i32 {
-    return load_offset(0u);
+// One offset for all has strides of zero. Otherwise each query has the position of its last key.
+fn offset_loaded(batch: u32, query: u32) -> i32 {
+    return load_offset(dot(vec2(batch, query), params.offset_strides.xy)) - i32(query * params.offset_strides.y);
 }
 
 // The backward kernels have no binding to spare, so it comes with the rows' statistics.
-fn offset_saved() -> i32 {
+fn offset_saved(batch: u32, query: u32) -> i32 {
     return load_statistics(3u);
 }
 
 // position + shift within 0..=limit, without overflow.
 fn shifted_within(position: u32, shift: i32, limit: u32) -> u32 {
     let size = bitcast<u32>(abs(shift));
-    return min(select(position + size, position - min(position, size), shift < 0), limit);
+    return min(select(position + min(size, ~position), position - min(position, size), shift < 0), limit);
 }
 
-fn visible_keys(query: u32, offset: i32) -> u32 {
-    return shifted_within(query + 1u, offset, params.keys);
+// The first key that a query sees, and one past the last.
+fn seen_keys(batch: u32, query: u32) -> vec2<u32> {
+    let end = shifted_within(query + 1u, OFFSET(batch, query), 0xffffffffu);
+    return min(vec2(end - min(end, params.window), end), vec2(params.keys));
+}
+
+// The first query that sees a key, and one past the last. The offset is the same for all.
+fn seeing_queries(key: u32) -> vec2<u32> {
+    let shift = -max(OFFSET(0u, 0u), -0x7fffffff);
+    let past_window = key + min(params.window, ~key);
+    return vec2(shifted_within(key, shift, params.others), shifted_within(past_window, shift, params.others));
+}
+
+fn seen_by(batch: u32, row: u32) -> vec2<u32> {
+    if BY_KEYS {
+        return seeing_queries(row);
+    }
+    return seen_keys(batch, row);
+}
+
+// A ring buffer keeps each key at its position modulo the capacity.
+fn key_row(key: u32) -> u32 {
+    return select(key, divide(key, params.key_rows).y, RING);
 }
 
 // The length of each part of `keys` keys, in whole tiles.
@@ -67,21 +90,19 @@ fn take_unit(index: u32) -> Unit {
     let block = divide(slice.x, params.blocks);
     let head = divide(block.x, params.heads);
     let first_row = block.y * BLOCK;
-    let offset = OFFSET();
-    var first = params.first_other;
-    var end = min(first + params.part_length * params.parts.x, params.others);
+    let seen = vec2(seen_by(head.x, first_row).x, seen_by(head.x, min(first_row + BLOCK, params.rows) - 1u).y);
+    var first = min(seen.x + params.first_other, seen.y);
+    var end = first + min(params.part_length * params.parts.x, seen.y - first);
     var other_head = divide(head.y, params.sharing).x;
     if BY_KEYS {
-        first = max(first, shifted_within(first_row, -max(offset, -0x7fffffff), params.others));
         other_head = head.y * params.sharing.x;
     } else {
-        end = min(end, visible_keys(min(first_row + BLOCK, params.rows) - 1u, offset));
         // The parts share out the keys that are seen, which in a cache may be few of all.
-        let length = part_length(max(end, first) - first, TILE, TILE);
+        let length = part_length(end - first, TILE, TILE);
         first += part.y * length;
         end = min(end, first + length);
     }
-    return Unit(head.x, head.y, other_head, first_row, slice.y * OUTS * ACROSS, part.y, first, end, offset);
+    return Unit(head.x, head.y, other_head, first_row, slice.y * OUTS * ACROSS, part.y, first, end);
 }
 
 // Rows past the end repeat the last, and are not stored.
@@ -104,7 +125,7 @@ fn own_quad(unit: Unit, within: u32, quad: u32, is_pair: bool) -> vec4<f32> {
 
 // Nothing past the unit's end is read, so the unused part of a cache may hold anything.
 fn other_quad(unit: Unit, row: u32, quad: u32, is_pair: bool) -> vec4<f32> {
-    let at = vec3(unit.batch, unit.other_head, min(row, unit.end - 1u));
+    let at = vec3(unit.batch, unit.other_head, key_row(min(row, unit.end - 1u)));
     if is_pair {
         return load4_other_pair(dot(at, params.other_pair_strides.xyz) + quad * 4u);
     }
@@ -147,10 +168,7 @@ fn tile_scores(unit: Unit, lane: u32, tile: u32, mask_first: u32) -> Scores {
     var scores = SHAPE_products(unit, lane, tile, false);
     for (var r = 0u; r < ROWS; r++) {
         let row = own_row(unit, lane_row(lane, r));
-        var seen = vec2(0u, min(visible_keys(row, unit.offset), unit.end));
-        if BY_KEYS {
-            seen = vec2(shifted_within(row, -max(unit.offset, -0x7fffffff), params.others), unit.end);
-        }
+        let seen = min(seen_by(unit.batch, row), vec2(unit.end));
         for (var j = 0u; j < SPAN; j++) {
             let other = tile + j * ACROSS + lane % ACROSS;
             let added = MASK(mask_first + row * params.mask_own + min(other, unit.end - 1u) * params.mask_other);

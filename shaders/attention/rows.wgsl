@@ -30,7 +30,7 @@ fn gather_statistics(row: u32) {
         products += load4_grad(starts.x + first) * load4_y(starts.y + first);
     }
     let floats = vec3(load_softmax(row * 2u), inverse_total(load_softmax(row * 2u + 1u)), dot(products, vec4(1.0)));
-    store4_statistics(row * 4u, vec4(bitcast<vec3<i32>>(floats), OFFSET()));
+    store4_statistics(row * 4u, vec4(bitcast<vec3<i32>>(floats), OFFSET(0u, 0u)));
 }
 
 // Joins the results of the parts of the keys, in the frame of reduce/line_kernel.wgsl. A line is one element's parts,

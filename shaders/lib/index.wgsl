@@ -3,6 +3,12 @@
 
 const NO_INDEX = 0xffffffffu;
 
+// In place of an axis, these name the other kinds of `BadIndex`.
+const FAULT_OVERFLOW = ~0u;
+const FAULT_FULL = ~1u;
+const FAULT_UNREACHED = ~2u;
+const FAULT_OVERWRITTEN = ~3u;
+
 // An index of any integer dtype, as (low word, high word, 1 if negative).
 alias Index = vec3<u32>;
 
@@ -35,7 +41,7 @@ fn report_index(index: Index, axis: u32, size: u32) {
 
 // There are `count` results, and the caller stated a smaller size.
 fn report_overflow(count: u32, size: u32) {
-    report_index(index_from_u32(count), NO_INDEX, size);
+    report_index(index_from_u32(count), FAULT_OVERFLOW, size);
 }
 
 // The index as a position below `size`, or NO_INDEX and a report.

@@ -59,9 +59,14 @@ impl Fault {
         };
         let [is_bad, low, high, negative, axis, size] = words;
         let index = i128::from(u64::from(high) << 32 | u64::from(low)) - (i128::from(negative) << 64);
-        let bad = match axis {
-            u32::MAX => BadIndex::Overflow { count: low as usize, size: size as usize },
-            _ => BadIndex::OutOfRange { index, axis: axis as usize, size: size as usize },
+        let (count, size) = (low as usize, size as usize);
+        // The other kinds count down from the greatest axis.
+        let bad = match !axis {
+            0 => BadIndex::Overflow { count, size },
+            1 => BadIndex::Full { count, size },
+            2 => BadIndex::Unreached { index, size },
+            3 => BadIndex::Overwritten { index, size },
+            _ => BadIndex::OutOfRange { index, axis: axis as usize, size },
         };
         (is_bad != 0).then(|| bad.error(&self.op))
     }

@@ -55,6 +55,21 @@ pub(crate) enum BadIndex {
         count: usize,
         size: usize,
     },
+    /// A cache would have to hold `count` tokens.
+    Full {
+        count: usize,
+        size: usize,
+    },
+    /// A rewind to a position that a cache of `size` tokens has not reached.
+    Unreached {
+        index: i128,
+        size: usize,
+    },
+    /// A rewind that needs tokens before `size`, which a ring buffer has overwritten.
+    Overwritten {
+        index: i128,
+        size: usize,
+    },
 }
 
 impl BadIndex {
@@ -64,6 +79,15 @@ impl BadIndex {
                 format!("index {index} is out of range for axis {axis} of size {size}")
             }
             Self::Overflow { count, size } => format!("{count} results do not fit the stated size of {size}"),
+            Self::Full { count, size } => {
+                format!(
+                    "the cache is full: it has room for {size} tokens, and needs {count}; clear, rewind or enlarge it"
+                )
+            }
+            Self::Unreached { index, size } => format!("cannot rewind to position {index} of {size} tokens"),
+            Self::Overwritten { index, size } => {
+                format!("cannot rewind to position {index}: its window starts before {size}, the oldest token kept")
+            }
         };
         Error::new(ErrorKind::Index, op, message)
     }

@@ -37,6 +37,7 @@ mod layers;
 pub mod loss;
 mod module;
 mod path;
+mod sampler;
 mod sequential;
 mod state;
 
@@ -48,5 +49,6 @@ pub use initializer::Initializer;
 pub use layers::*;
 pub use module::{Module, Visitor};
 use path::LayerPath;
+pub use sampler::{Sampler, SamplingOptions};
 pub use sequential::Sequential;
 pub use state::{State, Training};

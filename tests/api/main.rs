@@ -1,5 +1,6 @@
 //! Behaviour that a table of cases cannot hold: errors, counters, threads and state.
 
+mod cache;
 #[path = "../common/mod.rs"]
 mod common;
 mod custom;
@@ -22,6 +23,7 @@ mod memory;
 mod misuse;
 mod norm;
 mod random;
+mod sampling;
 mod structure;
 mod tape;
 mod tensors;

@@ -14,7 +14,7 @@ fn blocks(generator: &Generator, count: usize) -> Result<Vec<u64>> {
 }
 
 /// Pearson's test that `bins` fall into each bin with these probabilities, at about one in a million.
-fn assert_fits(bins: impl IntoIterator<Item = usize>, probabilities: &[f64]) {
+pub fn assert_fits(bins: impl IntoIterator<Item = usize>, probabilities: &[f64]) {
     let mut counts = vec![0.0; probabilities.len()];
     bins.into_iter().for_each(|bin| counts[bin] += 1.0);
     let (total, freedom) = (counts.iter().sum::<f64>(), probabilities.len() as f64 - 1.0);

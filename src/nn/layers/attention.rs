@@ -1,13 +1,12 @@
-//! Multi-head attention and rotary positions.
+//! Multi-head attention.
 
 use super::cache::positions;
 use super::linear::affine;
 use super::{KvCache, Linear, layer};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error, named};
-use crate::host::try_collect;
 use crate::nn::{Initializer, LayerPath};
-use crate::ops::{AttentionOptions, Generator};
+use crate::ops::{AttentionOptions, Generator, RotaryOptions};
 use crate::tensor::{Parameter, Tensor};
 
 /// Multi-head attention over `[batch, tokens, width]`, with the parameters of PyTorch's `nn.MultiheadAttention`. As a
@@ -121,10 +120,23 @@ impl MultiheadAttention {
     /// # Errors
     /// As [`KvCache::attend`].
     pub fn decode(&self, x: &Tensor, cache: &KvCache) -> Result<Tensor> {
+        self.decode_masked(x, cache, None)
+    }
+
+    /// As [`decode`](Self::decode), for sequences of unequal lengths. `mask` is `[batch, tokens]`, and `false` at padding.
+    ///
+    /// # Errors
+    /// As [`KvCache::attend_padded`].
+    pub fn decode_padded(&self, x: &Tensor, cache: &KvCache, mask: &Tensor) -> Result<Tensor> {
+        self.decode_masked(x, cache, Some(mask))
+    }
+
+    fn decode_masked(&self, x: &Tensor, cache: &KvCache, mask: Option<&Tensor>) -> Result<Tensor> {
         self.path.named("MultiheadAttention", || {
             let [queries, keys, values] = self.project(x, x)?;
-            let rotate = |x: &Tensor| self.rotate(x, || cache.positions(x.shape()[2]));
-            let attended = cache.attend(&rotate(&queries)?, &rotate(&keys)?, &values)?;
+            let positions = || mask.map_or_else(|| cache.positions(x.shape()[1]), |mask| cache.padded_positions(mask));
+            let rotate = |x: &Tensor| self.rotate(x, positions);
+            let attended = cache.attend_masked([&rotate(&queries)?, &rotate(&keys)?, &values], mask)?;
             drop((queries, keys, values));
             self.merge_heads(attended)
         })
@@ -161,28 +173,10 @@ impl MultiheadAttention {
     }
 }
 
-/// Rotary positions for `x` of `[..., tokens, width]` at `positions` of `[tokens]`. Element `i` of the first half and
-/// element `i` of the second rotate together, by the angle `position * base^(-2i / width)`, as in Llama and GPT-NeoX.
+/// [`Tensor::rotary`] with this base.
 ///
 /// # Errors
-/// [`Shape`](crate::ErrorKind::Shape) if the width is odd, or there is not one position for each token.
+/// As [`Tensor::rotary`].
 pub fn rotary(x: &Tensor, positions: &Tensor, base: f32) -> Result<Tensor> {
-    named("rotary", || {
-        let fits = matches!(x.shape(), &[.., tokens, width] if width % 2 == 0 && positions.shape() == [tokens]);
-        ensure!(
-            fits,
-            Shape,
-            "takes [..., tokens, even width] and [tokens], not {:?} and {:?}",
-            x.shape(),
-            positions.shape()
-        );
-        ensure!(base > 0.0, Argument, "the base must be positive, and is {base}");
-        let half = x.shape()[x.rank() - 1] / 2;
-        let rates = try_collect((0..half).map(|i| f64::from(base).powf(-(i as f64) / half as f64) as f32))?;
-        let angles = (positions.cast(DType::F32)?.unsqueeze(1)? * Tensor::new([half], rates, x.device())?)?;
-        let (cos, sin) = (angles.cos()?.cast(x.dtype())?, angles.sin()?.cast(x.dtype())?);
-        let halves = x.split([half, half], -1)?;
-        let (a, b) = (&halves[0], &halves[1]);
-        Tensor::concat(&[((a * &cos)? - b * &sin)?, ((b * &cos)? + a * &sin)?], -1)
-    })
+    x.rotary(positions, RotaryOptions::default().base(base))
 }

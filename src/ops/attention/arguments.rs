@@ -9,13 +9,27 @@ pub(super) struct Attention {
     pub scale: f32,
     /// The causal offset, or `i32::MAX` to hide nothing. An input overrides it.
     pub offset: i32,
+    /// How many keys a query sees at most, its own included.
+    pub window: usize,
+    pub cache: CacheLayout,
     pub has_mask: bool,
     pub has_offset: bool,
 }
 
-identified_by!(Attention, |Attention { scale, offset, has_mask, has_offset }| (
+/// How the keys of a cache lie, where that is not in order and alike for all sequences.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct CacheLayout {
+    /// The offset is `[batches, queries]`: the last key that each query sees. It never falls from one to the next.
+    pub is_ragged: bool,
+    /// Key `i` is in row `i % keys`. There is no mask.
+    pub is_ring: bool,
+}
+
+identified_by!(Attention, |Attention { scale, offset, window, cache, has_mask, has_offset }| (
     scale.to_bits(),
     offset,
+    window,
+    cache,
     has_mask,
     has_offset
 ));
@@ -71,6 +85,11 @@ pub(super) fn with_last(shape: &[usize], last: usize) -> Shape {
 }
 
 impl Attention {
+    /// Keys are numbered below this.
+    pub fn key_limit(self, sizes: Sizes) -> usize {
+        if self.cache.is_ring { i32::MAX as usize } else { sizes.keys }
+    }
+
     pub fn name_inputs<T>(self, inputs: &[T]) -> Inputs<'_, T> {
         let mask = self.has_mask.then(|| &inputs[3]);
         let offset = self.has_offset.then(|| &inputs[3 + usize::from(self.has_mask)]);

@@ -18,7 +18,7 @@ const MOST_PARTS: usize = 32;
 
 impl Lowering {
     pub fn decode(&self, program: &mut Program, outputs: &[TensorType]) -> Result<Vec<Operand>> {
-        let (sizes, keys) = (self.sizes, self.most_keys());
+        let (sizes, keys) = (self.sizes, self.most_keys(1));
         let (rows, quads) = (sizes.rows(), sizes.value_width.div_ceil(4));
         let across = quads.next_power_of_two().clamp(16, LANES);
         let slices = quads.div_ceil(across);
@@ -28,10 +28,9 @@ impl Lowering {
         let parts = wanted.clamp(1, MOST_PARTS).max(keys.div_ceil(most_tiles * LANES));
 
         let common = |kernel: Kernel, slices| {
-            self.bind_offset(kernel.include(FLASH).include(ROW_KERNELS).include(STATISTICS))
+            self.bind_window(self.bind_offset(kernel.include(FLASH).include(ROW_KERNELS).include(STATISTICS)))
                 .constant("LEAST_PART", LEAST_PART)
                 .constant("TILE_KEYS", LANES)
-                .param("keys", sizes.keys)
                 .param("y_width", sizes.value_width)
                 .param("queries", Divisor(sizes.queries))
                 .param("heads", Divisor(sizes.heads))

@@ -158,9 +158,10 @@ impl Lowering {
         })
     }
 
-    /// How many keys the last query may see.
-    pub fn most_keys(&self) -> usize {
-        self.sizes.queries.saturating_add_signed(self.op.offset as isize).min(self.sizes.keys)
+    /// How many keys so many adjacent queries may see between them.
+    pub fn most_keys(&self, queries: usize) -> usize {
+        let causal = self.sizes.queries.saturating_add_signed(self.op.offset as isize);
+        causal.min(self.sizes.keys).min(self.op.window.saturating_add(queries - 1))
     }
 
     /// The traversal that owns queries and sums `columns` for each. `pair` goes with the values.
@@ -171,7 +172,7 @@ impl Lowering {
         pair: &'a Rows,
         columns: usize,
     ) -> Traversal<'a> {
-        let others = self.most_keys();
+        let others = self.most_keys(tiling.block());
         let (own, other, slices) = ([&self.q, pair], [&self.k, &self.v], tiling.slices(columns));
         Traversal {
             function,
@@ -189,9 +190,21 @@ impl Lowering {
 
     pub fn bind_offset(&self, kernel: Kernel) -> Kernel {
         match &self.offset {
-            Some(offset) => kernel.function("OFFSET", &["offset_loaded"]).input("offset", offset),
+            Some(offset) => {
+                let strides = if self.op.cache.is_ragged { [self.sizes.queries as u32, 1, 0, 0] } else { [0; 4] };
+                kernel.function("OFFSET", &["offset_loaded"]).input("offset", offset).param("offset_strides", strides)
+            }
             None => kernel.function("OFFSET", &["offset_given"]).param("offset", self.op.offset as isize),
         }
+    }
+
+    /// What `seen_keys` and `key_row` read, besides the offset.
+    pub fn bind_window(&self, kernel: Kernel) -> Kernel {
+        kernel
+            .flag("RING", self.op.cache.is_ring)
+            .param("keys", self.op.key_limit(self.sizes))
+            .param("key_rows", Divisor(self.sizes.keys))
+            .param("window", self.op.window)
     }
 
     pub fn bind_mask(&self, kernel: Kernel, by_keys: bool) -> Kernel {
@@ -216,14 +229,13 @@ impl Lowering {
         for (number, round) in traversal.rounds().into_iter().enumerate() {
             let scores =
                 (traversal.units() * traversal.tiling.block()) as u64 * (round.heads * round.part_length) as u64;
-            let kernel = (traversal.tiling.kernel(traversal.function, traversal.units()))
+            let kernel = (self.bind_window(traversal.tiling.kernel(traversal.function, traversal.units())))
                 .include(ROW_KERNELS)
                 .include(STATISTICS)
                 .flag("BY_KEYS", traversal.by_keys)
                 .function("STORE", &[if traversal.by_keys { "store_either" } else { "store_one" }])
                 .work(scores.saturating_mul(4 * (other.width + other_pair.width + 8) as u64))
                 .param("scale", self.op.scale)
-                .param("keys", self.sizes.keys)
                 .param("query_heads", self.sizes.heads)
                 .param("rows", own.length())
                 .param("y_rows", traversal.result_rows())

@@ -1,13 +1,16 @@
-//! Scaled dot-product attention.
+//! Scaled dot-product attention, and rotary positions.
 
 mod arguments;
 mod decode;
 mod lower;
 mod op;
 mod reference;
+mod rotary;
 mod tiling;
 
 use arguments::Attention;
+pub(crate) use arguments::CacheLayout;
+pub use rotary::RotaryOptions;
 
 use crate::error::Result;
 use crate::tensor::{Tensor, apply};
@@ -75,6 +78,8 @@ pub struct AttentionOptions {
     mask: Option<Tensor>,
     causal: Option<CausalOffset>,
     scale: Option<f32>,
+    window: Option<usize>,
+    cache: CacheLayout,
 }
 
 impl AttentionOptions {
@@ -95,6 +100,16 @@ impl AttentionOptions {
         Self { causal: Some(offset.into()), ..self }
     }
 
+    /// Makes it causal, with each query seeing only the last `keys` keys up to its limit: a sliding window. Keys before
+    /// the first query's window are never read.
+    pub fn window(self, keys: usize) -> Self {
+        Self { window: Some(keys), ..self.causal(true) }
+    }
+
+    pub(crate) fn over_cache(self, cache: CacheLayout) -> Self {
+        Self { cache, ..self }
+    }
+
     /// What the scores are multiplied by, instead of `1 / sqrt(width)`.
     pub fn scale(self, scale: f32) -> Self {
         Self { scale: Some(scale), ..self }
@@ -111,7 +126,7 @@ impl Tensor {
     /// # Errors
     /// [`Shape`](crate::ErrorKind::Shape) if the shapes do not fit that, [`DType`](crate::ErrorKind::DType) unless
     /// the three share `f32`, `f16` or `bf16`, [`Argument`](crate::ErrorKind::Argument) for a scale that is not
-    /// finite, and [`Limit`](crate::ErrorKind::Limit) for a width past 16,384. Asking for the mask's gradient is a
+    /// finite or a window of 0, and [`Limit`](crate::ErrorKind::Limit) for a width past 16,384. Asking for the mask's gradient is a
     /// [`Gradient`](crate::ErrorKind::Gradient) error.
     ///
     /// ```
@@ -131,9 +146,9 @@ impl Tensor {
         let width = self.shape().last().map_or(1, |&width| width.max(1));
         let scale = options.scale.unwrap_or((width as f64).sqrt().recip() as f32);
         let inputs: Vec<_> = [self, k, v].into_iter().chain(&options.mask).chain(offset_input).collect();
-        apply(
-            Attention { scale, offset, has_mask: options.mask.is_some(), has_offset: offset_input.is_some() },
-            &inputs,
-        )
+        // No query is further from a key than this.
+        let window = options.window.filter(|_| options.causal.is_some()).unwrap_or(usize::MAX).min(u32::MAX as usize);
+        let (has_mask, has_offset) = (options.mask.is_some(), offset_input.is_some());
+        apply(Attention { scale, offset, window, cache: options.cache, has_mask, has_offset }, &inputs)
     }
 }

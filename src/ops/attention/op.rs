@@ -1,6 +1,6 @@
 //! Attention and its backward as ops.
 
-use super::arguments::{Attention, Inputs, Sizes, with_last};
+use super::arguments::{Attention, CacheLayout, Inputs, Sizes, with_last};
 use super::lower::Lowering;
 use super::reference::OnHost;
 use crate::dtype::{DType, Domain};
@@ -23,6 +23,7 @@ impl Op for Attention {
         let dtype = same_dtype(&inputs[..3])?;
         dtype.require(Domain::Floats)?;
         ensure!(self.scale.is_finite(), Argument, "the scale {} is not finite", self.scale);
+        ensure!(self.window > 0, Argument, "a window must hold at least one key");
         let Inputs { q, k, v, mask, offset } = self.name_inputs(inputs);
         let (rank, q, k, v) = (q.rank(), &q.shape, &k.shape, &v.shape);
         let misfit = |why: &str| format!("{why}: queries {q:?}, keys {k:?}, values {v:?}");
@@ -42,7 +43,7 @@ impl Op for Attention {
             let fits = broadcast_shapes(&mask.shape, &scores).is_ok_and(|shape| shape == scores);
             ensure!(fits, Shape, "the mask {:?} does not broadcast to the scores {scores:?}", mask.shape);
         }
-        if let Some(offset) = offset {
+        if let Some(offset) = offset.filter(|_| !self.cache.is_ragged) {
             ensure!(offset.dtype == DType::I32, DType, "the causal offset must be i32, not {offset}");
             ensure!(offset.rank() == 0, Shape, "the causal offset must have rank 0, not shape {:?}", offset.shape);
         }
@@ -65,6 +66,11 @@ impl Op for Attention {
             !(self.has_mask && call.wanted[3]),
             Gradient,
             "a mask has no gradient; use stop_gradient on it, or write a learned bias with matmul and softmax"
+        );
+        ensure!(
+            self.cache == CacheLayout::default(),
+            Gradient,
+            "a cache with a window, or with a length for each sequence, has no gradient; train without the cache"
         );
         let inputs: Vec<_> = call.inputs.iter().chain(call.outputs).chain([call.grad()?]).collect();
         let grads = apply_all(AttentionBackward(*self), &inputs)?;

@@ -10,8 +10,7 @@ pub(super) struct OnHost<'a> {
     inputs: Inputs<'a, HostArray>,
     sizes: Sizes,
     score_shape: Shape,
-    scale: f64,
-    offset: i128,
+    op: Attention,
 }
 
 fn row_of(matrix: &HostArray, row: usize) -> impl Iterator<Item = f64> {
@@ -36,23 +35,36 @@ impl<'a> OnHost<'a> {
     pub fn new(op: Attention, inputs: &'a [HostArray]) -> Self {
         let inputs = op.name_inputs(inputs);
         let sizes = Sizes::new(inputs.q.shape(), inputs.v.shape());
-        let offset = inputs.offset.map_or(op.offset.into(), |offset| offset.get(0).int());
-        Self { score_shape: with_last(inputs.q.shape(), sizes.keys), inputs, sizes, scale: op.scale.into(), offset }
+        Self { score_shape: with_last(inputs.q.shape(), sizes.keys), inputs, sizes, op }
+    }
+
+    /// The rows of a key head that a row of `q` sees.
+    fn seen_keys(&self, row: usize) -> impl Iterator<Item = usize> {
+        let Sizes { heads, queries, keys, .. } = self.sizes;
+        let (batch, query) = (row / queries / heads, row % queries);
+        let last = match self.inputs.offset {
+            Some(lasts) if self.op.cache.is_ragged => lasts.get(batch * queries + query).int(),
+            Some(offset) => query as i128 + offset.get(0).int(),
+            None => query as i128 + i128::from(self.op.offset),
+        };
+        let end = (last + 1).max(0) as usize;
+        (end.saturating_sub(self.op.window)..end.min(self.op.key_limit(self.sizes))).map(move |key| key % keys)
     }
 
     /// The rows of `k` that a row of `q` sees, each with its weight, and the statistics of their scores.
     fn weights(&self, row: usize) -> Result<(impl Iterator<Item = (usize, f64)>, Exponentials)> {
         let (Inputs { q, k, mask, .. }, Sizes { queries, keys, .. }) = (&self.inputs, self.sizes);
         let first_key = row / queries / self.sizes.sharing() * keys;
-        let visible = ((row % queries) as i128 + 1 + self.offset).clamp(0, keys as i128) as usize;
         let added = |key| match mask.map(|mask| (mask, mask.broadcast_index(row * keys + key, &self.score_shape))) {
             None => 0.0,
             Some((mask, at)) if mask.dtype().is_float() => mask.get(at).float(),
             Some((mask, at)) => mask.get(at).float().ln(),
         };
-        let seen = (0..visible).map(|key| (first_key + key, added(key))).filter(|seen| seen.1 != f64::NEG_INFINITY);
-        let scores =
-            try_collect(seen.map(|(key, added)| (key, dot(row_of(q, row), row_of(k, key)) * self.scale + added)))?;
+        let seen =
+            self.seen_keys(row).map(|key| (first_key + key, added(key))).filter(|seen| seen.1 != f64::NEG_INFINITY);
+        let scores = try_collect(
+            seen.map(|(key, added)| (key, dot(row_of(q, row), row_of(k, key)) * f64::from(self.op.scale) + added)),
+        )?;
         let all = Exponentials::of(scores.iter().map(|score| score.1));
         Ok((scores.into_iter().map(move |(key, score)| (key, all.probability(score))), all))
     }
@@ -75,7 +87,7 @@ impl<'a> OnHost<'a> {
         for row in 0..self.sizes.rows().min(y.count()) {
             let expected = dot(row_of(grad, row), row_of(y, row));
             for (key, weight) in self.weights(row)?.0 {
-                let slope = weight * (dot(row_of(grad, row), row_of(v, key)) - expected) * self.scale;
+                let slope = weight * (dot(row_of(grad, row), row_of(v, key)) - expected) * f64::from(self.op.scale);
                 add_to_row(&mut of_q, row, width, slope, row_of(k, key));
                 add_to_row(&mut of_k, key, width, slope, row_of(q, row));
                 add_to_row(&mut of_v, key, value_width, weight, row_of(grad, row));

@@ -4,6 +4,7 @@
 //! name, which is where they are checked. Three primitives then move rows, and are each other's gradients: `gather`
 //! reads them, `put` writes distinct ones, and `scatter_reduce` combines repeated ones.
 
+mod cache;
 mod compact;
 mod gather;
 mod locate;
@@ -16,5 +17,6 @@ mod table;
 mod tie_weights;
 mod unique;
 
+pub(crate) use cache::CacheRows;
 pub use scatter::Combine;
 pub use unique::Unique;

@@ -2,6 +2,7 @@
 
 mod radix;
 mod scan;
+mod select;
 mod sort;
 
 pub(super) use radix::{Sorted, sort_keys};

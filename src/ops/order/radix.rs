@@ -9,7 +9,7 @@ use crate::wgsl::{Divisor, Source, source};
 const SOURCE: Source = source!("order/radix.wgsl");
 
 /// Up to this many comparisons in all, one dispatch that compares every pair beats the passes of a radix sort.
-const FEW_COMPARISONS: u64 = 1 << 20;
+pub(super) const FEW_COMPARISONS: u64 = 1 << 20;
 
 /// Keys in ascending order, and the position in its row that each came from. Both are `u32`.
 pub(crate) struct Sorted {

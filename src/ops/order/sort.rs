@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use super::select::least_keys;
 use super::sort_keys;
 use crate::dtype::{DType, Domain, Number};
 use crate::error::{Result, ensure, named};
@@ -32,7 +33,7 @@ struct Argsort {
 }
 
 impl Argsort {
-    /// The order of each line along the last axis of `x`.
+    /// The order of each line along the last axis of `x`, as far as `count` at least.
     fn order(&self, program: &mut Program, x: &Operand) -> Result<Operand> {
         let bits = 8 * x.dtype.size().min(4) as u32;
         let sign_bit = 1u32 << (bits - 1);
@@ -51,10 +52,10 @@ impl Argsort {
         let ty = x.ty().with_dtype(DType::U32);
         let keys =
             program.map(Snippet { function: Name::from_slice(&[function]), source: Some(SOURCE) }, &inputs, &ty)?;
-        let order = sort_keys(program, &keys, None, bits)?.order;
         if x.dtype.size() < 8 {
-            return Ok(order);
+            return least_keys(program, &keys, self.count, bits);
         }
+        let order = sort_keys(program, &keys, None, bits)?.order;
         let keys = program.allocate(&ty)?;
         let kernel = Kernel::threads(SOURCE, "high_word_keys", ty.count());
         let kernel = kernel.param("length", Divisor(ty.shape[ty.rank() - 1])).param("flip", flip);
@@ -83,9 +84,9 @@ impl Op for Argsort {
         swap.swap(self.axis, x.shape().len() - 1);
         let order = self.order(program, &x.with_layout(x.layout.permute(&swap)))?;
         let layout = order.layout.permute(&swap).slice(self.axis, Span::run(0, self.count));
-        let first = Operand { dtype: DType::I32, layout, ..order };
+        let first = Operand { dtype: DType::I32, layout, backing: order.backing };
         // A view of the first few would pin the whole order.
-        Ok(vec![if 2 * first.count() < x.count() { program.copy(&first)? } else { first }])
+        Ok(vec![if 2 * first.count() < order.count() { program.copy(&first)? } else { first }])
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
@@ -134,7 +135,8 @@ impl Tensor {
     }
 
     /// The `k` greatest elements along `axis` and their positions: the first `k` of a descending [`Tensor::sort`].
-    /// Both have this tensor's shape, with `k` for `axis`.
+    /// Both have this tensor's shape, with `k` for `axis`. Where `k` is a small part of a long axis, only a few
+    /// candidates are sorted.
     ///
     /// # Errors
     /// As [`Tensor::sort`], and [`Argument`](crate::ErrorKind::Argument) if the axis is shorter than `k`.

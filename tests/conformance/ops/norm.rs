@@ -1,5 +1,5 @@
 use wspore::nn::loss::{self, CrossEntropyOptions, Reduction};
-use wspore::{AttentionOptions, Result, Tensor};
+use wspore::{AttentionOptions, Result, RotaryOptions, Tensor};
 
 use super::{Attrs, one};
 
@@ -16,6 +16,10 @@ pub fn run(op: &str, x: &[Tensor], attrs: &Attrs) -> Option<Result<Vec<Tensor>>>
         "attention" => {
             let options = AttentionOptions::default().causal(attrs.get("causal"));
             x[0].attention(&x[1], &x[2], x[3..].iter().fold(options, AttentionOptions::mask))
+        }
+        "rotary" => {
+            let options = RotaryOptions::default().base(attrs.float("base") as f32);
+            x[0].rotary(&x[1], options.interleaved(attrs.get("interleaved")))
         }
         "cross_entropy" => {
             let options = CrossEntropyOptions::default().ignore_index(attrs.get("ignore_index"));

@@ -1,6 +1,7 @@
 use wspore::DType::{self, *};
+use wspore::nn::KvCache;
 use wspore::nn::loss::{self, CrossEntropyOptions, Reduction};
-use wspore::{AttentionOptions, Result, Tensor};
+use wspore::{AttentionOptions, Result, RotaryOptions, Tensor};
 
 use super::{Case, FLOATS, Row, row};
 use crate::draw::{Draw, Size};
@@ -65,6 +66,42 @@ pub fn rows() -> Vec<Row> {
             inputs.extend([draw.tensor(&[keys]), draw.integers(&[], -2..keys as i128 + 10, I32)]);
             let options = |x: &[Tensor]| AttentionOptions::default().mask(&x[3]).offset(&x[4]);
             Case::new(inputs, move |x| x[0].attention(&x[1], &x[2], options(x))).order(0)
+        }),
+        row("attention_in_a_window", &[F32], |draw| {
+            let longest = if draw.size == Size::Large { 90 } else { 9 };
+            let (queries, keys) = (draw.rng.usize(1..longest), draw.rng.usize(1..longest));
+            let (offset, window) = (draw.rng.i32(-3..6), draw.rng.usize(1..longest / 2));
+            let options = move || AttentionOptions::default().offset(offset).window(window);
+            Case::new(heads(draw, queries, keys), move |x| x[0].attention(&x[1], &x[2], options()))
+        }),
+        row("attention_over_a_ring", &[F32], |draw| {
+            let (tokens, window) = (draw.rng.usize(1..9), draw.rng.usize(1..6));
+            let width = if draw.size == Size::Empty { 0 } else { draw.rng.usize(1..6) };
+            let inputs = [draw.tensor(&[2, 2, tokens, width]), draw.integers(&[2, tokens], 0..2, Bool)];
+            let run = move |x: &[Tensor], device: &_| {
+                let cache =
+                    KvCache::new([2, 1, window + tokens, width], F32, device)?.window(window)?.per_sequence()?;
+                let (keys, values) = (x[0].narrow(..1, 1)?, x[0].narrow(1.., 1)?);
+                let (first, second) = (cache.attend(&x[0], &keys, &values)?, cache.attend(&x[0], &values, &keys)?);
+                cache.rewind(2 * tokens - 1)?;
+                Ok(vec![first, second, cache.attend_padded(&x[0], &keys, &values, &x[1])?, cache.length()])
+            };
+            Case::many(inputs, run).order(0)
+        }),
+        row("rotary", FLOATS, |draw| {
+            let mut shape = draw.shape(2..=8);
+            let (last, interleaved) = (shape.len() - 1, draw.rng.bool());
+            shape[last] = shape[last].next_multiple_of(2);
+            let by_batch = [shape[0], shape[last - 1]];
+            let positions = &by_batch[usize::from(last == 1 || draw.rng.bool())..];
+            let inputs = [draw.tensor(&shape), draw.integers(positions, 0..5000, I32)];
+            Case::new(inputs, move |x| x[0].rotary(&x[1], RotaryOptions::default().interleaved(interleaved))).order(2)
+        }),
+        row("rotary_of_learned_angles", &[F32], |draw| {
+            let (pairs, interleaved) = (draw.rng.usize(1..4), draw.rng.bool());
+            let inputs = [&[2, 2, 3, 2 * pairs][..], &[2, 3], &[pairs]].map(|shape| draw.tensor(shape));
+            let options = move |x: &[Tensor]| RotaryOptions::default().interleaved(interleaved).frequencies(&x[2]);
+            Case::new(inputs, move |x| x[0].rotary(&x[1], options(x))).order(2)
         }),
         row("attention_of_split_heads", TWO_FLOATS, |draw| {
             let shape = [2, draw.rng.usize(5..9), draw.rng.usize(2..4), draw.rng.usize(1..9)];

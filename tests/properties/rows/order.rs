@@ -42,6 +42,15 @@ pub fn rows() -> Vec<Row> {
             let run = move |x: &[Tensor], _: &_| Ok(<[_; 2]>::from(pick(&x[0], k, axis as isize)?).into());
             Case::many([draw.distinct(&shape)], run).order(2).exact()
         }),
+        // Bytes tie all the time, and their greatest has the key that pads the last block.
+        row("top_k_of_long_rows", &[F32, U8], |draw| {
+            let (rows, length) = (draw.rng.usize(1..4), long(draw, 1100..9000));
+            let k = [1, 7, 50, 200][draw.rng.usize(..4)].min(length);
+            Case::many([draw.tensor(&[rows, length])], move |x, _| {
+                Ok(vec![x[0].top_k(k, 1)?.1, x[0].bottom_k(k, 1)?.1])
+            })
+            .order(0)
+        }),
     ]
 }
 
