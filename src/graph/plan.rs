@@ -58,12 +58,13 @@ impl Plan {
         // Locked from the count of their owners until the store, so no thread gets a value that is being overwritten.
         let mut locked: Vec<_> = self.parameters.iter().map(Parameter::lock).collect();
         let inputs = self.bound.iter().enumerate().filter_map(|(position, origin)| {
-            let Storage::Buffer(buffer, _) = self.tensor(origin, arguments, &locked).storage() else { return None };
+            let tensor = self.tensor(origin, arguments, &locked);
+            let Storage::Buffer(buffer, _) = tensor.storage() else { return tensor.check_loaded().err().map(Err) };
             let is_sole_owner = |parameter| locked[self.position(parameter)].is_sole_owner();
             let may_donate = position < self.assigned && gpu.target.in_place && !gpu.verifies;
-            Some(InputBuffer { buffer, is_donated: may_donate && origin.parameter().is_some_and(is_sole_owner) })
+            Some(Ok(InputBuffer { buffer, is_donated: may_donate && origin.parameter().is_some_and(is_sole_owner) }))
         });
-        let run = gpu.run(&self.executable, &inputs.collect::<Vec<_>>())?;
+        let run = gpu.run(&self.executable, &inputs.collect::<Result<Vec<_>>>()?)?;
 
         // An output carries only the faults that running eagerly would have given it.
         let inherited = self.carriers.iter().enumerate().flat_map(|(source, origin)| {

@@ -4,8 +4,9 @@ use std::fmt;
 use std::path::Path;
 
 use super::file::at_path;
-use super::{LoadOptions, TensorFile, weights};
+use super::{TensorFile, weights};
 use crate::error::{Result, ensure, error};
+use crate::nn::load::{LoadOptions, load};
 use crate::nn::{Module, Visitor};
 use crate::ops::Generator;
 use crate::optim::Optimizer;
@@ -81,7 +82,7 @@ impl<'a> Checkpoint<'a> {
                 Format,
                 "this is a checkpoint of format {format}, and this wspore reads format 1"
             );
-            weights::load(file, &self.parts, &LoadOptions::default())
+            load(file, &self.parts, &LoadOptions::default())
         })
     }
 }

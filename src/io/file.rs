@@ -10,6 +10,9 @@ use crate::host::try_repeat;
 /// Linux's limit on a chain of symbolic links.
 const MOST_LINKS: usize = 40;
 
+/// The safetensors format's own limit, which serves for shard indexes and GGUF too.
+pub(super) const MAX_HEADER_BYTES: u64 = 100_000_000;
+
 /// Runs `body` for the function `op`, and puts `path` in its errors.
 pub(super) fn at_path<T>(op: &str, path: &Path, body: impl FnOnce() -> Result<T>) -> Result<T> {
     body().map_err(|error| match error.kind() {
@@ -22,6 +25,22 @@ pub(super) fn at_path<T>(op: &str, path: &Path, body: impl FnOnce() -> Result<T>
 
 pub(super) fn failed(error: io::Error) -> Error {
     error!(Io, "{error}")
+}
+
+/// A hint at what a file is instead, from its first nine bytes or more.
+pub(super) fn guess(opening: &[u8]) -> &'static str {
+    match opening {
+        [b'G', b'G', b'U', b'F', ..] => "; read a GGUF file with GgufFile",
+        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => "; read a safetensors file with TensorFile or load_weights",
+        [b'P', b'K', ..] | [0x80, 2..=5, ..] => "; convert a PyTorch .bin or .pt file with safetensors.torch.save_file",
+        [0x93, b'N', ..] => "; read a .npy file with load_npy",
+        _ if [b"lmgg", b"fmgg", b"tjgg", b"algg"].iter().any(|magic| opening.starts_with(*magic)) => {
+            ", but one in the old GGML format; convert it to GGUF"
+        }
+        _ if opening.starts_with(b"version h") => ", but a Git LFS pointer; run `git lfs pull`",
+        _ if opening.trim_ascii_start().starts_with(b"<") => ", but an HTML or XML page; download the raw file",
+        _ => "",
+    }
 }
 
 /// A file that is never asked for more than it holds, so a false header cannot cause a huge allocation.

@@ -21,10 +21,13 @@ mod checkpoint;
 mod file;
 mod npy;
 mod npy_header;
+mod shard_index;
 mod tensors;
 mod weights;
 
 pub use checkpoint::Checkpoint;
 pub use npy::{load_npy, save_npy};
 pub use tensors::{TensorFile, save_tensors};
-pub use weights::{LoadOptions, load_weights, save_weights};
+pub use weights::{load_weights, save_weights};
+
+pub use crate::nn::load::LoadOptions;

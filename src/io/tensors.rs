@@ -3,18 +3,19 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 
-use super::file::{Input, at_path, write_atomically};
+use super::file::{Input, MAX_HEADER_BYTES, at_path, guess, write_atomically};
+use super::shard_index;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
+use crate::host::{HostArray, try_with_capacity};
 use crate::layout::TensorType;
 use crate::tensor::Tensor;
 
-/// The format's own limit.
-const MAX_HEADER_BYTES: u64 = 100_000_000;
+const PIECE_ELEMENTS: usize = 1 << 16;
 
 fn stored(dtype: DType) -> Dtype {
     match dtype {
@@ -34,7 +35,7 @@ fn stored(dtype: DType) -> Dtype {
     }
 }
 
-/// An open safetensors file, whose tensors are read one at a time.
+/// An open safetensors file or set of shards, whose tensors are read one at a time.
 ///
 /// ```
 /// # use wspore::io::{TensorFile, save_tensors};
@@ -48,46 +49,73 @@ fn stored(dtype: DType) -> Dtype {
 #[derive(Debug)]
 pub struct TensorFile {
     path: PathBuf,
-    input: Input,
-    header: Metadata,
-    data_start: u64,
+    shards: Vec<Shard>,
+    /// Which shard holds each tensor.
+    homes: FxHashMap<String, usize>,
 }
 
 impl TensorFile {
-    /// Opens a file and checks its header.
+    /// Opens a file and checks its header. Given a `.json` index, such as `model.safetensors.index.json`, it opens and
+    /// checks every shard that the index lists, and they read as one file.
     ///
     /// # Errors
-    /// [`Io`](crate::ErrorKind::Io) if it cannot be read, and [`Format`](crate::ErrorKind::Format) if it is of another
-    /// format, or shorter or longer than its header says.
+    /// [`Io`](crate::ErrorKind::Io) if a file cannot be read, and [`Format`](crate::ErrorKind::Format) if one is of
+    /// another format, or shorter or longer than its header says. Also `Format` if a shard is outside the index's
+    /// folder, lacks a tensor that the index puts there, or has one that another shard has too.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         at_path("open", path, || {
-            let mut input = Input::open(path)?;
-            let opening = input.read(0, 9, "the start of a safetensors header")?;
-            let length = u64::from_le(bytemuck::pod_read_unaligned(&opening[..8]));
-            ensure!(
-                opening[8] == b'{' && length <= MAX_HEADER_BYTES,
-                Format,
-                "this is not a safetensors file{}",
-                guess(&opening)
-            );
-            let header: Metadata = serde_json::from_slice(&input.read(8, length, "the header")?)
-                .map_err(|error| error!(Format, "the safetensors header is not valid: {error}"))?;
-            let (end, found) = ((8 + length).saturating_add(header.data_len() as u64), input.length);
-            let fault = if found < end { "is cut short" } else { "has bytes to spare" };
-            ensure!(found == end, Format, "the file {fault}: it has {found} bytes, and its header describes {end}");
-            Ok(Self { path: path.into(), input, header, data_start: 8 + length })
+            let mut file = Self { path: path.into(), shards: Vec::new(), homes: FxHashMap::default() };
+            let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+            // The contents decide first, since tensors may have been saved under any name.
+            match Shard::open(path) {
+                Err(_) if is_json => file.add_listed_shards()?,
+                shard => file.add(shard?)?,
+            }
+            Ok(file)
         })
+    }
+
+    fn add_listed_shards(&mut self) -> Result<()> {
+        for (path, names) in shard_index::read(&self.path)? {
+            at_path("open", &path, || {
+                let shard = Shard::open(&path)?;
+                for name in names {
+                    ensure!(shard.header.info(&name).is_some(), Format, "the index puts {name:?} here, but it is not");
+                }
+                self.add(shard)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, shard: Shard) -> Result<()> {
+        for name in shard.header.offset_keys() {
+            if let Some(&other) = self.homes.get(&name) {
+                return Err(error!(Format, "{name:?} is in {} too", self.shards[other].path.display()));
+            }
+            self.homes.insert(name, self.shards.len());
+        }
+        self.shards.push(shard);
+        Ok(())
     }
 
     /// The names of the tensors, in the order of their data.
     pub fn names(&self) -> Vec<String> {
-        self.header.offset_keys()
+        self.shards.iter().flat_map(|shard| shard.header.offset_keys()).collect()
     }
 
-    /// The text under `key` in the file's metadata.
+    /// The text under `key` in the file's metadata, or in that of the first shard that has it.
     pub fn metadata(&self, key: &str) -> Option<&str> {
-        self.header.metadata().as_ref()?.get(key).map(String::as_str)
+        self.shards.iter().find_map(|shard| shard.header.metadata().as_ref()?.get(key)).map(String::as_str)
+    }
+
+    /// The dtype that a tensor is stored in.
+    ///
+    /// # Errors
+    /// As [`read`](Self::read).
+    pub fn dtype(&self, name: &str) -> Result<DType> {
+        at_path("dtype", &self.path, || Ok(self.ty(name)?.dtype))
     }
 
     /// Reads one tensor onto `device`.
@@ -96,31 +124,73 @@ impl TensorFile {
     /// [`Format`](crate::ErrorKind::Format) if there is no such tensor, or its dtype is none of wspore's.
     pub fn read(&mut self, name: &str, device: &Device) -> Result<Tensor> {
         at_path("read", &self.path.clone(), || {
-            let (ty, start) = self.locate(name)?;
-            Tensor::from_bytes(&ty.shape, ty.dtype, &self.input.read(start, ty.bytes(), name)?, device)
+            let ty = self.ty(name)?;
+            Tensor::from_bytes(&ty.shape, ty.dtype, &self.data(name, 0, ty.bytes())?, device)
         })
     }
 
-    /// A tensor's type, and where its bytes start.
-    pub(super) fn locate(&self, name: &str) -> Result<(TensorType, u64)> {
-        let info = self.header.info(name).ok_or_else(|| error!(Format, "there is no tensor {name:?}"))?;
+    /// Reads a tensor as `dtype`. Wider floats are rounded a piece at a time, so nothing ever holds all of them.
+    pub(super) fn read_as(&mut self, name: &str, dtype: DType, device: &Device) -> Result<Tensor> {
+        let ty = self.ty(name)?;
+        if ty.dtype.size() <= dtype.size() {
+            return self.read(name, device)?.cast(dtype);
+        }
+        let mut bytes = try_with_capacity(ty.with_dtype(dtype).bytes())?;
+        for first in (0..ty.count()).step_by(PIECE_ELEMENTS) {
+            let piece = ty.with_shape([PIECE_ELEMENTS.min(ty.count() - first)]);
+            let wide = self.data(name, ty.with_shape([first]).bytes(), piece.bytes())?;
+            bytes.extend_from_slice(HostArray::new(piece, wide).rounded(dtype)?.bytes());
+        }
+        Tensor::from_bytes(&ty.shape, dtype, &bytes, device)
+    }
+
+    /// `count` bytes of a tensor, after its first `skipped`.
+    fn data(&mut self, name: &str, skipped: u64, count: u64) -> Result<Vec<u8>> {
+        let (home, info) = self.locate(name)?;
+        let start = self.shards[home].data_start + info.data_offsets.0 as u64 + skipped;
+        self.shards[home].input.read(start, count, name)
+    }
+
+    pub(super) fn ty(&self, name: &str) -> Result<TensorType> {
+        let (_, info) = self.locate(name)?;
         let dtype = DType::ALL.iter().find(|&&dtype| stored(dtype) == info.dtype);
         let ty = TensorType::new(
             *dtype.ok_or_else(|| error!(Format, "{name:?} has the dtype {}, which wspore lacks", info.dtype))?,
             &info.shape,
         );
         ty.check_limits()?;
-        Ok((ty, self.data_start + info.data_offsets.0 as u64))
+        Ok(ty)
+    }
+
+    /// A tensor's shard, and its entry there.
+    fn locate(&self, name: &str) -> Result<(usize, &TensorInfo)> {
+        let found = self.homes.get(name).and_then(|&home| Some((home, self.shards[home].header.info(name)?)));
+        found.ok_or_else(|| error!(Format, "there is no tensor {name:?}"))
     }
 }
 
-/// A hint at what users often have instead of a safetensors file.
-fn guess(opening: &[u8]) -> &'static str {
-    match opening {
-        [b'P', b'K', ..] | [0x80, 2..=5, ..] => "; convert a PyTorch .bin or .pt file with safetensors.torch.save_file",
-        [0x93, b'N', ..] => "; read a .npy file with load_npy",
-        _ if opening.starts_with(b"version h") => ", but a Git LFS pointer; run `git lfs pull`",
-        _ => "",
+/// One safetensors file, whose header has been checked.
+#[derive(Debug)]
+struct Shard {
+    path: PathBuf,
+    input: Input,
+    header: Metadata,
+    data_start: u64,
+}
+
+impl Shard {
+    fn open(path: &Path) -> Result<Self> {
+        let mut input = Input::open(path)?;
+        let opening = input.read(0, 9, "the start of a safetensors header")?;
+        let length = u64::from_le(bytemuck::pod_read_unaligned(&opening[..8]));
+        let is_safetensors = opening[8] == b'{' && length <= MAX_HEADER_BYTES;
+        ensure!(is_safetensors, Format, "this is not a safetensors file{}", guess(&opening));
+        let header: Metadata = serde_json::from_slice(&input.read(8, length, "the header")?)
+            .map_err(|error| error!(Format, "the safetensors header is not valid: {error}"))?;
+        let (end, found) = ((8 + length).saturating_add(header.data_len() as u64), input.length);
+        let fault = if found < end { "is cut short" } else { "has bytes to spare" };
+        ensure!(found == end, Format, "the file {fault}: it has {found} bytes, and its header describes {end}");
+        Ok(Self { path: path.into(), input, header, data_start: 8 + length })
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
+use crate::device::Device;
 use crate::dtype::{DType, Domain, Number};
 use crate::error::{Result, ensure, named};
 use crate::layout::TensorType;
 use crate::ops::Generator;
-use crate::tensor::{Parameter, Tensor};
+use crate::tensor::{Parameter, ParameterDefaults, Tensor};
 
 /// A rule for a parameter's first values. Fans are PyTorch's: a weight is `[out, in, kernel...]`.
 ///
@@ -42,18 +43,18 @@ pub enum Initializer {
 }
 
 impl Initializer {
-    /// A parameter with these first values, on the device of `random`.
+    /// A parameter with these first values, on the device of `random`. [`with_dtype`](super::with_dtype) overrides a
+    /// float `dtype`, and [`uninitialized`](super::uninitialized) leaves the values out.
     ///
     /// # Errors
     /// [`Shape`](crate::ErrorKind::Shape) if fans are needed and the rank is below 2, or a tensor has another shape.
     /// [`DType`](crate::ErrorKind::DType) if random values are asked of a dtype that is not a float.
     pub fn parameter(&self, shape: impl AsRef<[usize]>, dtype: DType, random: &Generator) -> Result<Parameter> {
-        named("initializer", || Parameter::new(self.values(&TensorType::new(dtype, shape), random)?))
+        named("initializer", || make(shape, dtype, random.device(), |ty| self.values(ty, random)))
     }
 
     fn values(&self, ty: &TensorType, random: &Generator) -> Result<Tensor> {
         let (shape, dtype, device) = (&ty.shape, ty.dtype, random.device());
-        ty.check_limits()?;
         if !matches!(self, Self::Constant(_) | Self::Tensor(_)) {
             dtype.require(Domain::Floats)?;
         }
@@ -74,10 +75,28 @@ impl Initializer {
             Self::HeNormal => random.normal(shape, 0.0, deviation(false)?, dtype),
             Self::Tensor(tensor) => {
                 ensure!(tensor.shape() == &shape[..], Shape, "the tensor is {}, and the parameter {ty}", tensor.ty());
-                tensor.to_device(device)?.cast(dtype)
+                tensor.cast(dtype)?.to_device(device)
             }
         }
     }
+}
+
+/// A parameter as this thread's defaults ask, whose `values` are computed only if they are wanted.
+fn make(
+    shape: impl AsRef<[usize]>,
+    dtype: DType,
+    device: &Device,
+    values: impl FnOnce(&TensorType) -> Result<Tensor>,
+) -> Result<Parameter> {
+    let defaults = ParameterDefaults::current();
+    let ty = TensorType::new(defaults.dtype(dtype), shape);
+    ty.check_limits()?;
+    if defaults.is_uninitialized { Ok(Parameter::unloaded(&ty, device)) } else { Parameter::holding(&values(&ty)?) }
+}
+
+/// [`Initializer::Constant`], for layers that have no generator.
+pub(super) fn constant(shape: &[usize], value: f64, device: &Device) -> Result<Parameter> {
+    make(shape, DType::F32, device, |ty| Tensor::filled(ty, value, device))
 }
 
 /// PyTorch's default for weights and biases: uniform within `1 / sqrt(fan_in)`.

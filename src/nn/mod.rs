@@ -28,12 +28,14 @@
 //! # Ok::<(), wspore::Error>(())
 //! ```
 
+mod build;
 mod cell;
 mod context;
 mod grad_operation;
 mod gradients;
 mod initializer;
 mod layers;
+pub(crate) mod load;
 pub mod loss;
 mod module;
 mod path;
@@ -41,12 +43,14 @@ mod sampler;
 mod sequential;
 mod state;
 
+pub use build::{uninitialized, with_dtype};
 pub use cell::Cell;
 pub use context::Context;
 pub use grad_operation::{GradOperation, wrt};
 pub use gradients::Gradients;
 pub use initializer::Initializer;
 pub use layers::*;
+pub use load::copy_state;
 pub use module::{Module, Visitor};
 use path::LayerPath;
 pub use sampler::{Sampler, SamplingOptions};

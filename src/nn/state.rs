@@ -11,12 +11,12 @@ use crate::tensor::{Parameter, Switch, Tensor};
 pub struct State(Parameter);
 
 impl State {
-    /// State that holds `value`.
+    /// State that holds `value`, whose dtype [`with_dtype`](super::with_dtype) leaves alone.
     ///
     /// # Errors
     /// As [`Parameter::new`].
     pub fn new(value: Tensor) -> Result<Self> {
-        Parameter::new(value).map(Self)
+        Parameter::holding(&value).map(Self)
     }
 }
 

@@ -42,6 +42,7 @@ fn infer(op: &dyn Op, inputs: &[&Tensor]) -> Result<Vec<TensorType>> {
     if let Some(other) = inputs.iter().map(|input| input.device()).find(|other| *other != device) {
         return Err(error!(Device, "operands are on {device:?} and {other:?}; move one with to_device"));
     }
+    inputs.iter().try_for_each(|input| input.check_loaded())?;
     let types = op.infer(&inputs.iter().map(|input| input.ty().clone()).collect::<SmallVec<[_; 3]>>())?;
     types.iter().try_for_each(TensorType::check_limits)?;
     Ok(types)
@@ -91,7 +92,7 @@ impl Tensor {
             }
             Storage::Constant(value) => Ok(Operand::constant(*value, self.dtype())),
             Storage::Host(_) => Err(error!(Device, "the tensor is on the host")),
-            Storage::Absent(_) => Err(self.absent()),
+            Storage::Absent(_) | Storage::Unloaded(_) => Err(self.absent()),
         }
     }
 
@@ -104,11 +105,21 @@ impl Tensor {
                 HostArray::from_fn(&self.ty().with_dtype(dtype), |_| *value)
             }
             Storage::Buffer(..) => Err(error!(Device, "the tensor is not on the host")),
-            Storage::Absent(_) => Err(self.absent()),
+            Storage::Absent(_) | Storage::Unloaded(_) => Err(self.absent()),
         }
     }
 
+    /// Refuses the value of a parameter that had none.
+    pub(crate) fn check_loaded(&self) -> Result<()> {
+        if matches!(self.storage(), Storage::Unloaded(_)) { Err(self.absent()) } else { Ok(()) }
+    }
+
     fn absent(&self) -> Error {
-        error!(Gradient, "the elements of {} were not kept", self.ty())
+        let Storage::Unloaded(parameter) = self.storage() else {
+            return error!(Gradient, "the elements of {} were not kept", self.ty());
+        };
+        let name = parameter.upgrade().and_then(|parameter| parameter.name());
+        let which = name.map_or("a parameter".into(), |name| format!("parameter {name:?}"));
+        error!(Argument, "{which} of {} is uninitialized; load or assign it before it is used", self.ty())
     }
 }

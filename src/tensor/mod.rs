@@ -1,6 +1,7 @@
 //! Tensors, the [`Op`] trait that makes them, parameters, and the logs that gradients and graphs are built from.
 
 mod apply;
+mod defaults;
 mod display;
 mod execute;
 mod identity;
@@ -15,9 +16,10 @@ mod trace;
 mod transfer;
 mod verify;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub(crate) use apply::{apply, apply_all, apply_shared};
+pub(crate) use defaults::ParameterDefaults;
 pub(crate) use identity::Identity;
 pub(crate) use key::{DynKey, identified_by};
 pub use literal::from_nested;
@@ -27,7 +29,7 @@ pub use parameter::{Parameter, Switch};
 pub(crate) use tape::{Tape, TapeEntry};
 pub(crate) use trace::{Node, Origin, Trace};
 
-use crate::device::{Buffer, Device, Faults};
+use crate::device::{Buffer, Device, Faults, Holder};
 use crate::dtype::{DType, Number};
 use crate::error::Result;
 use crate::host::HostArray;
@@ -70,6 +72,8 @@ pub(crate) enum Storage {
     /// No elements, but the layout that they had: a tape's record of a tensor that no pullback reads, or the
     /// result of a deferred op.
     Absent(Layout),
+    /// What a parameter holds until it is first assigned. It knows that parameter, so that errors can name it.
+    Unloaded(Weak<dyn Holder>),
 }
 
 impl Tensor {
@@ -140,7 +144,7 @@ impl Tensor {
         let layout = match self.storage() {
             Storage::Buffer(_, layout) => layout.clone(),
             Storage::Host(_) => Layout::dense(self.shape()),
-            Storage::Constant(_) | Storage::Absent(_) => return self.clone(),
+            Storage::Constant(_) | Storage::Absent(_) | Storage::Unloaded(_) => return self.clone(),
         };
         self.changed(|inner| inner.storage = Storage::Absent(layout))
     }

@@ -5,8 +5,8 @@ use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use super::{Storage, Tensor, journal};
-use crate::device::{Device, Holder};
+use super::{ParameterDefaults, Storage, Tensor, journal};
+use crate::device::{Device, Faults, Holder};
 use crate::dtype::DType;
 use crate::error::{Result, Within, ensure, named};
 use crate::layout::TensorType;
@@ -44,22 +44,35 @@ impl Holder for ParameterInner {
 }
 
 impl Parameter {
-    /// A parameter that holds `value`. It is trainable if its dtype is a float.
+    /// A parameter that holds `value`. It is trainable if its dtype is a float. Inside
+    /// [`with_dtype`](crate::nn::with_dtype), a float is cast to that dtype.
     ///
     /// # Errors
     /// As [`Tensor::contiguous`].
     pub fn new(value: Tensor) -> Result<Self> {
-        let parameter = Self(Arc::new(ParameterInner {
-            id: next_id(),
-            ty: value.ty().clone(),
-            device: value.device().clone(),
-            value: Mutex::new(value.unlinked()),
-            name: Mutex::default(),
-            trainable: Switch::new(value.dtype().is_float()),
-        }));
-        parameter.assign(&value).within("parameter")?;
-        journal::on_trace(|trace| trace.created.push(WeakParameter(Arc::downgrade(&parameter.0))));
+        let dtype = ParameterDefaults::current().dtype(value.dtype());
+        Self::holding(&value.cast(dtype).within("parameter")?)
+    }
+
+    /// A parameter that holds `value` in its own dtype.
+    pub(crate) fn holding(value: &Tensor) -> Result<Self> {
+        let parameter = Self::unloaded(value.ty(), value.device());
+        parameter.assign(value).within("parameter")?;
         Ok(parameter)
+    }
+
+    /// A parameter that holds no memory, and whose value is an error to use, until it is assigned.
+    pub(crate) fn unloaded(ty: &TensorType, device: &Device) -> Self {
+        let parameter = Self(Arc::new_cyclic(|own: &Weak<ParameterInner>| ParameterInner {
+            id: next_id(),
+            ty: ty.clone(),
+            device: device.clone(),
+            value: Mutex::new(Tensor::assemble(ty.clone(), Storage::Unloaded(own.clone()), Faults::default(), device)),
+            name: Mutex::default(),
+            trainable: Switch::new(ty.dtype.is_float()),
+        }));
+        journal::on_trace(|trace| trace.created.push(WeakParameter(Arc::downgrade(&parameter.0))));
+        parameter
     }
 
     /// The tensor that it holds now. If that was computed from a bad index, it carries the error only until the

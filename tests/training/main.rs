@@ -2,11 +2,13 @@
 //! `make_data.py`, and those in `release/` from release 0.1.
 
 mod checkpoints;
+mod dtypes;
 mod files;
 mod layers;
 mod npy;
 mod optimizers;
 mod release;
+mod shards;
 
 use std::path::{Path, PathBuf};
 

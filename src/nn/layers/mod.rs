@@ -1,5 +1,5 @@
-//! The standard layers. They start with `f32` parameters, initialised as PyTorch's are. Parameters are public fields,
-//! so that they can be replaced or tied.
+//! The standard layers. They start with `f32` parameters, initialised as PyTorch's are, unless `with_dtype` or
+//! `uninitialized` says otherwise. Parameters are public fields, so that they can be replaced or tied.
 
 mod attention;
 mod cache;

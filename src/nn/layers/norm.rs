@@ -4,6 +4,7 @@ use super::layer;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, named};
+use crate::nn::initializer::constant;
 use crate::nn::{LayerPath, State, Training};
 use crate::tensor::{Parameter, Tensor};
 
@@ -11,10 +12,7 @@ const EPS: f32 = 1e-5;
 
 /// A scale of ones and a bias of zeros.
 fn scale_and_bias(shape: &[usize], device: &Device) -> Result<(Parameter, Parameter)> {
-    Ok((
-        Parameter::new(Tensor::ones(shape, DType::F32, device)?)?,
-        Parameter::new(Tensor::zeros(shape, DType::F32, device)?)?,
-    ))
+    Ok((constant(shape, 1.0, device)?, constant(shape, 0.0, device)?))
 }
 
 /// [`Tensor::layer_norm`] over the last axes.
@@ -70,7 +68,7 @@ impl RmsNorm {
     /// As [`LayerNorm::new`].
     pub fn new(shape: impl AsRef<[usize]>, device: &Device) -> Result<Self> {
         named("RmsNorm", || {
-            let weight = Parameter::new(Tensor::ones(shape, DType::F32, device)?)?;
+            let weight = constant(shape.as_ref(), 1.0, device)?;
             Ok(Self { weight, eps: f32::EPSILON, path: LayerPath::default() })
         })
     }
@@ -140,8 +138,9 @@ impl BatchNorm {
         named("BatchNorm", || {
             let (weight, bias) = scale_and_bias(&[channels], device)?;
             Ok(Self {
-                running_mean: State::new(bias.value())?,
-                running_var: State::new(weight.value())?,
+                // In `f32` whatever the parameters are: a small step of a 16-bit average would round away.
+                running_mean: State::new(Tensor::zeros([channels], DType::F32, device)?)?,
+                running_var: State::new(Tensor::ones([channels], DType::F32, device)?)?,
                 num_batches_tracked: State::new(Tensor::full([], 0i64, device)?)?,
                 training: Training::default(),
                 momentum: 0.1,
