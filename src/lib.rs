@@ -67,7 +67,8 @@ pub use half::{bf16, f16};
 pub use layout::{Axes, KeepAxes, Sequence, Slice, Slices};
 pub use ops::{
     Align, AttentionOptions, Block, CausalOffset, Combine, ConvOptions, ElementwiseOp, Generator, INFER, IntoOperand,
-    Margins, Order, PadMode, Pair, PoolOptions, RotaryOptions, ShaderOp, Subscript, Subscripts, Unique,
+    Margins, Order, PadMode, Pair, PoolOptions, Quantization, Quantized, RotaryOptions, ShaderOp, Subscript,
+    Subscripts, Unique,
 };
 pub use program::Tiles;
 #[doc(hidden)]

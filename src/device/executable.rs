@@ -39,7 +39,7 @@ impl Executable {
         let mut labels = Vec::with_capacity(slots.len());
         for of_op in slots.chunk_by(|a, b| a.op_index == b.op_index) {
             let op = Arc::<str>::from(name(of_op[0].op_index));
-            labels.extend(of_op.iter().map(|slot| Label { op: op.clone(), ty: slot.ty.clone() }));
+            labels.extend(of_op.iter().map(|slot| Label { op: op.clone(), ty: slot.ty.clone(), fit: slot.fit }));
         }
         Ok(Self { commands, labels, results })
     }

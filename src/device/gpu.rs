@@ -19,7 +19,7 @@ use super::{Buffer, DeviceOptions, Profile, ShaderSource, Tally, Wait};
 use crate::error::{Result, ensure, error};
 use crate::host::try_to_vec;
 use crate::layout::TensorType;
-use crate::program::{Lowered, Target};
+use crate::program::{Fit, Lowered, Target};
 use crate::sync::lock;
 
 pub(crate) struct Gpu {
@@ -50,9 +50,9 @@ impl Gpu {
     }
 
     /// A buffer with the elements of a tensor of `ty`.
-    pub fn upload(&self, ty: &TensorType, bytes: &[u8]) -> Result<Arc<Buffer>> {
+    pub fn upload(&self, ty: &TensorType, bytes: &[u8], fit: Fit) -> Result<Arc<Buffer>> {
         let mut state = lock(&self.state);
-        let buffer = state.allocate(&Label { op: "upload".into(), ty: ty.clone() })?;
+        let buffer = state.allocate(&Label { op: "upload".into(), ty: ty.clone(), fit })?;
         state.poison(&buffer.allocation)?;
         state.with_room(bytes.len() as u64, &"an upload", |state| state.submitter.upload(&buffer.allocation, bytes))?;
         Ok(Arc::new(buffer))

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::dtype::DType;
 use crate::layout::TensorType;
+use crate::program::Fit;
 
 /// A tensor, or an op's scratch, that holds a buffer. Its views share that, and are not listed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +41,7 @@ impl fmt::Display for LiveTensor {
 pub(super) struct Label {
     pub op: Arc<str>,
     pub ty: TensorType,
+    pub fit: Fit,
 }
 
 /// A parameter, as far as a report needs it.
@@ -57,7 +59,7 @@ pub(super) struct Entry {
 /// Largest first. It is called outside the ledger's lock, since a look at a parameter may be the last and drop it.
 pub(super) fn describe(mut entries: Vec<(u64, Entry)>) -> Vec<LiveTensor> {
     entries.sort_unstable_by_key(|(birth, entry)| (std::cmp::Reverse(entry.bytes), *birth));
-    let describe = |(_, Entry { label: Label { op, ty }, holder, bytes })| {
+    let describe = |(_, Entry { label: Label { op, ty, .. }, holder, bytes })| {
         let parameter = holder.and_then(|holder| holder.upgrade()?.name());
         LiveTensor { op: op.to_string(), parameter, dtype: ty.dtype, shape: ty.shape.to_vec(), bytes }
     };

@@ -11,7 +11,7 @@ use super::Tally;
 use super::ledger::{Entry, Holder, Label, Ledger, LiveTensor, describe};
 use super::scope::Raw;
 use crate::error::Result;
-use crate::program::size_class;
+use crate::program::Fit;
 use crate::sync::{lock, next_id};
 
 /// The pool may always hold this much.
@@ -54,12 +54,13 @@ pub(crate) struct Buffer {
 }
 
 impl Buffer {
-    /// Whether nobody else can see its contents.
-    pub fn is_unique(self: &Arc<Self>) -> bool {
+    /// Whether nobody else can see its contents, and it has room for any tensor of its size class.
+    pub fn can_be_donated(self: &Arc<Self>) -> bool {
         let is_alone = Arc::strong_count(self) == 1;
         // Pairs with the drop of the last other owner, which may just have shared it.
         fence(Ordering::Acquire);
-        is_alone && !self.is_shared.load(Ordering::Relaxed)
+        let has_room = self.allocation.size >= Fit::Class.size(self.bytes).min(self.pool.largest);
+        is_alone && has_room && !self.is_shared.load(Ordering::Relaxed)
     }
 
     /// Notes the parameter that holds it, or that none does.
@@ -137,14 +138,14 @@ impl Pool {
         Arc::new(Self { idle: Mutex::default(), retired: Mutex::default(), ledger: Mutex::default(), largest, tally })
     }
 
-    pub fn size_class(&self, bytes: u64) -> u64 {
-        size_class(bytes).min(self.largest)
+    pub fn size_for(&self, label: &Label) -> u64 {
+        label.fit.size(label.ty.bytes()).min(self.largest)
     }
 
     /// The oldest allocation of the class. A repeated sequence of requests then settles on the same allocations, and so
     /// finds its bind groups cached.
     pub fn reuse(self: &Arc<Self>, label: &Label) -> Option<Buffer> {
-        let size = self.size_class(label.ty.bytes());
+        let size = self.size_for(label);
         let mut idle = lock(&self.idle);
         let key = *idle.range((size, 0)..=(size, u64::MAX)).next()?.0;
         idle.remove(&key).map(|(allocation, _)| self.lend(allocation, label))
@@ -152,7 +153,7 @@ impl Pool {
 
     pub fn create(self: &Arc<Self>, raw: &Raw, label: &Label) -> Result<Buffer> {
         use wgpu::BufferUsages as Usage;
-        let size = self.size_class(label.ty.bytes());
+        let size = self.size_for(label);
         let raw = raw.buffer(size, Usage::STORAGE | Usage::VERTEX | Usage::COPY_SRC | Usage::COPY_DST)?;
         self.tally.allocations.add(1);
         self.tally.reserved_bytes.add(size);

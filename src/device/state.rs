@@ -37,7 +37,7 @@ impl DeviceState {
         if let Some(buffer) = self.pool.reuse(label) {
             return self.raw.check().map(|()| buffer);
         }
-        let (size, budget) = (self.pool.size_class(label.ty.bytes()), self.budget.unwrap_or(u64::MAX));
+        let (size, budget) = (self.pool.size_for(label), self.budget.unwrap_or(u64::MAX));
         self.shrink_pool(self.pool.cap().min(budget).saturating_sub(size));
         if self.tally.live_bytes.get() + size > budget {
             return Err(self.out_of_memory("no room", size, &label.ty));

@@ -11,6 +11,7 @@ mod linalg;
 mod loss;
 mod norm;
 mod order;
+mod quantized;
 mod random;
 mod reduce;
 
@@ -22,4 +23,5 @@ pub use index::*;
 pub use layout::*;
 pub use loss::*;
 pub use order::*;
+pub use quantized::*;
 pub use random::*;

@@ -12,6 +12,25 @@ pub(crate) fn size_class(bytes: u64) -> u64 {
     bytes.max(1).next_multiple_of((bytes.next_power_of_two() / 8).max(256))
 }
 
+/// How closely a buffer fits its tensor.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fit {
+    /// It has the [`size_class`], so that the pool can use it again for other tensors.
+    Class,
+    /// It wastes next to nothing, for weights that stay.
+    Exact,
+}
+
+impl Fit {
+    /// The size of the buffer that holds `bytes`.
+    pub fn size(self, bytes: u64) -> u64 {
+        match self {
+            Self::Class => size_class(bytes),
+            Self::Exact => bytes.max(1).next_multiple_of(256),
+        }
+    }
+}
+
 /// One instruction of a finished program, on slots. `W` is the work of a kernel.
 pub(crate) enum Command<W> {
     Allocate(usize),

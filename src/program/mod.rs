@@ -18,7 +18,8 @@ mod write;
 pub(crate) use fuse::Fusion;
 pub(crate) use kernel::Kernel;
 pub(crate) use launch::{BufferRange, Grid, Launch, MAX_GRID};
-pub(crate) use memory::{Command, Lowered, size_class};
+use memory::size_class;
+pub(crate) use memory::{Command, Fit, Lowered};
 pub(crate) use operand::{Backing, Operand};
 use smallvec::SmallVec;
 pub(crate) use target::{BYTE_WORK, LOOP_BUDGET, Target};
@@ -47,6 +48,7 @@ pub(crate) struct Slot {
     pub ty: TensorType,
     /// The op that it is made for.
     pub op_index: usize,
+    pub fit: Fit,
     ownership: Ownership,
     is_result: bool,
 }
@@ -66,7 +68,7 @@ impl Slot {
     }
 
     fn size(&self) -> u64 {
-        size_class(self.bytes())
+        self.fit.size(self.bytes())
     }
 
     /// Whether its memory is free after its last use.
@@ -107,7 +109,7 @@ impl<'a> Program<'a> {
     }
 
     fn slot(&mut self, ty: TensorType, ownership: Ownership) -> Backing {
-        self.slots.push(Slot { ty, op_index: self.op_index, ownership, is_result: false });
+        self.slots.push(Slot { ty, op_index: self.op_index, fit: Fit::Class, ownership, is_result: false });
         Backing::Slot(self.slots.len() - 1)
     }
 
@@ -143,6 +145,13 @@ impl<'a> Program<'a> {
             dtype: ty.dtype,
             layout: Layout::dense(&ty.shape),
         })
+    }
+
+    /// A dense copy of `source`, in a buffer that [fits exactly](Fit::Exact).
+    pub fn exact_copy(&mut self, source: &Operand) -> Result<Operand> {
+        let copy = self.copy(source)?;
+        copy.slot().into_iter().for_each(|slot| self.slots[slot].fit = Fit::Exact);
+        Ok(copy)
     }
 
     /// Calls `snippet` on each element of `inputs`, which broadcast to the shape of `ty`.

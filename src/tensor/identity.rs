@@ -11,6 +11,8 @@ pub(crate) enum Identity {
     /// A new name for a tensor, which tapes can tell from its other uses.
     Alias,
     Contiguous,
+    /// A copy in a buffer that fits exactly.
+    Exact,
     StopGradient,
 }
 
@@ -18,7 +20,7 @@ impl Op for Identity {
     fn name(&self) -> &str {
         match self {
             Self::Alias => "alias",
-            Self::Contiguous => "contiguous",
+            Self::Contiguous | Self::Exact => "contiguous",
             Self::StopGradient => "stop_gradient",
         }
     }
@@ -29,8 +31,11 @@ impl Op for Identity {
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], _: &[TensorType]) -> Result<Vec<Operand>> {
         let x = &inputs[0];
-        let is_kept = *self != Self::Contiguous || program.is_compact(x);
-        Ok(vec![if is_kept { x.clone() } else { program.copy(x)? }])
+        Ok(vec![match self {
+            Self::Contiguous if !program.is_compact(x) => program.copy(x)?,
+            Self::Exact => program.exact_copy(x)?,
+            _ => x.clone(),
+        }])
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {

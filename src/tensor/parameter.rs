@@ -192,7 +192,7 @@ impl Locked<'_> {
     /// Whether no clone, view or application can see its memory.
     pub fn is_sole_owner(&self) -> bool {
         Arc::strong_count(&self.value.0) == 1
-            && matches!(self.value.storage(), Storage::Buffer(buffer, _) if buffer.is_unique())
+            && matches!(self.value.storage(), Storage::Buffer(buffer, _) if buffer.can_be_donated())
     }
 
     pub fn store(&mut self, value: &Tensor) {

@@ -7,6 +7,7 @@ use crate::dtype::{DType, Element};
 use crate::error::{Result, Within, ensure, named};
 use crate::host::{HostArray, try_collect, try_to_vec, try_with_capacity};
 use crate::layout::{Layout, TensorType};
+use crate::program::Fit;
 
 impl Tensor {
     /// A tensor of `shape` with these elements, in row-major order. An unsuffixed float literal is an `f64` in Rust,
@@ -46,13 +47,17 @@ impl Tensor {
     }
 
     fn upload(ty: TensorType, bytes: &[u8], device: &Device) -> Result<Self> {
+        Self::upload_to_fit(ty, bytes, Fit::Class, device)
+    }
+
+    pub(crate) fn upload_to_fit(ty: TensorType, bytes: &[u8], fit: Fit, device: &Device) -> Result<Self> {
         ty.check_limits()?;
         let (count, given) = (ty.count(), bytes.len() as f64 / ty.dtype.size() as f64);
         ensure!(bytes.len() as u64 == ty.bytes(), Shape, "{ty} has {count} elements, and {given} were given");
         let storage = match device.gpu() {
             Some(gpu) => {
                 gpu.target.check_buffer(&ty)?;
-                Storage::Buffer(gpu.upload(&ty, bytes)?, Layout::dense(&ty.shape))
+                Storage::Buffer(gpu.upload(&ty, bytes, fit)?, Layout::dense(&ty.shape))
             }
             None => Storage::Host(HostArray::new(ty.clone(), try_to_vec(bytes)?)),
         };

@@ -8,6 +8,7 @@ mod dropout;
 mod linear;
 mod norm;
 mod pool;
+mod quantized;
 mod recurrent;
 
 pub use attention::{MultiheadAttention, rotary};
@@ -17,6 +18,7 @@ pub use dropout::Dropout;
 pub use linear::{Embedding, Linear};
 pub use norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
 pub use pool::{AvgPool2d, MaxPool2d};
+pub use quantized::QuantizedLinear;
 pub use recurrent::{Gru, Lstm, RecurrentOptions};
 
 /// Makes a layer the cell from a tensor to a tensor that `$body` computes, whose errors carry its name and path.

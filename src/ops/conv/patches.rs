@@ -183,6 +183,7 @@ pub(super) fn convolve(
         left_along_depth: true,
         right_along_depth: role == Role::Weight,
         has_quads: false,
+        strip: None,
     };
     let split = SplitK::new(program, &product, &ty.shape);
     let sums =

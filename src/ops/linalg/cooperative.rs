@@ -13,8 +13,8 @@ const SMALLEST: usize = 48;
 
 /// `a` times `b`, or `None` if the ordinary kernels should do it.
 pub(super) fn multiply(program: &mut Program, a: &Operand, b: &Operand, ty: &TensorType) -> Result<Option<Operand>> {
-    let (Some(side), Some([_, subgroup]), DType::F16) =
-        (program.target.cooperative, program.target.subgroup_sizes, ty.dtype)
+    let (Some(side), Some([_, subgroup]), [DType::F16, DType::F16]) =
+        (program.target.cooperative, program.target.subgroup_sizes, [a.dtype, b.dtype])
     else {
         return Ok(None);
     };

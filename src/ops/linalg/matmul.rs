@@ -3,8 +3,7 @@
 use std::num::Wrapping;
 use std::ops::{AddAssign, Mul};
 
-use super::cooperative;
-use super::matrices::multiply;
+use super::{cooperative, matrices};
 use crate::dtype::{Domain, Number};
 use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall, try_repeat};
@@ -45,12 +44,7 @@ impl Op for Matmul {
     }
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
-        let ty = &outputs[0];
-        if inputs.iter().any(|input| input.count() == 0) {
-            return Ok(vec![Operand::zeros(ty)]);
-        }
-        let (a, b) = (&inputs[0], &inputs[1]);
-        Ok(vec![cooperative::multiply(program, a, b, ty)?.map_or_else(|| multiply(program, a, b, ty), Ok)?])
+        Ok(vec![multiply(program, &inputs[0], &inputs[1], &outputs[0])?])
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
@@ -82,6 +76,14 @@ impl Op for Matmul {
     fn saves(&self, value: Saved, wanted: &[bool]) -> bool {
         matches!(value, Saved::Input(input) if wanted[1 - input])
     }
+}
+
+/// `a` times `b`, which have rank 2 or more. Floats may differ in their dtypes.
+pub(crate) fn multiply(program: &mut Program, a: &Operand, b: &Operand, ty: &TensorType) -> Result<Operand> {
+    if a.count() == 0 || b.count() == 0 {
+        return Ok(Operand::zeros(ty));
+    }
+    cooperative::multiply(program, a, b, ty)?.map_or_else(|| matrices::multiply(program, a, b, ty), Ok)
 }
 
 /// Sums a tile of the result at a time, so that `b` is decoded once for many rows, and the scratch has a fixed size.

@@ -3,7 +3,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Product, SplitK};
+use super::{Decoder, Product, SplitK};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::layout::{Layout, TensorType};
@@ -20,6 +20,9 @@ const ROWS: usize = 1;
 const COLUMNS: usize = 2;
 const BATCH: usize = 3;
 const MAX_BATCH_RANK: usize = 6;
+
+/// The size of a strip of plain floats.
+const STRIP_BYTES: usize = 16;
 
 #[derive(Clone, Copy)]
 struct ProductAxis {
@@ -49,9 +52,12 @@ impl ProductAxis {
 }
 
 #[derive(Clone)]
-struct Matrices {
+struct Matrices<'a> {
     /// `left` and `right`, of which only the backing and dtype count.
     factors: [Operand; 2],
+    /// What gives the elements of `right`, if it has no backing of its own.
+    decoder: Option<&'a dyn Decoder>,
+    dtype: DType,
     offsets: [usize; 3],
     axes: SmallVec<[ProductAxis; 5]>,
 }
@@ -64,16 +70,21 @@ pub(super) fn multiply(program: &mut Program, a: &Operand, b: &Operand, ty: &Ten
     if matrices.axes[COLUMNS].size <= narrow && matrices.axes[COLUMNS].size < matrices.axes[ROWS].size {
         matrices.transpose();
     }
-    let mut product = matrices.product();
-    // A chunk may start within a quad.
-    product.has_quads &= matrices.axis_to_cut(ty.dtype.wide(), program.target.binding_bytes).is_none();
-    let split = SplitK::new(program, &product, &ty.shape);
-    let sums = program.allocate(&split.sums())?;
-    matrices.launch(program, &split, &sums)?;
-    Ok(Operand { dtype: ty.dtype, ..split.finish(program, sums)? })
+    matrices.lower(program, ty)
 }
 
-impl Matrices {
+/// `a` times the matrix that has `layout` among the elements of `decoder`. Neither is empty.
+pub(crate) fn multiply_decoded(
+    program: &mut Program,
+    a: &Operand,
+    (decoder, layout): (&dyn Decoder, Layout),
+    ty: &TensorType,
+) -> Result<Operand> {
+    let b = Operand::constant(0, DType::F32).with_layout(layout);
+    Matrices { decoder: Some(decoder), ..Matrices::new(program.aligned(a)?, b, &ty.shape) }.lower(program, ty)
+}
+
+impl Matrices<'_> {
     fn new(a: Operand, b: Operand, shape: &[usize]) -> Self {
         let rank = shape.len() - 2;
         let spread = |x: &Operand| x.layout.broadcast_to(&[&shape[..rank], &x.shape()[x.shape().len() - 2..]].concat());
@@ -100,7 +111,17 @@ impl Matrices {
                 None => axes.push(outer),
             }
         }
-        Self { offsets: [left.offset, right.offset, 0], factors: [a, b], axes }
+        Self { offsets: [left.offset, right.offset, 0], dtype: a.dtype, factors: [a, b], decoder: None, axes }
+    }
+
+    fn lower(&self, program: &mut Program, ty: &TensorType) -> Result<Operand> {
+        let mut product = self.product();
+        // A chunk may start within a quad.
+        product.has_quads &= self.axis_to_cut(ty.dtype.wide(), program.target.binding_bytes).is_none();
+        let split = SplitK::new(program, &product, &ty.shape);
+        let sums = program.allocate(&split.sums())?;
+        self.launch(program, &split, &sums)?;
+        Ok(Operand { dtype: ty.dtype, ..split.finish(program, sums)? })
     }
 
     /// Computes the same elements as `(rightᵀ leftᵀ)ᵀ`.
@@ -117,15 +138,13 @@ impl Matrices {
             across.size == 1 || depth.strides[factor].unsigned_abs() < across.strides[factor].unsigned_abs()
         };
         let has_quads = |across: usize, factor: usize| {
-            let along = if along_depth(self.axes[across], factor) { DEPTH } else { across };
-            let fits = |(at, axis): (usize, &ProductAxis)| match at == along {
-                true => axis.strides[factor] == 1 && axis.size.is_multiple_of(4),
-                false => axis.strides[factor] % 4 == 0,
-            };
-            self.offsets[factor].is_multiple_of(4) && self.axes.iter().enumerate().all(fits)
+            self.lies_in_vectors(factor, if along_depth(self.axes[across], factor) { DEPTH } else { across }, 4)
         };
+        let strip = self.decoder.map_or(STRIP_BYTES / self.factors[RIGHT].dtype.size(), Decoder::strip);
+        let has_strips =
+            self.dtype.is_float() && self.lies_in_vectors(LEFT, DEPTH, 4) && self.lies_in_vectors(RIGHT, DEPTH, strip);
         Product {
-            dtype: self.factors[LEFT].dtype,
+            dtype: self.dtype,
             batches: self.axes[BATCH..].iter().map(|axis| axis.size).product(),
             rows: rows.size,
             columns: columns.size,
@@ -134,8 +153,18 @@ impl Matrices {
             out_row: rows.strides[OUT].unsigned_abs(),
             left_along_depth: along_depth(rows, LEFT),
             right_along_depth: along_depth(columns, RIGHT),
-            has_quads: has_quads(ROWS, LEFT) && has_quads(COLUMNS, RIGHT),
+            has_quads: self.decoder.is_none() && has_quads(ROWS, LEFT) && has_quads(COLUMNS, RIGHT),
+            strip: has_strips.then_some(strip),
         }
+    }
+
+    /// Whether `factor` is whole, aligned vectors of `width` elements along an axis.
+    fn lies_in_vectors(&self, factor: usize, along: usize, width: usize) -> bool {
+        let fits = |(at, axis): (usize, &ProductAxis)| match at == along {
+            true => axis.strides[factor] == 1 && axis.size.is_multiple_of(width),
+            false => axis.strides[factor].unsigned_abs().is_multiple_of(width),
+        };
+        self.offsets[factor].is_multiple_of(width) && self.axes.iter().enumerate().all(fits)
     }
 
     fn layout(&self, operand: usize) -> Layout {
@@ -167,15 +196,23 @@ impl Matrices {
             .param("column_strides", self.axes[COLUMNS].words())
             .param("batch_axes", &batch_axes[..])
             .param("batch_rank", self.axes.len() - BATCH);
-        let view = if split.reads_quads() { Kernel::view_quads } else { Kernel::view };
-        program.launch(view(view(kernel, "left", &left), "right", &right).output("out", &out))
+        let view = if split.reads_quads() || split.reads_strips() { Kernel::view_quads } else { Kernel::view };
+        let kernel = view(kernel, "left", &left);
+        let kernel = match self.decoder {
+            Some(decoder) => decoder.bind(kernel, right.layout.extent(), split.reads_strips()),
+            None if split.reads_strips() => bind_strips(kernel, &right),
+            None => view(kernel, "right", &right),
+        };
+        program.launch(kernel.output("out", &out))
     }
 
     /// The outermost axis of an operand that is past the binding size. Pages would serve too, but they cost a branch
     /// in every load and there are only so many. They remain for an operand whose outermost axis is k.
     fn axis_to_cut(&self, sums: DType, binding_bytes: u64) -> Option<usize> {
         [self.factors[LEFT].dtype, self.factors[RIGHT].dtype, sums].iter().enumerate().find_map(|(at, dtype)| {
-            let bytes = self.layout(at).extent().len() as u64 * dtype.size() as u64;
+            let count = self.layout(at).extent().len();
+            let decoder = self.decoder.filter(|_| at == RIGHT);
+            let bytes = decoder.map_or(count as u64 * dtype.size() as u64, |decoder| decoder.bytes(count));
             let outermost = (0..self.axes.len()).max_by_key(|&axis| self.axes[axis].reach(at))?;
             (bytes > binding_bytes && outermost != DEPTH).then_some(outermost)
         })
@@ -191,4 +228,17 @@ impl Matrices {
         }
         [first, second]
     }
+}
+
+/// Gives `shaders/linalg/strips.wgsl` the floats of `right`, which it loads as words whatever their dtype.
+fn bind_strips(kernel: Kernel, right: &Operand) -> Kernel {
+    let per_word = 4 / right.dtype.size();
+    let mut layout = right.layout.clone();
+    layout.shape[DEPTH] /= per_word;
+    layout.strides[DEPTH + 1..].iter_mut().for_each(|stride| *stride /= per_word as isize);
+    layout.offset /= per_word;
+    kernel
+        .include(source!("linalg/floats.wgsl"))
+        .function("FLOAT", &[right.dtype.name()])
+        .view_quads("words", &Operand { backing: right.backing, dtype: DType::U32, layout })
 }

@@ -1,11 +1,15 @@
 //! Matrix products.
 
 mod cooperative;
+mod decoder;
 mod matmul;
 mod matrices;
 mod product;
 mod split_k;
 mod tiling;
 
+pub(super) use decoder::Decoder;
+pub(super) use matmul::multiply;
+pub(super) use matrices::multiply_decoded;
 pub(super) use product::Product;
 pub(super) use split_k::SplitK;

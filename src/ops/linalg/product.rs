@@ -19,6 +19,8 @@ pub(crate) struct Product {
     pub right_along_depth: bool,
     /// Whether both factors are whole, aligned quads that way.
     pub has_quads: bool,
+    /// The length of a strip of `right`, if both factors are floats that lie along k in whole, aligned strips.
+    pub strip: Option<usize>,
 }
 
 impl Product {

@@ -35,6 +35,11 @@ impl SplitK {
         matches!(self.tiling, ProductTiling::Blocks { .. })
     }
 
+    /// Whether the kernel reads `right` by strips, and `left` as vectors.
+    pub fn reads_strips(&self) -> bool {
+        matches!(self.tiling, ProductTiling::Strips { .. })
+    }
+
     /// The type of the memory that the kernel writes: `[parts, elements]`.
     pub fn sums(&self) -> TensorType {
         self.holding(self.parts)

@@ -18,6 +18,7 @@ pub(super) enum ProductTiling {
     Blocks { stacked: usize, lanes: usize },
     Staged { quads: usize, stages: usize },
     Skinny { rows: usize, quads: usize, steps: usize },
+    Strips { rows: usize, quads: usize, strip: usize, members: usize, lanes: usize },
 }
 
 impl ProductTiling {
@@ -31,6 +32,12 @@ impl ProductTiling {
 
     fn for_software(product: &Product) -> Self {
         let registers = |rows, quads, steps| Self::Registers { rows, quads, steps, lanes: SIMD_LANES };
+        if let Some(strip) =
+            product.strip.filter(|_| product.columns >= 16 && (product.rows <= 8 || !product.has_quads))
+        {
+            let rows = if product.rows == 1 { 1 } else { 4 };
+            return Self::Strips { rows, quads: 1, strip, members: 1, lanes: SIMD_LANES };
+        }
         match (product.rows, product.columns) {
             (_, ..8) | (..=4, ..16) => Self::Direct,
             // One row reads each element of `right` once, so it goes the way that uses whole cache lines.
@@ -47,7 +54,12 @@ impl ProductTiling {
         // How many quads each lane may keep in workgroup memory. The downlevel limit is just short of four.
         let room = if workgroup_bytes >= 4 * 16 * LANES { 4 } else { 2 };
         let few = if rows == 1 { 1 } else { room };
-        if rows <= 16 && product.is_long() {
+        if let Some(strip) = product.strip.filter(|_| rows <= 16 && product.is_long()) {
+            // Eight lanes read a cache line. More share a sum only where the columns alone would leave the GPU idle.
+            let is_busy = batches * columns >= BUSY_GROUPS * 64 || product.depth <= 8 * strip;
+            let (rows, members) = (if rows == 1 { 1 } else { 4 }, if is_busy { 8 } else { 32 });
+            Self::Strips { rows, quads: 1, strip, members, lanes: LANES / 2 }
+        } else if rows <= 16 && product.is_long() {
             let widest = if product.right_along_depth { 8 } else { 32 };
             Self::Skinny { rows: few, quads: columns.div_ceil(4).min(widest).next_power_of_two(), steps: 2 }
         } else if rows <= 16 && columns >= 128 {
@@ -69,6 +81,7 @@ impl ProductTiling {
             Self::Blocks { stacked, lanes } => [4 * stacked, 4 * lanes, 4],
             Self::Staged { quads, .. } => [64 * quads, 64 * quads, LANES / (16 * quads)],
             Self::Skinny { rows, quads, steps } => [rows, 4 * quads, steps * LANES / quads],
+            Self::Strips { rows, quads, strip, members, lanes } => [rows, 4 * quads * lanes / members, members * strip],
         }
     }
 
@@ -81,6 +94,8 @@ impl ProductTiling {
     /// How many tiles keep the adapter busy, and the shortest run of k that is worth splitting off to get them.
     pub fn occupancy_target(self, tiles: Tiles) -> (usize, usize) {
         match (tiles, self) {
+            // Decoding is bound by dispatches, so a second one is worth it only for a very long k.
+            (_, Self::Strips { .. }) => (tiles.tuning().busy_groups, 16_384),
             (Tiles::Software, Self::Direct) => (4096, 1024),
             (Tiles::Software, _) => (tiles.tuning().busy_groups, 1024),
             (Tiles::Hardware, Self::Direct) => (BUSY_GROUPS * LANES, 128),
@@ -123,6 +138,15 @@ impl ProductTiling {
                     .unrolled("ROWS", rows)
                     .unrolled("STEPS", steps)
                     .param("quads", quads)
+            }
+            Self::Strips { rows, quads, strip, members, lanes } => {
+                Kernel::groups(source!("linalg/strips.wgsl"), "product_by_strips", count, lanes)
+                    .unrolled("ROWS", rows)
+                    .unrolled("QUADS", quads)
+                    .unrolled("FOUR", 4)
+                    .unrolled("STRIP_QUADS", strip / 4)
+                    .constant("MEMBERS", members)
+                    .function("FINISH", &[if members == 1 { "store_own_sums" } else { "store_team_sums" }])
             }
         }
     }

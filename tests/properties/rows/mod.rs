@@ -6,6 +6,7 @@ mod index;
 mod layout;
 mod norm;
 mod order;
+mod quantized;
 mod reduce;
 
 use std::rc::Rc;
@@ -22,7 +23,7 @@ const NUMBERS: &[DType] = &[F32, F16, BF16, I8, U8, I16, U16, I32, U32, I64, U64
 const STORED: &[DType] = &[F32, F16, BF16, F64, I8, U8, I16, U16, I32, U32, I64, U64, Bool];
 
 pub fn all() -> Vec<Row> {
-    [conv::rows, elementwise::rows, index::rows, layout::rows, norm::rows, order::rows, reduce::rows]
+    [conv::rows, elementwise::rows, index::rows, layout::rows, norm::rows, order::rows, quantized::rows, reduce::rows]
         .iter()
         .flat_map(|rows| rows())
         .collect()
