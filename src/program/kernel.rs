@@ -173,7 +173,9 @@ impl Kernel {
             });
         }
         let mut packed = None;
-        if operands.len() + usize::from(self.shader.checks_indices) > program.target.bindings {
+        let pages = |operand: &Operand| reach(program, operand).map_or(1, |reach| reach.pages(program.target));
+        let bindings: usize = operands.iter().map(|(_, operand, _)| pages(operand)).sum();
+        if bindings + usize::from(self.shader.checks_indices) > program.target.bindings {
             let read = operands.iter_mut().filter(|(.., access)| matches!(access, Access::Read | Access::ReadQuads));
             let words = program.pack(read.map(|(_, operand, _)| operand))?;
             packed = words.slot();
@@ -182,11 +184,9 @@ impl Kernel {
 
         let (mut ranges, mut bytes) = (SmallVec::new(), 0);
         for (name, operand, access) in operands {
-            let slot = operand.slot().ok_or_else(|| error!(Shader, "the operand `{name}` is not stored"))?;
-            let elements = operand.layout.extent();
-            bytes += operand.count().min(elements.len()) as u64 * operand.dtype.size() as u64;
-            let reach = Reach { slot, slot_bytes: program.slots[slot].bytes(), dtype: operand.dtype, elements };
-            let (binding, first) = match packed == Some(slot) && name != Binding::PACKED {
+            let reach = reach(program, &operand).ok_or_else(|| error!(Shader, "the operand `{name}` is not stored"))?;
+            bytes += operand.count().min(reach.elements.len()) as u64 * operand.dtype.size() as u64;
+            let (binding, first) = match packed == Some(reach.slot) && name != Binding::PACKED {
                 true => (Binding::packed(operand.dtype, access), 0),
                 false => reach.bind(access, program.target, &mut ranges),
             };
@@ -210,4 +210,15 @@ impl Kernel {
             op_indices: smallvec![program.op_index],
         }))
     }
+}
+
+/// `None` if `operand` is not stored.
+fn reach(program: &Program, operand: &Operand) -> Option<Reach> {
+    let slot = operand.slot()?;
+    Some(Reach {
+        slot,
+        slot_bytes: program.slots[slot].bytes(),
+        dtype: operand.dtype,
+        elements: operand.layout.extent(),
+    })
 }

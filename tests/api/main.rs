@@ -22,6 +22,7 @@ mod linalg;
 mod memory;
 mod misuse;
 mod norm;
+mod quantized;
 mod random;
 mod sampling;
 mod structure;
