@@ -1,7 +1,7 @@
 //! What every format needs: errors that name the file, bounded reads and atomic writes.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, ErrorKind, Result, ensure, error};
@@ -65,6 +65,12 @@ impl Input {
         let mut bytes = try_repeat(0, count)?;
         self.file.seek(SeekFrom::Start(start)).and_then(|_| self.file.read_exact(&mut bytes)).map_err(failed)?;
         Ok(bytes)
+    }
+
+    /// The whole file in order, for a header whose length is not known.
+    pub fn stream(&mut self) -> Result<impl Read> {
+        self.file.rewind().map_err(failed)?;
+        Ok(BufReader::new(&self.file))
     }
 }
 

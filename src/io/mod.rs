@@ -1,4 +1,4 @@
-//! Files: weights and tensors as safetensors, checkpoints, and NumPy's `.npy`.
+//! Files: weights and tensors as safetensors, checkpoints, GGUF, and NumPy's `.npy`.
 //!
 //! Saving is atomic, so a crash leaves the old file whole. Loading holds one tensor at a time in host memory, and
 //! changes nothing unless all of it succeeds.
@@ -19,6 +19,7 @@
 
 mod checkpoint;
 mod file;
+mod gguf;
 mod npy;
 mod npy_header;
 mod shard_index;
@@ -26,6 +27,7 @@ mod tensors;
 mod weights;
 
 pub use checkpoint::Checkpoint;
+pub use gguf::{GgufFile, GgufValue};
 pub use npy::{load_npy, save_npy};
 pub use tensors::{TensorFile, save_tensors};
 pub use weights::{load_weights, save_weights};

@@ -9,7 +9,7 @@ use crate::error::{Result, ensure};
 
 pub(crate) type Shape = SmallVec<[usize; 4]>;
 
-const MAX_RANK: usize = 8;
+pub(crate) const MAX_RANK: usize = 8;
 /// Positions are `i32` in results and `u32` in shaders.
 const MAX_ELEMENTS: usize = i32::MAX as usize;
 

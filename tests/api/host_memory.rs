@@ -17,7 +17,7 @@ const SIDE: usize = 256;
 const COUNT: usize = SIDE * SIDE;
 
 /// Runs `body` in a child, which is the calling test again.
-fn capped(body: impl FnOnce(Device) -> Result<()>) -> Result<()> {
+pub fn capped(body: impl FnOnce(Device) -> Result<()>) -> Result<()> {
     if std::env::var_os(CHILD).is_some() {
         return body(Device::host());
     }
@@ -36,7 +36,7 @@ fn capped(body: impl FnOnce(Device) -> Result<()>) -> Result<()> {
 }
 
 /// Takes up all of the address space but `room` bytes.
-fn ballast(room: usize) -> Vec<u8> {
+pub fn ballast(room: usize) -> Vec<u8> {
     let status = std::fs::read_to_string("/proc/self/status").expect("the process has a status");
     let size = status.lines().find_map(|line| line.strip_prefix("VmSize:")?.strip_suffix("kB")?.trim().parse().ok());
     let used: usize = size.expect("the status has the size");

@@ -10,6 +10,7 @@ mod elementwise;
 mod endurance;
 mod ergonomics;
 mod faults;
+mod gguf;
 mod gradients;
 mod graph_plans;
 mod graph_tools;
