@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Building the executables, for compare.sh and pack.sh. Each function prints the path of one.
+# Building the executables, for the scripts in benches/. Each function prints the path of one.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 mkdir -p "${CARGO_TARGET_DIR:-$root/target}"
