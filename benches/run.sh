@@ -79,7 +79,7 @@ fi
 
 {
     grep -E '^test result|shader dispatches on|NO SHADER RAN' conformance.log | sed 's/^/- conformance: /'
-    grep -hE 'FAILED: |^(add|replay|decode|scale_[a-z_]+): ' wspore.log cooperative.log | sed 's/^/- /'
+    grep -hE 'FAILED: |^(add|replay|decode|weights_[a-z0-9_]+|scale_[a-z_]+): ' wspore.log cooperative.log | sed 's/^/- /'
     "$python" ../targets.py . || status=1
 } >tables.md
 cat tables.md

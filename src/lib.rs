@@ -85,5 +85,6 @@ pub use wgpu;
 #[doc = include_str!("../docs/files.md")]
 #[doc = include_str!("../docs/graph-mode.md")]
 #[doc = include_str!("../docs/memory.md")]
+#[doc = include_str!("../docs/quantized.md")]
 #[doc = include_str!("../docs/training.md")]
 struct Manual;

@@ -18,10 +18,15 @@ FILTER       a workload's name, or a part of several names
 /// The name of wspore's comparison of two capacities of a cache, which has state, and so is not a [`Workload`].
 pub const DECODE: &str = "decode";
 
+/// The name of wspore's products with packed weights, which no peer has.
+pub const WEIGHTS: &str = "weights";
+
 pub struct Options {
     pub workloads: Vec<Workload>,
     /// Whether the filter takes in [`DECODE`].
     pub decode: bool,
+    /// Whether it takes in [`WEIGHTS`].
+    pub weights: bool,
     pub size: Size,
     pub json: Option<PathBuf>,
     pub reference: Option<PathBuf>,
@@ -34,6 +39,7 @@ impl Options {
         let mut options = Self {
             workloads: vec![],
             decode: false,
+            weights: false,
             size: Size::Small,
             json: None,
             reference: None,
@@ -70,20 +76,23 @@ impl Options {
                 _ => return Err(format!("unexpected argument {argument:?}; see --help").into()),
             }
         }
-        (options.workloads, options.decode) = select(suite(options.size), &filter.unwrap_or_default())?;
+        (options.workloads, [options.decode, options.weights]) =
+            select(suite(options.size), &filter.unwrap_or_default())?;
         Ok(options)
     }
 }
 
-fn select(mut workloads: Vec<Workload>, filter: &str) -> Outcome<(Vec<Workload>, bool)> {
-    let names: Vec<_> = workloads.iter().map(|workload| workload.name.clone()).chain([DECODE.into()]).collect();
+fn select(mut workloads: Vec<Workload>, filter: &str) -> Outcome<(Vec<Workload>, [bool; 2])> {
+    let names: Vec<_> =
+        workloads.iter().map(|workload| workload.name.clone()).chain([DECODE.into(), WEIGHTS.into()]).collect();
     let is_exact = names.iter().any(|name| name == filter);
     let matches = |name: &str| if is_exact { name == filter } else { name.contains(filter) };
     workloads.retain(|workload| matches(&workload.name));
-    if workloads.is_empty() && !matches(DECODE) {
+    let others = [DECODE, WEIGHTS].map(matches);
+    if workloads.is_empty() && !others.contains(&true) {
         return Err(format!("no workload matches {filter:?}; there are {}", names.join(", ")).into());
     }
-    Ok((workloads, matches(DECODE)))
+    Ok((workloads, others))
 }
 
 /// Writes a JSON array with one object on each line, if a file was asked for.

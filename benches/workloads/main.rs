@@ -11,6 +11,7 @@ mod measure;
 mod programs;
 mod report;
 mod training;
+mod weights;
 
 use std::process::ExitCode;
 
@@ -19,7 +20,7 @@ use wspore::{Device, Mode};
 use crate::ceilings::Ceilings;
 use crate::check::Expected;
 use crate::common::Outcome;
-use crate::common::options::{DECODE, Options, save};
+use crate::common::options::{DECODE, Options, WEIGHTS, save};
 use crate::common::suite::Op;
 use crate::measure::measure;
 use crate::report::{Report, mode_name};
@@ -61,17 +62,22 @@ fn run() -> Outcome<()> {
         save(options.reference.as_deref(), &references)?;
     }
     report.summarize(&rows);
-    if options.decode {
-        match decode::measure(&options) {
-            Ok(both) => {
-                let all = rows.iter().map(|row| report.to_json(row)).chain(report.decoding(&both));
-                save(options.json.as_deref(), &all.collect::<Vec<_>>())?;
-            }
+    let mut all: Vec<_> = rows.iter().map(|row| report.to_json(row)).collect();
+    let mut add = |name: &str, outcome: Outcome<Vec<_>>| {
+        match outcome {
+            Ok(rows) => all.extend(rows),
             Err(error) => {
-                println!("{DECODE:26} graph FAILED: {error}");
-                failures.push(DECODE.into());
+                println!("{name:26} graph FAILED: {error}");
+                failures.push(name.into());
             }
         }
+        save(options.json.as_deref(), &all)
+    };
+    if options.decode {
+        add(DECODE, decode::measure(&options).map(|both| report.decoding(&both).into()))?;
+    }
+    if options.weights {
+        add(WEIGHTS, weights::measure(&options).map(|rows| rows.iter().map(|row| report.products(row)).collect()))?;
     }
     if failures.is_empty() { Ok(()) } else { Err(format!("these failed: {}", failures.join(", ")).into()) }
 }

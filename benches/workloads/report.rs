@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 use wspore::{Device, Mode};
 
 use crate::ceilings::Ceilings;
-use crate::common::options::DECODE;
+use crate::common::options::{DECODE, WEIGHTS};
 use crate::common::suite::Op;
 use crate::decode::{Decoding, TOKENS};
 use crate::measure::Row;
+use crate::weights::Products;
 
 pub struct Report {
     adapter: String,
@@ -110,6 +111,14 @@ impl Report {
                 "peak_bytes": peak_bytes,
             })
         })
+    }
+
+    /// Prints how fast packed weights were multiplied, and gives the row of JSON.
+    pub fn products(&self, &Products { format, tokens, warm_ms, bytes, flops }: &Products) -> Value {
+        let name = format!("{WEIGHTS}_{format}_{tokens}").to_lowercase();
+        let [read, computed] = [bytes, flops].map(|amount| amount as f64 / warm_ms / 1e6);
+        println!("{name}: {warm_ms:.3} ms, {read:.2} GB/s of weights, {computed:.2} GFLOP/s");
+        json!({ "name": name, "mode": mode_name(Mode::Graph), "adapter": self.adapter, "warm_ms": warm_ms })
     }
 
     pub fn to_json(&self, row: &Row) -> Value {

@@ -100,6 +100,17 @@ fn a_long_row_is_split_into_parts() -> Result<()> {
 }
 
 #[test]
+fn teams_of_every_size_sum_a_few_rows() -> Result<()> {
+    let device = Device::new(DeviceOptions::default().tiles(Tiles::Hardware).poison(true))?;
+    for shape in [[70, 256], [19, 1056], [5, 8224]] {
+        let weight = whole_weights(Q4_0, shape, &device)?;
+        let product = |device| whole(&[5, shape[1]], device)?.matmul_quantized(&weight.to_device(device)?);
+        assert!(floats(&product(&device)?) == floats(&product(&Device::host())?), "{weight:?}");
+    }
+    Ok(())
+}
+
+#[test]
 fn one_row_takes_one_dispatch() -> Result<()> {
     for tiles in [Tiles::Software, Tiles::Hardware] {
         let device = Device::new(DeviceOptions::default().tiles(tiles))?;

@@ -4,7 +4,10 @@ use wspore::DType::{self, *};
 use wspore::nn::loss::{self, Reduction};
 use wspore::nn::{Cell, Linear, Module, Sequential};
 use wspore::optim::{AdamW, Optimizer};
-use wspore::{AttentionOptions, Combine, ConvOptions, Device, Generator, Order, PoolOptions, Result, Tensor, jit, vjp};
+use wspore::{
+    AttentionOptions, Combine, ConvOptions, Device, Generator, Order, PoolOptions, Quantization, Quantized, Result,
+    Tensor, jit, vjp,
+};
 
 const FLOATS: [DType; 3] = [F32, F16, BF16];
 /// One dtype of each width and kind.
@@ -27,6 +30,7 @@ pub struct Calls<'a>(pub &'a Device);
 impl Calls<'_> {
     pub fn all(&self) -> Result<()> {
         self.products()?;
+        self.quantized()?;
         self.convolutions()?;
         self.attention()?;
         self.reductions()?;
@@ -57,6 +61,20 @@ impl Calls<'_> {
                 for left in &lefts {
                     rights.iter().try_for_each(|right| left.matmul(right).map(drop))?;
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// Decoding, a few sequences at once, and a prompt.
+    fn quantized(&self) -> Result<()> {
+        let calls =
+            [(Quantization::Q4_0, [16384, 256]), (Quantization::Q6K, [64, 16384]), (Quantization::BF16, [8192, 512])];
+        for (format, shape @ [rows, columns]) in calls {
+            let bytes = vec![0; rows * columns / format.block_size() * format.block_bytes()];
+            let weight = Quantized::from_bytes(&bytes, format, shape, self.0)?;
+            for tokens in [1, 4, 512] {
+                self.call(F32, &[&[tokens, columns]], |x| x[0].matmul_quantized(&weight))?;
             }
         }
         Ok(())

@@ -6,11 +6,12 @@ use crate::wgsl::source;
 
 /// The workgroup size of the kernels that use workgroup memory.
 const LANES: usize = 256;
+const STRIP_LANES: usize = 128;
 const SIMD_LANES: usize = Tiles::Software.tuning().simd_lanes;
 const BUSY_GROUPS: usize = Tiles::Hardware.tuning().busy_groups;
 
 /// A kernel of `shaders/linalg/`. A quad is four columns, and `steps` is how far one iteration of its loop goes along
-/// k.
+/// k. A `strip` is how far one load goes, and `members` is how many lanes share a sum.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum ProductTiling {
     Direct,
@@ -18,7 +19,7 @@ pub(super) enum ProductTiling {
     Blocks { stacked: usize, lanes: usize },
     Staged { quads: usize, stages: usize },
     Skinny { rows: usize, quads: usize, steps: usize },
-    Strips { rows: usize, quads: usize, strip: usize, members: usize, lanes: usize },
+    Strips { rows: usize, strip: usize, members: usize, lanes: usize },
 }
 
 impl ProductTiling {
@@ -32,19 +33,16 @@ impl ProductTiling {
 
     fn for_software(product: &Product) -> Self {
         let registers = |rows, quads, steps| Self::Registers { rows, quads, steps, lanes: SIMD_LANES };
-        if let Some(strip) =
-            product.strip.filter(|_| product.columns >= 16 && (product.rows <= 8 || !product.has_quads))
-        {
-            let rows = if product.rows == 1 { 1 } else { 4 };
-            return Self::Strips { rows, quads: 1, strip, members: 1, lanes: SIMD_LANES };
-        }
+        let strips = |rows, strip| Self::Strips { rows, strip, members: 1, lanes: SIMD_LANES };
         match (product.rows, product.columns) {
             (_, ..8) | (..=4, ..16) => Self::Direct,
+            (..=8, _) if let Some(strip) = product.strip => strips(if product.rows == 1 { 1 } else { 4 }, strip),
             // One row reads each element of `right` once, so it goes the way that uses whole cache lines.
             (1, 128..) if !product.right_along_depth => registers(1, 4, 1),
             (1, _) => registers(1, 1, 4),
             (..=8, _) => registers(4, 1, 2),
             _ if product.has_quads => Self::Blocks { stacked: 4, lanes: SIMD_LANES },
+            _ if let Some(strip) = product.strip => strips(16, strip),
             _ => registers(16, 1, 2),
         }
     }
@@ -56,9 +54,11 @@ impl ProductTiling {
         let few = if rows == 1 { 1 } else { room };
         if let Some(strip) = product.strip.filter(|_| rows <= 16 && product.is_long()) {
             // Eight lanes read a cache line. More share a sum only where the columns alone would leave the GPU idle.
-            let is_busy = batches * columns >= BUSY_GROUPS * 64 || product.depth <= 8 * strip;
-            let (rows, members) = (if rows == 1 { 1 } else { 4 }, if is_busy { 8 } else { 32 });
-            Self::Strips { rows, quads: 1, strip, members, lanes: LANES / 2 }
+            let suffice = |&(members, longest): &(usize, usize)| {
+                batches * columns.div_ceil(4) >= BUSY_GROUPS * STRIP_LANES / members || product.depth <= longest * strip
+            };
+            let members = [(8, 8), (32, 256)].into_iter().find(suffice).map_or(STRIP_LANES, |(members, _)| members);
+            Self::Strips { rows: if rows == 1 { 1 } else { 4 }, strip, members, lanes: STRIP_LANES }
         } else if rows <= 16 && product.is_long() {
             let widest = if product.right_along_depth { 8 } else { 32 };
             Self::Skinny { rows: few, quads: columns.div_ceil(4).min(widest).next_power_of_two(), steps: 2 }
@@ -81,7 +81,7 @@ impl ProductTiling {
             Self::Blocks { stacked, lanes } => [4 * stacked, 4 * lanes, 4],
             Self::Staged { quads, .. } => [64 * quads, 64 * quads, LANES / (16 * quads)],
             Self::Skinny { rows, quads, steps } => [rows, 4 * quads, steps * LANES / quads],
-            Self::Strips { rows, quads, strip, members, lanes } => [rows, 4 * quads * lanes / members, members * strip],
+            Self::Strips { rows, strip, members, lanes } => [rows, 4 * lanes / members, members * strip],
         }
     }
 
@@ -139,12 +139,13 @@ impl ProductTiling {
                     .unrolled("STEPS", steps)
                     .param("quads", quads)
             }
-            Self::Strips { rows, quads, strip, members, lanes } => {
-                Kernel::groups(source!("linalg/strips.wgsl"), "product_by_strips", count, lanes)
+            Self::Strips { rows, strip, members, lanes } => {
+                // A software adapter spills whatever a long loop body loads, and then takes twice the time.
+                let define = if members == 1 && rows > 1 { Kernel::constant } else { Kernel::unrolled };
+                let kernel = Kernel::groups(source!("linalg/strips.wgsl"), "product_by_strips", count, lanes);
+                define(kernel, "STRIP_QUADS", strip / 4)
                     .unrolled("ROWS", rows)
-                    .unrolled("QUADS", quads)
                     .unrolled("FOUR", 4)
-                    .unrolled("STRIP_QUADS", strip / 4)
                     .constant("MEMBERS", members)
                     .function("FINISH", &[if members == 1 { "store_own_sums" } else { "store_team_sums" }])
             }

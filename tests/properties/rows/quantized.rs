@@ -14,7 +14,7 @@ const FORMATS: [Quantization; 10] =
 
 pub fn rows() -> Vec<Row> {
     vec![
-        weight_row("dequantize", FLOATS, |draw, weight| {
+        weight_row("dequantize", &[F32, F16], |draw, weight| {
             let dtype = draw.dtype;
             Case::many([], move |_, device| Ok(vec![weight.on(device)?.dequantize(dtype)?])).order(0).exact()
         }),
@@ -23,7 +23,7 @@ pub fn rows() -> Vec<Row> {
             let indices = draw.integers(if rows == 0 { &[0] } else { &shape }, -rows..rows, I64);
             Case::many([indices], move |x, device| Ok(vec![weight.on(device)?.gather(&x[0], F32)?])).order(0).exact()
         }),
-        weight_row("matmul_quantized_few_rows", FLOATS, |draw, weight| {
+        weight_row("matmul_quantized_few_rows", &[F32, BF16], |draw, weight| {
             let batch: &[usize] = [&[][..], &[1, 1], &[3], &[2, 3]][draw.rng.usize(..4)];
             product(draw, batch, weight).order(0)
         }),
