@@ -15,12 +15,21 @@ fn keep_owners(entry: u32) {
     store_kept(entry, select(NO_INDEX, row_id, is_owner));
 }
 
+fn same_position(index: u32) -> u32 {
+    return index;
+}
+
+fn position_in_parts(index: u32) -> u32 {
+    let part = find_part(index);
+    return part.first + part.within;
+}
+
 // Each invocation moves one piece of one update.
 fn put_rows(thread: u32) {
     let piece = divide(thread, params.pieces);
     let row_id = load_row_ids(params.first + piece.x);
     if row_id != NO_INDEX {
-        store_result((row_id * params.pieces.x + piece.y) * PIECE_WIDTH, load_update(thread * PIECE_WIDTH));
+        store_result((row_id * params.pieces.x + piece.y) * PIECE_WIDTH, load_update(UPDATE(thread * PIECE_WIDTH)));
     }
 }
 

@@ -24,6 +24,10 @@ pub(super) struct FusionGroup<'a> {
     outputs: SmallVec<[usize; 4]>,
     /// `(input, output)` slots that are one buffer.
     in_place: &'a [(usize, usize)],
+    /// The slot that a kernel stores through this group, or loads through it, and how.
+    inside: Option<(usize, Access)>,
+    /// Whether that slot is written all the same, for other readers.
+    keeps_given: bool,
     count: usize,
     slots: &'a [Slot],
     target: &'a Target,
@@ -49,7 +53,17 @@ impl<'a> FusionGroup<'a> {
             }
         }
         let outputs = (0..maps.len()).filter(|&made| is_stored(maps[made].output, read_inside[made])).collect();
-        Self { count: maps[0].count, maps, inputs, outputs, in_place: &[], slots, target }
+        Self {
+            count: maps[0].count,
+            maps,
+            inputs,
+            outputs,
+            in_place: &[],
+            inside: None,
+            keeps_given: false,
+            slots,
+            target,
+        }
     }
 
     pub fn read(&self) -> impl Iterator<Item = usize> {
@@ -75,6 +89,13 @@ impl<'a> FusionGroup<'a> {
     /// Makes some of the [`overwrites`](Self::overwrites).
     pub fn in_place(self, in_place: &'a [(usize, usize)]) -> Self {
         Self { in_place, ..self }
+    }
+
+    /// This group as the epilogue or prologue of a kernel that has `access` to `slot`. Only the launch's shader, ranges
+    /// and parameters count.
+    pub fn inside_kernel(self, slot: usize, access: Access, keeps_given: bool) -> Option<Launch> {
+        let group = Self { inside: Some((slot, access)), keeps_given, ..self };
+        (group.chunk_len() == group.count).then(|| group.bind(0..group.count))
     }
 
     pub fn fits(&self) -> bool {
@@ -115,17 +136,23 @@ impl<'a> FusionGroup<'a> {
             params: Params::new(),
             bytes: 0,
         };
-        binder.params.push(chunk.start);
-        binder.params.push(self.count - 1);
+        binder.params.push([chunk.start as u32, self.count as u32 - 1, 0, 0]);
         for input in &self.inputs {
             let load = binder.load(input, &chunk);
             binder.shader.loads.push(load);
         }
         binder.shader.calls = self.maps.iter().map(|map| self.call(map)).collect();
-        for &made in &self.outputs {
-            let Map { output, dtype, .. } = *self.maps[made];
-            let buffer = binder.buffer(output, dtype, chunk.clone(), chunk.start, Access::WriteQuads);
-            binder.shader.stores.push((self.inputs.len() + made, buffer));
+        let given = self.inputs.iter().zip(0..).filter_map(|(input, value)| Some((value, input.slot()?, input.dtype)));
+        let given = { given }.find(|&(_, slot, _)| self.keeps_given && self.is_inside(slot));
+        let made = |&made: &usize| (self.inputs.len() + made, self.maps[made].output, self.maps[made].dtype);
+        for (value, slot, dtype) in self.outputs.iter().map(made).chain(given) {
+            match self.inside.map_or(Access::WriteQuads, |(_, access)| access) {
+                access if access.writes() => {
+                    let buffer = binder.buffer(slot, dtype, chunk.clone(), chunk.start, access);
+                    binder.shader.stores.push((value, buffer));
+                }
+                _ => binder.shader.returned = Some(value),
+            }
         }
         let weight: usize = self.maps.iter().map(|map| map.snippet.weight()).sum();
         let is_light = weight <= 2 && binder.shader.loads.iter().all(|load| !matches!(load, Load::Strided { .. }));
@@ -141,7 +168,12 @@ impl<'a> FusionGroup<'a> {
             work: BYTE_WORK * binder.bytes + WEIGHT_WORK * weight as u64 * chunk.len() as u64,
             bytes: binder.bytes,
             op_indices: self.maps.iter().map(|map| map.op_index).collect(),
+            fusible: None,
         }
+    }
+
+    fn is_inside(&self, slot: usize) -> bool {
+        self.inside.is_some_and(|inside| inside.0 == slot)
     }
 
     fn call(&self, map: &Map) -> MapCall {
@@ -174,6 +206,7 @@ struct Binder<'a, 'g> {
 impl Binder<'_, '_> {
     fn load(&mut self, input: &Operand, chunk: &Range<usize>) -> Load {
         let slot = match input.backing {
+            Backing::Slot(slot) if self.group.is_inside(slot) => return Load::Given(input.dtype),
             Backing::Slot(slot) => slot,
             Backing::Position => return Load::Position,
             Backing::Constant(bits) => {

@@ -2,8 +2,8 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::launch::{Reach, THREAD_ENTRY};
-use super::{BYTE_WORK, Grid, Launch, Operand, Program};
+use super::launch::{Fusible, Reach, THREAD_ENTRY};
+use super::{BYTE_WORK, Grid, Launch, Operand, Parts, Program};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::wgsl::{Access, Binding, Define, EntryPoint, FileShader, Name, Param, Params, Shader, Source};
@@ -14,6 +14,9 @@ pub(crate) struct Kernel {
     shader: Box<FileShader>,
     params: Params,
     operands: SmallVec<[(&'static str, Operand, Use); 4]>,
+    /// Operands that share one name.
+    parts: Option<(&'static str, Parts, Access)>,
+    fusible: Option<&'static str>,
     /// Threads or groups, as the entry says.
     count: usize,
     work: u64,
@@ -44,10 +47,10 @@ impl Kernel {
     }
 
     fn new(source: Source, function: &'static str, entry: EntryPoint, count: usize) -> Self {
-        let (defines, fields, buffers) = Default::default();
-        let shader =
-            FileShader { sources: smallvec![source], function, entry, defines, fields, buffers, checks_indices: false };
-        Self { shader: Box::new(shader), params: Params::new(), operands: SmallVec::new(), count, work: 0 }
+        let (defines, fields, buffers, checks_indices, fused) = Default::default();
+        let sources = smallvec![source];
+        let shader = Box::new(FileShader { sources, function, entry, defines, fields, buffers, checks_indices, fused });
+        Self { shader, params: Params::new(), operands: SmallVec::new(), parts: None, fusible: None, count, work: 0 }
     }
 
     /// Lets the shader call the functions of another file.
@@ -97,6 +100,18 @@ impl Kernel {
     /// its buffer and fit one binding.
     pub fn array(self, name: &'static str, operand: &Operand, writes: bool) -> Self {
         self.operand(name, operand, Use::AsIs(Access::Array { writes }))
+    }
+
+    /// Several stored views under one `NAME`, as [`Parts`] numbers their elements. `shaders/lib/parts.wgsl` finds them.
+    pub fn parts(mut self, name: &'static str, parts: Parts, by_quads: bool) -> Self {
+        self = self.unrolled("PARTS", parts.table.len()).param("parts", &parts.table[..]);
+        Self { parts: Some((name, parts, if by_quads { Access::ReadQuads } else { Access::Read })), ..self }
+    }
+
+    /// Lets maps run inside this kernel, behind the accessors of `name`: an epilogue if that is an output, of which it
+    /// must store each element once and load none, or a prologue if it is an input that it reads about once.
+    pub fn fusible(self, name: &'static str) -> Self {
+        Self { fusible: Some(name), ..self }
     }
 
     /// Drops the outputs given so far, for a pass that does not reach them.
@@ -182,7 +197,7 @@ impl Kernel {
             operands.push((Binding::PACKED, words, Access::Array { writes: false }));
         }
 
-        let (mut ranges, mut bytes) = (SmallVec::new(), 0);
+        let (mut ranges, mut bytes, mut fusible) = (SmallVec::new(), 0, None);
         for (name, operand, access) in operands {
             let reach = reach(program, &operand).ok_or_else(|| error!(Shader, "the operand `{name}` is not stored"))?;
             bytes += operand.count().min(reach.elements.len()) as u64 * operand.dtype.size() as u64;
@@ -190,8 +205,16 @@ impl Kernel {
                 true => (Binding::packed(operand.dtype, access), 0),
                 false => reach.bind(access, program.target, &mut ranges),
             };
+            if self.fusible == Some(name) && packed.is_none() && reach.is_whole(program.target) {
+                fusible = Some(Fusible { buffer: self.shader.buffers.len(), range: ranges.len() - 1 });
+            }
             self.shader.buffers.push((name, binding));
             self.params.push(operand.layout.offset - first);
+        }
+        if let Some((name, parts, access)) = self.parts {
+            self.shader.buffers.push((name, parts.bind(access, program.target, &mut ranges)));
+            self.params.push(0u32);
+            bytes += parts.views.iter().map(|view| view.ty().bytes()).sum::<u64>();
         }
         if let Some(value) = self.params.overflow {
             return Err(error!(Limit, "{value} is past the limit of 32 bits for a size, step or offset"));
@@ -208,6 +231,7 @@ impl Kernel {
             work: self.work.max(BYTE_WORK * bytes),
             bytes,
             op_indices: smallvec![program.op_index],
+            fusible,
         }))
     }
 }

@@ -8,6 +8,7 @@ use super::Target;
 use crate::dtype::DType;
 use crate::wgsl::{Access, Binding, EntryPoint, Shader};
 
+#[derive(Clone)]
 pub(crate) struct Launch {
     pub shader: Shader,
     /// One for each storage binding, in order.
@@ -20,6 +21,14 @@ pub(crate) struct Launch {
     pub bytes: u64,
     /// The ops that it came from.
     pub op_indices: SmallVec<[usize; 2]>,
+    pub(super) fusible: Option<Fusible>,
+}
+
+/// The operand that maps may stand in for: its position among the shader's buffers, and among the ranges.
+#[derive(Clone, Copy)]
+pub(super) struct Fusible {
+    pub buffer: usize,
+    pub range: usize,
 }
 
 /// For kernels whose invocations do not cooperate.

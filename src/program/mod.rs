@@ -1,6 +1,7 @@
 //! What ops lower to: steps over numbered slots of memory. An eager op is a program of its own, and a graph lowers
 //! all its ops into one, so both get the same fusion, chunks and memory plan.
 
+mod attach;
 mod fuse;
 mod group;
 mod kernel;
@@ -10,6 +11,7 @@ mod memory;
 mod operand;
 mod order;
 mod pack;
+mod parts;
 mod target;
 mod tuning;
 mod user;
@@ -21,6 +23,7 @@ pub(crate) use launch::{BufferRange, Grid, Launch, MAX_GRID};
 use memory::size_class;
 pub(crate) use memory::{Command, Fit, Lowered};
 pub(crate) use operand::{Backing, Operand};
+pub(crate) use parts::Parts;
 use smallvec::SmallVec;
 pub(crate) use target::{BYTE_WORK, LOOP_BUDGET, Target};
 pub use tuning::Tiles;
@@ -243,7 +246,8 @@ impl<'a> Program<'a> {
     pub fn finish(mut self, results: &[Operand], fusion: Fusion) -> Result<Lowered> {
         let results: Vec<_> = results.iter().filter_map(Operand::slot).collect();
         results.iter().for_each(|&slot| self.slots[slot].is_result = true);
-        let tasks = order::order(fuse::fuse(self.steps, &self.slots, self.target, fusion), &self.slots);
+        let tasks = fuse::fuse(self.steps, &self.slots, self.target, fusion);
+        let tasks = order::order(attach::attach(tasks, &self.slots, self.target, fusion), &self.slots);
         Lowered::new(tasks, self.slots, results, self.target)
     }
 }

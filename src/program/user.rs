@@ -57,6 +57,7 @@ impl Program<'_> {
             work: BYTE_WORK * total,
             bytes: total,
             op_indices: smallvec![self.op_index],
+            fusible: None,
         })?;
         Ok(results)
     }

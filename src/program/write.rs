@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Kernel, Operand, Program, Tiles};
+use super::{Kernel, Operand, Parts, Program, Tiles};
 use crate::error::Result;
 use crate::layout::{Layout, Span};
 use crate::wgsl::{Divisor, Source, source};
@@ -82,6 +82,39 @@ impl Program<'_> {
         let source = if source.slot().is_some() { source.clone() } else { source.with_layout(Layout::dense(&[])) };
         let source = self.stored(&source)?.broadcast_to(destination.shape());
         self.write_in_chunks(&destination.bits(), &source.bits())
+    }
+
+    /// Copies each of `sources` into its view of `y`, as many in a dispatch as can be bound.
+    pub fn write_all(&mut self, y: &Operand, sources: impl Iterator<Item = (Layout, Operand)>) -> Result<()> {
+        let mut joined = Vec::new();
+        for (to, x) in sources.filter(|(_, x)| x.count() > 0) {
+            let mut axes = paired_axes(&x.layout, &to);
+            let is_simple = axes.len() <= 2 && self.tiled_axis(&axes, &x.layout, &to).is_none();
+            if is_simple && Parts::can_hold(self, &x) && Parts::can_hold(self, y) {
+                let is_whole =
+                    has_quads(&axes, 0, &x.layout, |axis| axis.from) && has_quads(&axes, 0, &to, |axis| axis.to);
+                axes.resize(2, PairedAxis { size: 1, from: 0, to: 0 });
+                joined.push((x.bits(), to, axes, is_whole));
+            } else {
+                self.write(&y.with_layout(to), &x)?;
+            }
+        }
+        for run in joined.chunks(Parts::most(self.target, 1)) {
+            let by_quads = run.iter().all(|(.., is_whole)| *is_whole);
+            let parts = Parts::new(run.iter().map(|(x, ..)| x.clone()).collect(), self.target, 1);
+            let mut walks = vec![[0; 4]; 2 * parts.table.len()];
+            for (walk, (_, to, axes, _)) in walks.chunks_exact_mut(2).zip(run) {
+                let strides = [axes[0].from, axes[0].to, axes[1].from, axes[1].to].map(|stride| stride as u32);
+                walk.copy_from_slice(&[Divisor(axes[0].size).with_stride(to.offset as isize), strides]);
+            }
+            let (count, y) = (run.iter().map(|(x, ..)| x.count()).sum::<usize>(), &y.bits());
+            let kernel = match by_quads {
+                true => Kernel::threads(WRITE, "join_quad_of_parts", count / 4).output_quads("y", y),
+                false => Kernel::threads(WRITE, "join_element_of_parts", count).output("y", y),
+            };
+            self.launch(kernel.param("walks", &walks[..]).parts("x", parts, by_quads))?;
+        }
+        Ok(())
     }
 
     /// Whether a dense copy of `source` should not be a map: because tiles are faster, or because a map, whose chunks

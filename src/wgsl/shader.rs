@@ -26,12 +26,18 @@ pub(crate) struct FileShader {
     pub fields: SmallVec<[(&'static str, Field); 8]>,
     pub buffers: SmallVec<[(&'static str, Binding); 4]>,
     pub checks_indices: bool,
+    /// An epilogue or prologue, and which of `buffers` it stands in for. That has no pages.
+    pub fused: Option<(usize, Box<MapShader>)>,
 }
 
 impl Shader {
     pub fn name(&self) -> String {
         match self {
-            Self::File(file) => file.function.into(),
+            Self::File(file) => match &file.fused {
+                Some((_, map)) if map.returned.is_some() => format!("{}+{}", map.name(), file.function),
+                Some((_, map)) => format!("{}+{}", file.function, map.name()),
+                None => file.function.into(),
+            },
             Self::Map(map) => map.name(),
             Self::User(user) => user.name.clone(),
         }
@@ -48,7 +54,9 @@ impl Shader {
             Self::File(file) => file
                 .buffers
                 .iter()
-                .flat_map(|(_, binding)| pages(binding))
+                .map(|(_, binding)| binding)
+                .chain(file.fused.iter().flat_map(|(_, map)| &map.buffers))
+                .flat_map(pages)
                 .chain(file.checks_indices.then_some(true))
                 .collect(),
             Self::Map(map) => map.buffers.iter().flat_map(pages).collect(),
@@ -69,11 +77,19 @@ impl FileShader {
     fn assemble(&self) -> String {
         let fields = self.fields.iter().map(|&(name, field)| (name.to_owned(), field));
         let offsets = self.buffers.iter().map(|(name, _)| (format!("{name}_offset"), Field::U32));
-        let mut header = params::declare(fields.chain(offsets));
+        let of_maps = self.fused.iter().flat_map(|(_, map)| map.fields());
+        let mut header = params::declare(fields.chain(offsets).chain(of_maps));
         let mut number = 1;
-        for (name, binding) in &self.buffers {
-            header += &binding.declare(name, number, &format!("params.{name}_offset + "));
-            number += binding.pages;
+        for (at, (name, binding)) in self.buffers.iter().enumerate() {
+            if self.fused.as_ref().is_none_or(|fused| fused.0 != at) {
+                header += &binding.declare(name, number, &format!("params.{name}_offset + "));
+                number += binding.pages;
+            }
+        }
+        if let Some((at, map)) = &self.fused {
+            let (name, binding) = &self.buffers[*at];
+            header += &map.stand_in(name, binding, number);
+            number += map.buffers.iter().map(|buffer| buffer.pages).sum::<usize>();
         }
         if self.checks_indices {
             header += &format!("@group(0) @binding({number}) var<storage, read_write> faults: array<atomic<u32>>;\n");

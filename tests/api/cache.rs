@@ -182,7 +182,7 @@ fn gradients_flow_through_a_plain_cache_and_are_refused_by_a_ring() -> Result<()
 }
 
 #[test]
-fn a_compiled_step_takes_five_dispatches_and_rotary_one() -> Result<()> {
+fn a_compiled_step_takes_three_dispatches_and_rotary_one() -> Result<()> {
     let device = device();
     let (cache, [q, k, v]) = (cache(1, 4096, &device)?, sequence(8, 1, &device)?);
     let step = jit(|(q, k, v): (Tensor, Tensor, Tensor)| cache.attend(&q, &k, &v));
@@ -193,7 +193,13 @@ fn a_compiled_step_takes_five_dispatches_and_rotary_one() -> Result<()> {
     };
     let of_step = dispatches(&|| step.call((q.clone(), k.clone(), v.clone())))?;
     let of_rotary = dispatches(&|| q.rotary(&cache.length().unsqueeze(0)?, RotaryOptions::default()))?;
-    assert!(!has_adapter(&device) || (of_step <= 5 && of_rotary == 1), "{of_step} and {of_rotary}");
+    // With few bindings, operands are packed first.
+    let most = if device.wgpu().is_some_and(|(raw, _)| raw.limits().max_storage_buffers_per_shader_stage < 8) {
+        16
+    } else {
+        3
+    };
+    assert!(!has_adapter(&device) || (of_step <= most && of_rotary == 1), "{of_step} and {of_rotary}");
     assert_eq!(cache.length().item::<i32>()?, 4);
     Ok(())
 }

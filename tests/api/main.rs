@@ -8,6 +8,7 @@ mod doctor;
 mod drivers;
 mod elementwise;
 mod endurance;
+mod epilogues;
 mod ergonomics;
 mod faults;
 mod gguf;

@@ -1,15 +1,16 @@
-//! The rows of a key-value cache that new tokens go to, and the checks of its lengths.
+//! Appending to a key-value cache and rewinding it, with the checks of its lengths.
 
-use super::table::{Repeats, Table, row_ids_type, write_row_ids};
 use crate::error::Result;
 use crate::host::{BadIndex, HostArray, HostCall};
 use crate::layout::TensorType;
 use crate::program::{Kernel, Operand, Program};
-use crate::tensor::{Op, Tensor, apply, apply_all};
+use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply, apply_all};
 use crate::wgsl::{Divisor, Source, source};
 
 const SOURCE: Source = source!("index/cache.wgsl");
 const NAME: &str = "KvCache";
+
+type Bind = fn(Kernel, &'static str, &Operand) -> Kernel;
 
 /// The geometry of a cache. Its lengths are `i32`: one for all sequences, of rank 0, or one for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,12 +39,8 @@ impl CacheRows {
         length: &Tensor,
         counts: Option<&Tensor>,
     ) -> Result<[Tensor; 3]> {
-        let [batch, heads, capacity, width] = self.shape;
-        let inputs: Vec<_> = [length].into_iter().chain(counts).collect();
-        let reserved = apply_all(Reserve { rows: self, tokens: new[0].shape()[2] }, &inputs)?;
-        let picks = Table::new(NAME, batch * heads * capacity, width, Repeats::Never).at(&reserved[0]);
-        let put = |part: usize| picks.put(held[part], new[part], &self.shape);
-        Ok([put(0)?, put(1)?, reserved[1].clone()])
+        let results = apply_all(Append(self), &[&held[..], &new, &[length], counts.as_slice()].concat())?;
+        Ok(std::array::from_fn(|result| results[result].clone()))
     }
 
     /// `positions`, once checked against each sequence's length and the greatest length that it has had.
@@ -51,71 +48,123 @@ impl CacheRows {
         apply(Rewind(self), &[length, peak, positions])
     }
 
-    fn bind(self, kernel: Kernel, length: &Operand, new_length: &Operand) -> Kernel {
-        let kernel = kernel.param("capacity", self.capacity()).param("window", self.reach());
-        kernel.input("length", length).output("new_length", new_length).checks_indices()
+    fn bind(self, kernel: Kernel, length: &Operand) -> Kernel {
+        kernel.param("capacity", self.capacity()).param("window", self.reach()).input("length", length)
     }
 }
 
-/// From the lengths, and any counts, to a row id for each of `[batch, heads, tokens]` and the new lengths.
+/// As [`CacheRows::append`], with its arguments as inputs.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Reserve {
-    rows: CacheRows,
-    tokens: usize,
-}
+struct Append(CacheRows);
 
-impl Op for Reserve {
+const LENGTH: usize = 4;
+const COUNTS: usize = 5;
+
+impl Op for Append {
     fn name(&self) -> &str {
         NAME
     }
 
     fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
-        Ok(vec![row_ids_type(self.rows.shape[0] * self.rows.shape[1] * self.tokens), inputs[0].clone()])
+        Ok([0, 1, LENGTH].map(|input| inputs[input].clone()).into())
     }
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
-        let row_ids = program.allocate(&outputs[0])?;
-        if row_ids.count() == 0 {
-            return Ok(vec![row_ids, inputs[0].clone()]);
-        }
-        let new_length = program.allocate(&outputs[1])?;
-        let kernel = Kernel::threads(SOURCE, "reserve_rows", row_ids.count())
-            .param("tokens", Divisor(self.tokens))
-            .param("heads", Divisor(self.rows.shape[1]))
-            .param("ring", Divisor(self.rows.capacity()))
-            .param("is_ragged", outputs[1].rank());
-        let kernel = match inputs.get(1) {
-            Some(counts) => kernel.function("REAL", &["counted_real"]).input("counts", counts),
-            None => kernel.function("REAL", &["all_real"]),
+        let ([_, heads, capacity, width], tokens) = (self.0.shape, inputs[2].shape()[2]);
+        let (keys, values) = (program.copy(&inputs[0])?, program.copy(&inputs[1])?);
+        let (new, new_length) =
+            ([program.stored(&inputs[2])?, program.stored(&inputs[3])?], program.allocate(&outputs[2])?);
+        let lies_in_quads = |Operand { layout, .. }: &Operand| {
+            let is_aligned = |axis: usize| layout.shape[axis] == 1 || layout.strides[axis] % 4 == 0;
+            width % 4 == 0 && layout.strides[3] == 1 && layout.offset % 4 == 0 && (0..3).all(is_aligned)
         };
-        program.launch(self.rows.bind(kernel, &inputs[0], &new_length).output("row_ids", &row_ids.bits()))?;
-        Ok(vec![row_ids, new_length])
+        let by_quads = new.iter().all(lies_in_quads);
+        let pieces = if by_quads { width / 4 } else { width };
+        let kernel = |function, threads| {
+            let kernel =
+                self.0.bind(Kernel::threads(SOURCE, function, threads), &inputs[LENGTH]).param("token_count", tokens);
+            match inputs.get(COUNTS) {
+                Some(counts) => kernel.function("REAL", &["counted_real"]).input("counts", counts),
+                None => kernel.function("REAL", &["all_real"]),
+            }
+        };
+        let with_rows = |kernel: Kernel| {
+            let strides = |x: &Operand| -> [u32; 4] { std::array::from_fn(|axis| x.layout.strides[axis] as u32) };
+            let (view, output) = if by_quads {
+                (Kernel::view_quads as Bind, Kernel::output_quads as Bind)
+            } else {
+                (Kernel::view as Bind, Kernel::output as Bind)
+            };
+            let kernel = view(view(kernel, "new_keys", &new[0].bits()), "new_values", &new[1].bits());
+            output(output(kernel, "keys", &keys.bits()), "values", &values.bits())
+                .function("MOVE", &[if by_quads { "append_quad" } else { "append_element" }])
+                .param("key_strides", strides(&new[0]))
+                .param("value_strides", strides(&new[1]))
+                .param("pieces", Divisor(pieces))
+                .param("tokens", Divisor(tokens))
+                .param("heads", Divisor(heads))
+                .param("ring", Divisor(capacity))
+                .param("is_ragged", outputs[2].rank())
+        };
+        let with_lengths = |kernel: Kernel| kernel.output("new_length", &new_length).checks_indices();
+        let (threads, sequences) = (new[0].count() / width.max(1) * pieces, new_length.count());
+        if threads > 0 && program.target.bindings >= 8 && keys.ty().bytes() <= program.target.binding_bytes {
+            program
+                .launch(with_lengths(with_rows(kernel("append_and_advance", threads))).param("sequences", sequences))?;
+        } else {
+            program.launch(with_rows(kernel("append_rows", threads)))?;
+            program.launch(with_lengths(kernel("advance_length", sequences)))?;
+        }
+        Ok(vec![keys, values, new_length])
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let (lengths, [_, heads, capacity, _], tokens) = (&call.inputs[0], self.rows.shape, self.tokens);
-        let entries = call.outputs[0].count();
-        let real = |sequence: usize, first: usize| match call.inputs.get(1) {
+        let (lengths, [batch, heads, capacity, width]) = (&call.inputs[LENGTH], self.0.shape);
+        let tokens = call.inputs[2].shape()[2];
+        let real = |sequence: usize, first: usize| match call.inputs.get(COUNTS) {
             Some(counts) if first > 0 => counts.get(sequence * tokens + first - 1).int() as u64,
             _ => first as u64,
         };
         let new_lengths = HostArray::from_bits(&lengths.ty, |sequence| {
-            let (length, added) = (lengths.bits(sequence), if entries == 0 { 0 } else { real(sequence, tokens) });
-            let needed = length.min(self.rows.reach() as u64 - 1) + added;
+            let (length, added) = (lengths.bits(sequence), real(sequence, tokens));
+            let needed = length.min(self.0.reach() as u64 - 1) + added;
             if needed <= capacity as u64 && length + added <= i32::MAX as u64 {
                 return length + added;
             }
             call.report(BadIndex::Full { count: needed as usize, size: capacity });
             length
         })?;
-        let row_id = |entry: usize| {
-            let (head, token) = (entry / tokens, entry % tokens);
+        let mut held = [call.inputs[0].clone(), call.inputs[1].clone()];
+        for row in 0..(batch * heads * tokens).min(call.inputs[2].count()) {
+            let (head, token) = (row / tokens, row % tokens);
             let sequence = head / heads % lengths.count();
             let position = lengths.bits(sequence) + real(sequence, token);
-            let is_stored = real(sequence, token + 1) > real(sequence, token) && position < new_lengths.bits(sequence);
-            is_stored.then(|| head * capacity + position as usize % capacity)
-        };
-        Ok(vec![write_row_ids(entries, row_id)?, new_lengths])
+            if real(sequence, token + 1) > real(sequence, token) && position < new_lengths.bits(sequence) {
+                let to = (head * capacity + position as usize % capacity) * width;
+                for (held, new) in held.iter_mut().zip(&call.inputs[2..]) {
+                    (0..width).try_for_each(|column| held.set_bits(to + column, new.bits(row * width + column)))?;
+                }
+            }
+        }
+        Ok(held.into_iter().chain([new_lengths]).collect())
+    }
+
+    /// Attention has refused any cache but a plain one, whose new rows follow its length.
+    fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        let (new, length) = (&call.inputs[2], &call.inputs[LENGTH]);
+        call.each(|input| {
+            let Some(grad) = &call.grads[input % 2] else { return Ok(None) };
+            if input >= 2 {
+                let positions = (Tensor::arange(0, new.shape()[2] as i32, 1, grad.device())? + length)?;
+                return grad.gather(&positions, 2).map(Some);
+            }
+            let zeros = &Tensor::filled(new.ty(), 0, grad.device())?;
+            Ok(Some(self.0.append([grad; 2], [zeros; 2], length, None)?[0].clone()))
+        })
+    }
+
+    fn saves(&self, value: Saved, _: &[bool]) -> bool {
+        value == Saved::Input(LENGTH)
     }
 }
 
@@ -135,11 +184,8 @@ impl Op for Rewind {
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
         let new_length = program.allocate(&outputs[0])?;
         let kernel = Kernel::threads(SOURCE, "rewind", new_length.count());
-        program.launch(self.0.bind(
-            kernel.input("peak", &inputs[1]).input("positions", &inputs[2]),
-            &inputs[0],
-            &new_length,
-        ))?;
+        let kernel = self.0.bind(kernel, &inputs[0]).input("peak", &inputs[1]).input("positions", &inputs[2]);
+        program.launch(kernel.output("new_length", &new_length).checks_indices())?;
         Ok(vec![new_length])
     }
 

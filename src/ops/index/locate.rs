@@ -110,6 +110,11 @@ pub(super) fn stacked(data: &Tensor, rows: usize, row: &[usize]) -> Result<Tenso
 
 /// The row ids of `ids`, which number `rows` things from zero and so are never negative.
 pub(super) fn locate_ids(name: &'static str, ids: &[&Tensor], rows: usize) -> Result<Tensor> {
+    if ids.len() > 2 && ids.iter().all(|other| other.dtype() == ids[0].dtype()) {
+        // Joining them takes fewer dispatches than locating each.
+        let flat = ids.iter().map(|ids| ids.reshape([ids.len()])).collect::<Result<Vec<_>>>()?;
+        return locate_ids(name, &[&Tensor::concat(&flat, 0)?], rows);
+    }
     let bases = ids.iter().map(|ids| unmoved(ids.shape())).collect();
     apply(Locate { name, bases, axes: vec![Steered { axis: 0, size: rows, stride: 1 }], wraps: false }, ids)
 }

@@ -5,7 +5,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, TensorType};
-use crate::program::{Kernel, Operand, Program};
+use crate::program::{Kernel, Operand, Parts, Program};
 use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply, apply_all};
 use crate::wgsl::{Divisor, Source, source};
 
@@ -95,10 +95,20 @@ impl Op for Put {
             let kernel = kernel.param("sharers", Divisor(sharers)).param("pieces", pieces.per_row);
             program.launch(kernel.input("owners", ground))?;
         }
-        let mut first = 0;
-        for part in &inputs[2..] {
-            let (entries, read) = (self.entries(part.count()), [("updates", &part.bits())]);
-            let kernel = pieces.kernel((SOURCE, "put_rows"), entries * pieces.per_row, &read, written);
+        let (mut first, by_quads) = (0, pieces.width > 1);
+        let dense = |part: &Operand| if by_quads { program.aligned(&part.bits()) } else { program.dense(&part.bits()) };
+        let parts = inputs[2..].iter().filter(|part| part.count() > 0).map(dense).collect::<Result<Vec<_>>>()?;
+        let can_join = parts.iter().chain([&y, &row_ids]).all(|part| Parts::can_hold(program, part));
+        for run in parts.chunks(if can_join { Parts::most(program.target, 2) } else { 1 }) {
+            let entries = self.entries(run.iter().map(Operand::count).sum());
+            let kernel =
+                |read: &[(_, &Operand)]| pieces.kernel((SOURCE, "put_rows"), entries * pieces.per_row, read, written);
+            let kernel = match run {
+                [part] => kernel(&[("updates", part)]).function("UPDATE", &["same_position"]),
+                _ => kernel(&[])
+                    .parts("updates", Parts::new(run.to_vec(), program.target, 2), by_quads)
+                    .function("UPDATE", &["position_in_parts"]),
+            };
             let kernel = kernel.param("pieces", Divisor(pieces.per_row)).param("first", first);
             program.launch(kernel.input("row_ids", &row_ids))?;
             first += entries;

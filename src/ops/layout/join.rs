@@ -44,9 +44,8 @@ impl Op for Concat {
             return Ok(vec![whole.clone()]);
         }
         let y = program.allocate(&outputs[0])?;
-        for (x, span) in inputs.iter().zip(spans(inputs.iter().map(|x| x.shape()[self.axis]))) {
-            program.write(&y.slice(self.axis, span), x)?;
-        }
+        let places = spans(inputs.iter().map(|x| x.shape()[self.axis])).map(|span| y.layout.slice(self.axis, span));
+        program.write_all(&y, places.zip(inputs.iter().cloned()))?;
         Ok(vec![y])
     }
 

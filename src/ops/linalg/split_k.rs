@@ -59,6 +59,7 @@ impl SplitK {
             .kernel(count(tiles).saturating_mul(self.parts), product)
             .include(source!("linalg/tile.wgsl"))
             .class("T", product.dtype)
+            .fusible("out")
             .param("batches", Divisor(batches))
             .param("row_tiles", Divisor(row_tiles))
             .param("column_tiles", Divisor(column_tiles))
@@ -86,6 +87,7 @@ impl SplitK {
             let kernel = Kernel::threads(source!("linalg/parts.wgsl"), "add_parts", out.count())
                 .class("T", out.dtype)
                 .constant("FAN_IN", FAN_IN)
+                .fusible("out")
                 .param("part_size", Divisor(self.result.count()))
                 .param("parts", parts);
             program.launch(kernel.input("parts", &sums).output("out", &out))?;

@@ -82,7 +82,7 @@ impl<'a> LineKernel<'a> {
             let kernel = match self.mapped {
                 Some(y) if is_whole => kernel.function("WRITE", &["write_vector"]).output_quads("y", y),
                 Some(y) => kernel.function("WRITE", &["write_elements"]).output("y", y),
-                None => kernel,
+                None => kernel.fusible("x"),
             };
             let kernel = match in_subgroups {
                 true => kernel
