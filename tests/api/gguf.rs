@@ -1,7 +1,8 @@
 //! The GGUF reader, on files that are written here byte by byte.
 
-use std::fs;
+use std::io::Write;
 
+use tempfile::NamedTempFile;
 use wspore::io::{GgufFile, GgufValue, TensorFile};
 use wspore::{DType, Device, ErrorKind, Quantization, Result};
 
@@ -66,11 +67,16 @@ impl Draft {
     }
 }
 
+fn written(bytes: &[u8]) -> NamedTempFile {
+    // `fs::write` would truncate it, after which ext4 flushes on close: milliseconds for each round of fuzzing.
+    let mut file = NamedTempFile::new().unwrap();
+    file.write_all(bytes).unwrap();
+    file
+}
+
 /// Opens `bytes` as a file, which stays readable after it has lost its name.
 fn open(bytes: &[u8]) -> Result<GgufFile> {
-    let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
-    fs::write(&path, bytes).unwrap();
-    GgufFile::open(&path)
+    GgufFile::open(written(bytes))
 }
 
 /// Q8_0 blocks with a scale of one half, whose elements count up from -64.
@@ -166,6 +172,18 @@ fn plain_tensors_keep_their_dtype_and_bytes() -> Result<()> {
 }
 
 #[test]
+fn each_packed_format_has_ggmls_number_and_size() -> Result<()> {
+    use Quantization::{BF16, Q4_0, Q4_1, Q4K, Q5_0, Q5_1, Q5K, Q6K};
+    let small = [(2, Q4_0, 8 * 18), (3, Q4_1, 8 * 20), (6, Q5_0, 8 * 22), (7, Q5_1, 8 * 24), (30, BF16, 512)];
+    for (kind, format, bytes) in small.into_iter().chain([(12, Q4K, 144), (13, Q5K, 176), (14, Q6K, 210)]) {
+        let file = open(&Draft::new().tensor("x", &[256], kind, &vec![0; bytes]).bytes())?;
+        let packed = file.quantized("x", &Device::host())?;
+        assert_eq!((packed.format(), packed.shape(), packed.bytes()), (format, [1, 256], bytes as u64));
+    }
+    Ok(())
+}
+
+#[test]
 fn another_format_is_named_when_its_tensor_is_asked_for() -> Result<()> {
     let host = Device::host();
     for (kind, bytes, name) in [(10, 84, "Q2_K"), (11, 110, "Q3_K"), (23, 136, "IQ4_XS"), (999, 1, "ggml type 999")] {
@@ -241,8 +259,7 @@ fn a_refusal_names_its_cause() {
         let error = open(&bytes).expect_err(cause);
         assert!(error.kind() == ErrorKind::Format && error.message().contains(cause), "{error} should say {cause:?}");
     }
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, model(Draft::new()).bytes()).unwrap();
+    let file = written(&model(Draft::new()).bytes());
     assert!(TensorFile::open(&file).unwrap_err().message().contains("GgufFile"));
 }
 
