@@ -61,3 +61,7 @@ fn store_at(address: Address, distance: u32, value: T) {
         store_out(address.x + distance, value);
     }
 }
+
+fn position_of(address: Address) -> u32 {
+    return address.x;
+}

@@ -2,9 +2,6 @@
 // software adapter a vector costs half of what its four elements do, and loading is most of the work. A lane owns
 // STACKED blocks of 4 x 4 sums, one below another.
 
-// Four steps of four rows or columns of a factor.
-alias Microtile = array<T4, 4>;
-
 // Where the four vectors of a block lie. Past the edge, a block repeats the last row, column or step.
 fn block_addresses(first: u32, count: u32, strides: vec2<u32>, k: u32, end: u32, is_along_depth: bool) -> vec4<u32> {
     let four = vec4(0u, 1u, 2u, 3u);
@@ -16,10 +13,9 @@ fn block_addresses(first: u32, count: u32, strides: vec2<u32>, k: u32, end: u32,
 
 // A factor that lies along k has whole quads of steps. In another, the dead ones are zeroed.
 fn block_of(v: Microtile, live_steps: u32, is_along_depth: bool) -> Microtile {
-    var block: Microtile;
+    var block = by_steps(v, is_along_depth);
     for (var s = 0u; s < FOUR; s++) {
-        let is_live = LEFT_ALONG_DEPTH || RIGHT_ALONG_DEPTH || s < live_steps;
-        block[s] = select(select(T4(), v[s], is_live), T4(v[0][s], v[1][s], v[2][s], v[3][s]), is_along_depth);
+        block[s] = select(T4(), block[s], LEFT_ALONG_DEPTH || RIGHT_ALONG_DEPTH || s < live_steps);
     }
     return block;
 }

@@ -39,3 +39,7 @@ fn out_column(batch: Batch, column: u32) -> Address {
 fn store_at(address: Address, distance: u32, value: T) {
     store_out(address + distance, value);
 }
+
+fn position_of(address: Address) -> u32 {
+    return address;
+}

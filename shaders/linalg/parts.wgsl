@@ -9,3 +9,13 @@ fn add_parts(thread: u32) {
     }
     store_out(thread, sum);
 }
+
+// The same for four elements, where each part is whole quads.
+fn add_quads_of_parts(thread: u32) {
+    let at = divide(4u * thread, params.part_size);
+    var sums = T4();
+    for (var part = at.x * FAN_IN; part < min((at.x + 1u) * FAN_IN, params.parts); part++) {
+        sums += load4_parts(part * params.part_size.x + at.y);
+    }
+    store4_out(4u * thread, sums);
+}

@@ -6,6 +6,7 @@
 //   step_at(batch, k)             a Term
 //   right_column(batch, column)   and right_at(address), which reads
 //   out_column(batch, column)     and store_at(address, distance, value), which writes `distance` further on
+//   position_of(address)          for the vectors of an aligned `right` or `out`
 
 // What one k adds to a row's and a column's position. Its terms count only if it is live.
 struct Term {
@@ -50,11 +51,18 @@ fn tile_step(tile: Tile, k: u32) -> Term {
     return Term(at.left, at.right, live);
 }
 
-// Four columns, `gap` apart, so that neighbouring lanes read and write neighbouring elements.
 alias Columns = array<Address, 4>;
 
+// The four columns of one of `gap` neighbouring lanes, a power of two. They are `gap` apart, so that the lanes read and
+// write neighbouring elements, unless they are ADJACENT to move as a vector.
+fn quad_columns(column: u32, gap: u32) -> vec4<u32> {
+    let four = vec4(0u, 1u, 2u, 3u);
+    return column + select(gap * four, 3u * (column & (gap - 1u)) + four, ADJACENT);
+}
+
+// A vector's load rounds its position down, so the last column stands for the last vector.
 fn tile_columns(tile: Tile, column: u32, gap: u32) -> Columns {
-    let at = min(tile.column + column + gap * vec4(0u, 1u, 2u, 3u), vec4(params.columns - 1u));
+    let at = min(tile.column + quad_columns(column, gap), vec4(params.columns - 1u));
     return Columns(
         right_column(tile.batch, at.x),
         right_column(tile.batch, at.y),
@@ -69,6 +77,14 @@ fn left_term(row: u32, at: Term) -> T {
 }
 
 fn right_terms(columns: Columns, at: Term) -> T4 {
+    return fetch_RIGHT(columns, at, 0u);
+}
+
+fn fetch_right_quad(columns: Columns, at: Term, second: u32) -> T4 {
+    return select(T4(), load4_right(position_of(columns[0] + at.right)), at.live);
+}
+
+fn fetch_right_elements(columns: Columns, at: Term, second: u32) -> T4 {
     let terms = T4(
         right_at(columns[0] + at.right),
         right_at(columns[1] + at.right),
@@ -86,10 +102,34 @@ fn store_sum(tile: Tile, row: u32, column: u32, sum: T) {
 }
 
 fn store_sums(tile: Tile, row: u32, column: u32, gap: u32, sums: T4) {
-    store_sum(tile, row, column, sums.x);
-    store_sum(tile, row, column + gap, sums.y);
-    store_sum(tile, row, column + 2u * gap, sums.z);
-    store_sum(tile, row, column + 3u * gap, sums.w);
+    store_SUMS(tile, row, quad_columns(column, gap), sums);
+}
+
+fn store_each_sum(tile: Tile, row: u32, columns: vec4<u32>, sums: T4) {
+    store_sum(tile, row, columns.x, sums.x);
+    store_sum(tile, row, columns.y, sums.y);
+    store_sum(tile, row, columns.z, sums.z);
+    store_sum(tile, row, columns.w, sums.w);
+}
+
+// A vector is whole words, so a narrow dtype needs no atomic.
+fn store_quad_of_sums(tile: Tile, row: u32, columns: vec4<u32>, sums: T4) {
+    if (tile.row + row < params.rows) & (tile.column + columns.x < params.columns) {
+        let distance = tile.part + (tile.row + row) * params.out_row;
+        store4_out(position_of(out_column(tile.batch, tile.column + columns.x)) + distance, sums);
+    }
+}
+
+// Four steps of four rows or columns of a factor.
+alias Microtile = array<T4, 4>;
+
+// A microtile as its steps, from four vectors that may run along k.
+fn by_steps(v: Microtile, is_along_depth: bool) -> Microtile {
+    var block: Microtile;
+    for (var s = 0u; s < FOUR; s++) {
+        block[s] = select(v[s], T4(v[0][s], v[1][s], v[2][s], v[3][s]), is_along_depth);
+    }
+    return block;
 }
 
 fn add_scaled_f32(sums: vec4<f32>, scale: f32, terms: vec4<f32>) -> vec4<f32> {

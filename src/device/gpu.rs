@@ -15,6 +15,7 @@ use super::run::{InputBuffer, Issued, Run};
 use super::state::DeviceState;
 use super::submitter::Submitter;
 use super::target::{Abilities, facts};
+use super::tuning::TuningFile;
 use super::{Buffer, DeviceOptions, Profile, ShaderSource, Tally, Wait};
 use crate::error::{Result, ensure, error};
 use crate::host::try_to_vec;
@@ -25,6 +26,7 @@ use crate::sync::lock;
 pub(crate) struct Gpu {
     pub target: Target,
     pub verifies: bool,
+    pub tuning: Option<TuningFile>,
     is_gl: bool,
     pipelines: Pipelines,
     /// On GL even waiting and compiling are done under this lock, because a thread that finds the driver busy for long
@@ -35,7 +37,10 @@ pub(crate) struct Gpu {
 impl Gpu {
     pub(super) fn new(opened: &OpenAdapter, options: &DeviceOptions, tally: Arc<Tally>) -> Result<Self> {
         let raw = opened.raw.clone();
-        let target = Abilities::of(&raw.device, opened.cooperative).target(options);
+        let mut target = Abilities::of(&raw.device, opened.cooperative).target(options);
+        let tuning =
+            options.tuning.as_ref().map(|path| TuningFile::new(path, &raw.device.adapter_info(), target.tiles));
+        target.choices = options.choices.or_else(|| tuning.as_ref()?.load()).unwrap_or_default();
         let pipelines = Pipelines::new(raw.clone(), tally.clone(), options.clone());
         let mut submitter = Submitter::new(raw.clone(), &target, tally.clone())?;
         // Other backends report lost work. Tests count passes too, so that this runs without a Mac.
@@ -46,7 +51,7 @@ impl Gpu {
         submitter.skipped_pass = options.skipped_pass;
         let (is_gl, pool) = (raw.is_gl, Pool::new(target.buffer_bytes, tally.clone()));
         let state = Arc::new(Mutex::new(DeviceState::new(raw, pool, submitter, tally, options)));
-        Ok(Self { target, verifies: options.verify == Some(true), is_gl, pipelines, state })
+        Ok(Self { target, verifies: options.verify == Some(true), tuning, is_gl, pipelines, state })
     }
 
     /// A buffer with the elements of a tensor of `ty`.

@@ -20,6 +20,7 @@ mod signal;
 mod state;
 mod submitter;
 mod target;
+mod tuning;
 mod upload;
 
 use std::fmt;

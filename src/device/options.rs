@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::error::{Result, ensure, error};
-use crate::program::Tiles;
+use crate::program::{Choices, Tiles};
 
 /// What a device runs on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,6 +43,8 @@ pub struct DeviceOptions {
     pub(super) adapter: Option<usize>,
     pub(super) verify: Option<bool>,
     pub(super) memory_budget: Option<u64>,
+    pub(super) tuning: Option<PathBuf>,
+    pub(super) choices: Option<Choices>,
 }
 
 impl DeviceOptions {
@@ -71,6 +73,17 @@ impl DeviceOptions {
     /// Uses the kernels meant for another kind of adapter. `WSPORE_TILES` is `hardware` or `software`.
     pub fn tiles(self, tiles: Tiles) -> Self {
         Self { tiles: Some(tiles), ..self }
+    }
+
+    /// Uses the tiles that [`doctor::tune`](crate::doctor::tune) stored in this file for the adapter and its driver. A
+    /// file that is missing, stale or damaged is ignored. `WSPORE_TUNING` names one too.
+    pub fn tuning(self, file: impl Into<PathBuf>) -> Self {
+        Self { tuning: Some(file.into()), ..self }
+    }
+
+    /// Uses these tiles, whatever the file says.
+    pub(crate) fn choices(self, choices: Choices) -> Self {
+        Self { choices: Some(choices), ..self }
     }
 
     /// Keeps to WebGPU's default limits, with no optional feature. `WSPORE_BASELINE` is `1` or `0`.
@@ -139,7 +152,7 @@ impl DeviceOptions {
         ensure!(bytes >= 4096, Argument, "a binding size of {bytes} bytes is below 4096");
         let kinds = [("gpu", DeviceKind::Gpu), ("software", DeviceKind::Software), ("host", DeviceKind::Host)];
         let tiles = [("hardware", Tiles::Hardware), ("software", Tiles::Software)];
-        let named_folder = std::env::var_os("WSPORE_SHADERS").filter(|folder| !folder.is_empty());
+        let named_path = |variable| std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
         Ok(Self {
             kind: or_variable(self.kind, "WSPORE_DEVICE", &kinds)?,
             tiles: or_variable(self.tiles, "WSPORE_TILES", &tiles)?,
@@ -147,7 +160,8 @@ impl DeviceOptions {
             downlevel: or_variable(self.downlevel, "WSPORE_DOWNLEVEL", SWITCH)?,
             cooperative: or_variable(self.cooperative, "WSPORE_COOPERATIVE", SWITCH)?,
             loose: or_variable(self.loose, "WSPORE_LOOSE", SWITCH)?,
-            shader_folder: self.shader_folder.clone().or(named_folder.map(PathBuf::from)),
+            shader_folder: self.shader_folder.clone().or(named_path("WSPORE_SHADERS")),
+            tuning: self.tuning.clone().or(named_path("WSPORE_TUNING")),
             verify: or_variable(self.verify, "WSPORE_VERIFY", SWITCH)?,
             ..self
         })

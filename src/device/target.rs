@@ -1,7 +1,7 @@
 //! What an adapter's limits and features mean for lowering.
 
 use super::DeviceOptions;
-use crate::program::{Target, Tiles};
+use crate::program::{Choices, Target, Tiles};
 
 /// What is known of an open device.
 pub(super) struct Abilities {
@@ -53,6 +53,7 @@ impl Abilities {
         let has_subgroups = features.contains(wgpu::Features::SUBGROUP) && !cfg!(target_family = "wasm");
         Target {
             tiles,
+            choices: Choices::default(),
             bindings: limits.max_storage_buffers_per_shader_stage.min(beside_params) as usize,
             binding_bytes: whole(limits.max_storage_buffer_binding_size.min(options.binding_bytes.unwrap_or(u64::MAX))),
             binding_alignment: limits.min_storage_buffer_offset_alignment.into(),

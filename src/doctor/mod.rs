@@ -9,11 +9,13 @@
 
 mod cases;
 mod speed;
+mod tune;
 
 use std::fmt;
 
 use self::cases::Case;
 use self::speed::Speed;
+pub use self::tune::{Tuning, tune};
 use crate::device::Device;
 use crate::error::{Error, Result, Within};
 use crate::layout::TensorType;

@@ -32,15 +32,17 @@ impl Speed {
     }
 }
 
+/// One sample of the time of a call.
+pub(super) fn time_of(device: &Device, work: impl Fn() -> Result<Tensor>) -> Result<Duration> {
+    let start = Instant::now();
+    (0..CALLS).try_for_each(|_| work().map(drop))?;
+    device.synchronize().map(|()| start.elapsed() / CALLS)
+}
+
 /// Of five samples, after a call that compiles.
 fn median_time(device: &Device, work: impl Fn() -> Result<Tensor>) -> Result<Duration> {
     work().and_then(|_| device.synchronize())?;
-    let sample = |_| {
-        let start = Instant::now();
-        (0..CALLS).try_for_each(|_| work().map(drop))?;
-        device.synchronize().map(|()| start.elapsed() / CALLS)
-    };
-    let mut times = (0..5).map(sample).collect::<Result<Vec<_>>>()?;
+    let mut times = (0..5).map(|_| time_of(device, &work)).collect::<Result<Vec<_>>>()?;
     times.sort();
     Ok(times[2])
 }

@@ -96,10 +96,9 @@ impl Kernel {
         self.operand(name, operand, Use::AsIs(Access::Atomic))
     }
 
-    /// `NAME` is the buffer itself, as an array of the dtype, for built-ins that take a pointer. The operand must start
-    /// its buffer and fit one binding.
-    pub fn array(self, name: &'static str, operand: &Operand, writes: bool) -> Self {
-        self.operand(name, operand, Use::AsIs(Access::Array { writes }))
+    /// A stored view, with the accessors of `access`.
+    pub fn accessed(self, name: &'static str, operand: &Operand, access: Access) -> Self {
+        self.operand(name, operand, Use::AsIs(access))
     }
 
     /// Several stored views under one `NAME`, as [`Parts`] numbers their elements. `shaders/lib/parts.wgsl` finds them.

@@ -27,6 +27,7 @@ pub(crate) use parts::Parts;
 use smallvec::SmallVec;
 pub(crate) use target::{BYTE_WORK, LOOP_BUDGET, Target};
 pub use tuning::Tiles;
+pub(crate) use tuning::{CHOICES, Choices, ProductSize};
 
 use crate::dtype::DType;
 use crate::error::{Result, ensure};

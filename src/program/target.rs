@@ -1,6 +1,6 @@
 //! What lowering may know of an adapter.
 
-use super::Tiles;
+use super::{Choices, Tiles};
 use crate::error::{Result, ensure};
 use crate::layout::TensorType;
 use crate::wgsl::EntryPoint;
@@ -15,6 +15,7 @@ pub(crate) const BYTE_WORK: u64 = 4;
 #[derive(Clone, Debug)]
 pub(crate) struct Target {
     pub tiles: Tiles,
+    pub choices: Choices,
     /// Storage bindings per shader.
     pub bindings: usize,
     pub binding_bytes: u64,

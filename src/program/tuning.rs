@@ -62,3 +62,37 @@ impl Tiles {
         }
     }
 }
+
+/// How many shapes of tile a product can be given.
+pub(crate) const CHOICES: usize = 3;
+
+/// The classes of products that may each have their own shape of tile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ProductSize {
+    Small,
+    Medium,
+    Large,
+}
+
+impl ProductSize {
+    pub const ALL: [Self; 3] = [Self::Small, Self::Medium, Self::Large];
+
+    /// For a result of so many tiles of 64 x 64.
+    pub fn of(tiles: usize) -> Self {
+        match tiles {
+            ..48 => Self::Small,
+            48..512 => Self::Medium,
+            _ => Self::Large,
+        }
+    }
+}
+
+/// The shape of tile that was found fastest for each [`ProductSize`], by its number below [`CHOICES`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Choices(pub [Option<usize>; 3]);
+
+impl Choices {
+    pub fn of(self, size: ProductSize) -> Option<usize> {
+        self.0[size as usize]
+    }
+}

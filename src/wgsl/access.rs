@@ -10,6 +10,8 @@ pub(crate) enum Access {
     Read,
     /// `load_x(i)`, and `load4_x(i)` as one vector, where the position is a multiple of four.
     ReadQuads,
+    /// For a 16-bit dtype, `load4_of8_x(i, second)`: one quad of the 16 bytes at a position that is a multiple of eight.
+    ReadOctets,
     /// `load_x(i)` and `store_x(i, value)`.
     Write,
     /// `load4_x(i)` and `store4_x(i, quad)` as one vector, where the position is a multiple of four.
@@ -22,7 +24,7 @@ pub(crate) enum Access {
 
 impl Access {
     pub fn writes(self) -> bool {
-        !matches!(self, Self::Read | Self::ReadQuads | Self::Array { writes: false })
+        !matches!(self, Self::Read | Self::ReadQuads | Self::ReadOctets | Self::Array { writes: false })
     }
 
     pub fn by_quads(self) -> bool {
@@ -80,7 +82,11 @@ impl Binding {
             let number = first + page;
             text += &format!("@group(0) @binding({number}) var<storage, {mode}> {name}_page{page}: array<{item}>;\n");
         }
-        text + &if self.access.by_quads() { accessors.quads() } else { accessors.elements() }
+        text + &match self.access {
+            Access::ReadOctets => accessors.octets(),
+            access if access.by_quads() => accessors.quads(),
+            _ => accessors.elements(),
+        }
     }
 }
 
@@ -94,7 +100,11 @@ struct Accessors<'a> {
 impl Accessors<'_> {
     fn item_bytes(&self) -> usize {
         let size = self.binding.dtype.size();
-        if self.binding.access.by_quads() { 4 * size } else { size.max(4) }
+        match self.binding.access {
+            Access::ReadOctets => 8 * size,
+            access if access.by_quads() => 4 * size,
+            _ => size.max(4),
+        }
     }
 
     /// Invocations that store neighbouring narrow elements share a word.
@@ -186,6 +196,14 @@ impl Accessors<'_> {
             }
         }
         text
+    }
+
+    fn octets(&self) -> String {
+        let (dtype, quad) = (self.binding.dtype, quad_type(self.binding.dtype));
+        let decoded = four(|lane| format!("decode_{dtype}(pair[{}] >> {}u)", lane / 2, 16 * (lane % 2)));
+        self.function("load4_of8", &format!(", second: u32) -> {quad}"), |item| {
+            format!("let item = {item}; let pair = select(item.xy, item.zw, second == 1u); return {quad}({decoded});")
+        })
     }
 
     fn quads(&self) -> String {

@@ -96,7 +96,7 @@ fn random_chains_of_products_maps_and_reductions_keep_their_bits() -> Result<()>
                     0..3 => x.matmul(y)?,
                     3 => (x + y)?,
                     4 => (x * y.transpose(0, 1)?)?,
-                    5 => x.slice_assign([1..3], 2.0)?,
+                    5 => x.slice_assign([1..3, 0..6], 2.0)?,
                     _ => (y - x.abs()?.max(KeepAxes(1))?)?,
                 });
             }

@@ -212,6 +212,10 @@ fn f16_products_use_cooperative_matrices_only_when_asked_and_sum_in_f32() -> wsp
         let options = wspore::DeviceOptions::default().cooperative(is_asked).spoil("LANES = 32u", lanes);
         let device = wspore::Device::new(options.verify(true).poison(true))?;
         let random = wspore::Generator::new(0, &device)?;
+        let square = random.uniform([2, 72, 72], -1.0..1.0, DType::F16)?;
+        for (a, b) in [(1, 1), (2, 1), (1, 2), (2, 2)].into_iter().filter(|_| is_asked) {
+            square.transpose(1, a)?.matmul(&square.transpose(1, b)?)?;
+        }
         for (a, b) in [([2, 128, 64], [2, 64, 128]), ([3, 70, 50], [1, 50, 130]), ([1, 48, 5000], [1, 5000, 48])] {
             // In f16 a sum of these would stall at 2,048. Verification compares with the host.
             random.uniform(a, 0.9..1.1, DType::F16)?.matmul(&random.uniform(b, 0.9..1.1, DType::F16)?.flip(1)?)?;

@@ -30,6 +30,7 @@ mod sampling;
 mod structure;
 mod tape;
 mod tensors;
+mod tiles;
 
 use wspore::{Device, DeviceKind, Tensor};
 

@@ -149,7 +149,13 @@ fn cooperative() -> Outcome<Vec<ShaderSource>> {
     let mut large =
         small.ok_or(format!("{device} has none; micromamba is needed to install a driver that has"))?.clone();
     // No driver here has NVIDIA's shape, whose shader differs only in these.
-    for (from, to) in [("coop_mat8x8", "coop_mat16x16"), ("const SIDE = 8u;", "const SIDE = 16u;")] {
+    for (from, to) in [
+        ("coop_mat8x8", "coop_mat16x16"),
+        ("const EDGE = 8u;", "const EDGE = 16u;"),
+        ("const STEPS = 8u;", "const STEPS = 16u;"),
+        ("const SIDE = 16u;", "const SIDE = 32u;"),
+        ("const LANES = 32u;", "const LANES = 128u;"),
+    ] {
         if !large.wgsl.contains(from) {
             return Err(format!("{} has no `{from}`", large.name).into());
         }

@@ -2,6 +2,7 @@
 
 use super::geometry::{Geometry, Role};
 use super::image::{gcd, image_size};
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::layout::TensorType;
 use crate::ops::linalg::{Product, SplitK};
@@ -152,6 +153,28 @@ impl Patches {
     }
 }
 
+/// As [`Product::vectors`]. A filter is one run of taps, and so is a plane of the output. The patches are runs only of a
+/// pointwise convolution, where they are the planes of the input.
+fn vectors(geometry: &Geometry, role: Role, factors: &[Operand; 2]) -> [usize; 3] {
+    let &Geometry { input, weight, output, windows, .. } = geometry;
+    let (filter, plane) = (strides(weight).0 as usize, strides(output).1 as usize);
+    let is_pointwise = image_size(&input) == image_size(&output)
+        && windows.iter().all(|window| (window.size, window.stride, window.padding) == (1, 1, [0, 0]));
+    let patches = if is_pointwise { plane } else { 1 };
+    let runs = match role {
+        Role::Output => [filter, patches, plane],
+        Role::Weight => [plane, patches, filter],
+        Role::Input => [1, patches, patches],
+    };
+    std::array::from_fn(|operand| {
+        let factor = factors.get(operand);
+        let widths: &[usize] = if factor.is_some_and(|factor| factor.dtype.size() == 2) { &[8, 4] } else { &[4] };
+        let fits =
+            |&width: &usize| (runs[operand] | factor.map_or(0, |factor| factor.layout.offset)).is_multiple_of(width);
+        widths.iter().copied().find(fits).unwrap_or(1)
+    })
+}
+
 /// Computes the tensor of `role` from the two others, in the order that [`Role::sources`] gives.
 pub(super) fn convolve(
     program: &mut Program,
@@ -172,6 +195,7 @@ pub(super) fn convolve(
         return Ok(Operand::zeros(ty));
     }
     ty.with_shape(columns).check_limits()?;
+    let factors = [program.dense(&inputs[0])?, program.dense(&inputs[1])?];
     let product = Product {
         dtype: ty.dtype,
         batches: batches.iter().product(),
@@ -182,7 +206,9 @@ pub(super) fn convolve(
         out_row: out.row.unsigned_abs(),
         left_along_depth: true,
         right_along_depth: role == Role::Weight,
-        has_quads: false,
+        vectors: vectors(geometry, role, &factors),
+        is_strided: false,
+        is_half: ty.dtype == DType::F16,
         strip: None,
     };
     let split = SplitK::new(program, &product, &ty.shape);
@@ -207,6 +233,8 @@ pub(super) fn convolve(
         .param("out_origin", out.origin_words())
         .param("out_batch", out.words(out.batch))
         .param("out_column", out.words(out.column));
-    program.launch(kernel.input("left", &inputs[0]).input("right", &inputs[1]).output("out", &sums))?;
+    let [of_left, of_right, of_out] = split.accesses();
+    let kernel = kernel.accessed("left", &factors[0], of_left).accessed("right", &factors[1], of_right);
+    program.launch(kernel.accessed("out", &sums, of_out))?;
     split.finish(program, sums)
 }

@@ -3,7 +3,7 @@
 use std::num::Wrapping;
 use std::ops::{AddAssign, Mul};
 
-use super::{cooperative, matrices};
+use super::matrices;
 use crate::dtype::{Domain, Number};
 use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall, try_repeat};
@@ -83,7 +83,7 @@ pub(crate) fn multiply(program: &mut Program, a: &Operand, b: &Operand, ty: &Ten
     if a.count() == 0 || b.count() == 0 {
         return Ok(Operand::zeros(ty));
     }
-    cooperative::multiply(program, a, b, ty)?.map_or_else(|| matrices::multiply(program, a, b, ty), Ok)
+    matrices::multiply(program, a, b, ty)
 }
 
 /// Sums a tile of the result at a time, so that `b` is decoded once for many rows, and the scratch has a fixed size.

@@ -116,8 +116,10 @@ impl Matrices<'_> {
 
     fn lower(&self, program: &mut Program, ty: &TensorType) -> Result<Operand> {
         let mut product = self.product();
-        // A chunk may start within a quad.
-        product.has_quads &= self.axis_to_cut(ty.dtype.wide(), program.target.binding_bytes).is_none();
+        if self.axis_to_cut(ty.dtype.wide(), program.target.binding_bytes).is_some() {
+            // A chunk may start within a quad.
+            product.vectors = [1; 3];
+        }
         let split = SplitK::new(program, &product, &ty.shape);
         let sums = program.allocate(&split.sums())?;
         self.launch(program, &split, &sums)?;
@@ -137,9 +139,12 @@ impl Matrices<'_> {
         let along_depth = |across: ProductAxis, factor: usize| {
             across.size == 1 || depth.strides[factor].unsigned_abs() < across.strides[factor].unsigned_abs()
         };
-        let has_quads = |across: usize, factor: usize| {
-            self.lies_in_vectors(factor, if along_depth(self.axes[across], factor) { DEPTH } else { across }, 4)
+        let vector = |across: usize, factor: usize| {
+            let along = if along_depth(self.axes[across], factor) { DEPTH } else { across };
+            let widths: &[usize] = if self.factors[factor].dtype.size() == 2 { &[8, 4] } else { &[4] };
+            widths.iter().copied().find(|&width| self.lies_in_vectors(factor, along, width)).unwrap_or(1)
         };
+        let right_vector = if self.decoder.is_some() { 1 } else { vector(COLUMNS, RIGHT) };
         let strip = self.decoder.map_or(STRIP_BYTES / self.factors[RIGHT].dtype.size(), Decoder::strip);
         let has_strips =
             self.dtype.is_float() && self.lies_in_vectors(LEFT, DEPTH, 4) && self.lies_in_vectors(RIGHT, DEPTH, strip);
@@ -153,7 +158,9 @@ impl Matrices<'_> {
             out_row: rows.strides[OUT].unsigned_abs(),
             left_along_depth: along_depth(rows, LEFT),
             right_along_depth: along_depth(columns, RIGHT),
-            has_quads: self.decoder.is_none() && has_quads(ROWS, LEFT) && has_quads(COLUMNS, RIGHT),
+            vectors: [vector(ROWS, LEFT), right_vector, if self.lies_in_vectors(OUT, COLUMNS, 4) { 4 } else { 1 }],
+            is_strided: self.decoder.is_none(),
+            is_half: self.factors.iter().all(|factor| factor.dtype == DType::F16),
             strip: has_strips.then_some(strip),
         }
     }
@@ -196,14 +203,14 @@ impl Matrices<'_> {
             .param("column_strides", self.axes[COLUMNS].words())
             .param("batch_axes", &batch_axes[..])
             .param("batch_rank", self.axes.len() - BATCH);
-        let view = if split.reads_quads() || split.reads_strips() { Kernel::view_quads } else { Kernel::view };
-        let kernel = view(kernel, "left", &left);
+        let [of_left, of_right, of_out] = split.accesses();
+        let kernel = kernel.accessed("left", &left, of_left);
         let kernel = match self.decoder {
             Some(decoder) => decoder.bind(kernel, right.layout.extent(), split.reads_strips()),
             None if split.reads_strips() => bind_strips(kernel, &right),
-            None => view(kernel, "right", &right),
+            None => kernel.accessed("right", &right, of_right),
         };
-        program.launch(kernel.output("out", &out))
+        program.launch(kernel.accessed("out", &out, of_out))
     }
 
     /// The outermost axis of an operand that is past the binding size. Pages would serve too, but they cost a branch

@@ -1,11 +1,11 @@
 //! Matrix products.
 
-mod cooperative;
 mod decoder;
 mod matmul;
 mod matrices;
 mod product;
 mod split_k;
+mod square;
 mod tiling;
 
 pub(super) use decoder::Decoder;

@@ -1,11 +1,12 @@
 //! Split-K: launches a product in partial products along the inner axis, and sums them afterwards.
 
 use super::Product;
+use super::square::fetch_of;
 use super::tiling::ProductTiling;
 use crate::error::Result;
 use crate::layout::{Layout, TensorType};
 use crate::program::{Kernel, LOOP_BUDGET, Operand, Program};
-use crate::wgsl::{Divisor, source};
+use crate::wgsl::{Access, Divisor, source};
 
 /// How many parts one invocation adds up in a pass.
 const FAN_IN: usize = 128;
@@ -13,6 +14,8 @@ const FAN_IN: usize = 128;
 /// A kernel for a product, and how k is split into runs. Each run sums into a part of its own, laid out as the result.
 pub(crate) struct SplitK {
     tiling: ProductTiling,
+    /// How many elements one access to `left`, `right` and `out` moves.
+    vectors: [usize; 3],
     run: usize,
     parts: usize,
     result: TensorType,
@@ -27,12 +30,19 @@ impl SplitK {
         let for_speed = (wanted / count(tiling.tiles(product))).min(product.depth / shortest);
         let parts = for_speed.max(product.depth.div_ceil(LOOP_BUDGET / 2 * steps));
         let run = product.depth.div_ceil(parts).next_multiple_of(steps);
-        Self { tiling, run, parts: product.depth.div_ceil(run), result: TensorType::new(product.dtype, shape) }
+        let (vectors, result) = (tiling.vectors(product), TensorType::new(product.dtype, shape));
+        Self { tiling, vectors, run, parts: product.depth.div_ceil(run), result }
     }
 
-    /// Whether the kernel reads its factors as vectors.
-    pub fn reads_quads(&self) -> bool {
-        matches!(self.tiling, ProductTiling::Blocks { .. })
+    /// How the kernel needs `left`, `right` and `out` bound.
+    pub fn accesses(&self) -> [Access; 3] {
+        let read = |vector| match vector {
+            1 => Access::Read,
+            4 => Access::ReadQuads,
+            _ => Access::ReadOctets,
+        };
+        let [left, right, out] = self.vectors;
+        [read(left), read(right), if out == 1 { Access::Write } else { Access::WriteQuads }]
     }
 
     /// Whether the kernel reads `right` by strips, and `left` as vectors.
@@ -55,8 +65,12 @@ impl SplitK {
     pub fn kernel(&self, product: &Product) -> Kernel {
         let &Product { batches, rows, columns, depth, .. } = product;
         let tiles @ [_, row_tiles, column_tiles] = self.tiling.tiles(product);
+        let [_, right, out] = self.vectors;
         self.tiling
-            .kernel(count(tiles).saturating_mul(self.parts), product)
+            .kernel(count(tiles).saturating_mul(self.parts), &Product { vectors: self.vectors, ..*product })
+            .function("RIGHT", &["right", fetch_of(right)])
+            .function("SUMS", &[if out == 1 { "each_sum" } else { "quad_of_sums" }])
+            .flag("ADJACENT", right > 1 || (out > 1 && product.right_along_depth))
             .include(source!("linalg/tile.wgsl"))
             .class("T", product.dtype)
             .fusible("out")
@@ -84,13 +98,20 @@ impl SplitK {
         let mut parts = self.parts;
         while parts > 1 {
             let out = program.allocate(&self.holding(parts.div_ceil(FAN_IN)))?;
-            let kernel = Kernel::threads(source!("linalg/parts.wgsl"), "add_parts", out.count())
+            let kernel = |function, threads| Kernel::threads(source!("linalg/parts.wgsl"), function, threads);
+            let kernel = match self.result.count().is_multiple_of(4) && out.dtype.size() < 8 {
+                true => {
+                    kernel("add_quads_of_parts", out.count() / 4).input_quads("parts", &sums).output_quads("out", &out)
+                }
+                false => kernel("add_parts", out.count()).input("parts", &sums).output("out", &out),
+            };
+            let kernel = kernel
                 .class("T", out.dtype)
                 .constant("FAN_IN", FAN_IN)
                 .fusible("out")
                 .param("part_size", Divisor(self.result.count()))
                 .param("parts", parts);
-            program.launch(kernel.input("parts", &sums).output("out", &out))?;
+            program.launch(kernel)?;
             (sums, parts) = (out, parts.div_ceil(FAN_IN));
         }
         Ok(sums.with_layout(Layout::dense(&self.result.shape)))

@@ -1,11 +1,14 @@
 //! The table of product kernels: which one, with which tile, suits a product on a kind of adapter.
 
 use super::Product;
-use crate::program::{BYTE_WORK, Kernel, Target, Tiles};
+use super::square::Square;
+use crate::program::{BYTE_WORK, CHOICES, Kernel, Target, Tiles};
 use crate::wgsl::source;
 
 /// The workgroup size of the kernels that use workgroup memory.
 const LANES: usize = 256;
+/// The blocks of a lane on a software adapter, for each of the [`Choices`](crate::program::Choices).
+const STACKS: [usize; CHOICES] = [2, 4, 6];
 const STRIP_LANES: usize = 128;
 const SIMD_LANES: usize = Tiles::Software.tuning().simd_lanes;
 const BUSY_GROUPS: usize = Tiles::Hardware.tuning().busy_groups;
@@ -17,7 +20,7 @@ pub(super) enum ProductTiling {
     Direct,
     Registers { rows: usize, quads: usize, steps: usize, lanes: usize },
     Blocks { stacked: usize, lanes: usize },
-    Staged { quads: usize, stages: usize },
+    Square(Square),
     Skinny { rows: usize, quads: usize, steps: usize },
     Strips { rows: usize, strip: usize, members: usize, lanes: usize },
 }
@@ -26,12 +29,13 @@ impl ProductTiling {
     pub fn choose(product: &Product, target: &Target) -> Self {
         match target.tiles {
             _ if product.dtype.size() == 8 => Self::Direct,
-            Tiles::Software => Self::for_software(product),
-            Tiles::Hardware => Self::for_hardware(product, target.workgroup_bytes),
+            _ if let Some(square) = Square::cooperative(product, target) => Self::Square(square),
+            Tiles::Software => Self::for_software(product, target),
+            Tiles::Hardware => Self::for_hardware(product, target),
         }
     }
 
-    fn for_software(product: &Product) -> Self {
+    fn for_software(product: &Product, target: &Target) -> Self {
         let registers = |rows, quads, steps| Self::Registers { rows, quads, steps, lanes: SIMD_LANES };
         let strips = |rows, strip| Self::Strips { rows, strip, members: 1, lanes: SIMD_LANES };
         match (product.rows, product.columns) {
@@ -41,16 +45,19 @@ impl ProductTiling {
             (1, 128..) if !product.right_along_depth => registers(1, 4, 1),
             (1, _) => registers(1, 1, 4),
             (..=8, _) => registers(4, 1, 2),
-            _ if product.has_quads => Self::Blocks { stacked: 4, lanes: SIMD_LANES },
+            _ if product.is_strided && product.vectors[..2].iter().all(|&vector| vector > 1) => {
+                let stacked = STACKS[target.choices.of(product.size()).unwrap_or(1)];
+                Self::Blocks { stacked, lanes: SIMD_LANES }
+            }
             _ if let Some(strip) = product.strip => strips(16, strip),
             _ => registers(16, 1, 2),
         }
     }
 
-    fn for_hardware(product: &Product, workgroup_bytes: usize) -> Self {
+    fn for_hardware(product: &Product, target: &Target) -> Self {
         let &Product { batches, rows, columns, .. } = product;
         // How many quads each lane may keep in workgroup memory. The downlevel limit is just short of four.
-        let room = if workgroup_bytes >= 4 * 16 * LANES { 4 } else { 2 };
+        let room = if target.workgroup_bytes >= 4 * 16 * LANES { 4 } else { 2 };
         let few = if rows == 1 { 1 } else { room };
         if let Some(strip) = product.strip.filter(|_| rows <= 16 && product.is_long()) {
             // Eight lanes read a cache line. More share a sum only where the columns alone would leave the GPU idle.
@@ -67,9 +74,7 @@ impl ProductTiling {
         } else if rows * columns < 512 && !product.is_long() {
             Self::Direct
         } else {
-            let large_tiles = batches * rows.div_ceil(128) * columns.div_ceil(128);
-            let is_large = rows.min(columns) > 64 && large_tiles >= BUSY_GROUPS / 2;
-            Self::Staged { quads: if is_large { 2 } else { 1 }, stages: room / 2 }
+            Self::Square(Square::staged(product, target))
         }
     }
 
@@ -79,10 +84,28 @@ impl ProductTiling {
             Self::Direct => [1, 1, 1],
             Self::Registers { rows, quads, steps, lanes } => [rows, 4 * quads * lanes, steps],
             Self::Blocks { stacked, lanes } => [4 * stacked, 4 * lanes, 4],
-            Self::Staged { quads, .. } => [64 * quads, 64 * quads, LANES / (16 * quads)],
+            Self::Square(square) => square.extent(),
             Self::Skinny { rows, quads, steps } => [rows, 4 * quads, steps * LANES / quads],
             Self::Strips { rows, strip, members, lanes } => [rows, 4 * lanes / members, members * strip],
         }
+    }
+
+    /// How many elements one access to `left`, `right` and `out` moves.
+    pub fn vectors(self, product: &Product) -> [usize; 3] {
+        let [left, right, out] = product.vectors;
+        let [left, right] = match self {
+            Self::Direct => return [1; 3],
+            Self::Registers { .. } | Self::Skinny { .. } => {
+                [1, if product.right_along_depth { 1 } else { right.min(4) }]
+            }
+            Self::Blocks { .. } => [4, 4],
+            Self::Square(square) => [left, right].map(|vector| vector.min(4 * square.fetches())),
+            Self::Strips { .. } => [4, 1],
+        };
+        // A lane that stores a vector owns adjacent columns, which would spread its neighbours' loads of single ones.
+        let is_free =
+            right > 1 || product.right_along_depth || matches!(self, Self::Square(square) if square.is_cooperative());
+        [left, right, if is_free { out } else { 1 }]
     }
 
     /// How many tiles there are along the batch, the rows and the columns.
@@ -126,13 +149,7 @@ impl ProductTiling {
                     .flag("LEFT_ALONG_DEPTH", product.left_along_depth)
                     .flag("RIGHT_ALONG_DEPTH", product.right_along_depth)
             }
-            Self::Staged { quads, stages } => {
-                Kernel::groups(source!("linalg/staged.wgsl"), "product_staged", count, LANES)
-                    .constant("STAGES", stages)
-                    .unrolled("QUADS", quads)
-                    .unrolled("FOUR", 4)
-                    .unrolled("STEPS", self.extent()[2])
-            }
+            Self::Square(square) => square.kernel(count, product),
             Self::Skinny { rows, quads, steps } => {
                 Kernel::groups(source!("linalg/skinny.wgsl"), "product_skinny", count, LANES)
                     .unrolled("ROWS", rows)
