@@ -28,3 +28,8 @@ build_burn() {
     executable wspore-peers build --manifest-path "$root/benches/peers/Cargo.toml" --release --locked \
         --target-dir "$peers_target"
 }
+
+build_llama_benchmark() {
+    executable llama bench --manifest-path "$root/examples/pretrained/Cargo.toml" --bench llama --no-run --locked \
+        --target-dir "$target"
+}

@@ -1,9 +1,12 @@
-//! GPT-2, ResNet and BERT on wspore, with weights from Hugging Face or from a folder.
+//! Llama-family models, GPT-2, ResNet and BERT on wspore, with weights from Hugging Face or from a folder.
 
 pub mod bert;
+pub mod chat;
 pub mod gpt2;
+pub mod llama;
 pub mod photo;
 pub mod resnet;
+mod settings;
 pub mod source;
 
 use wspore::{INFER, Result, Tensor};

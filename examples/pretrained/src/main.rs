@@ -1,18 +1,21 @@
 //! The command line.
 
+mod terminal;
+
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Error, Result};
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use pretrained::bert::{self, Bert};
+use pretrained::chat::{self, Chat};
 use pretrained::gpt2::{self, Gpt2};
 use pretrained::photo;
 use pretrained::resnet::{self, ResNet};
 use pretrained::source::Source;
-use wspore::{Device, Tensor};
+use wspore::{DType, Device, Tensor};
 
 /// Runs pretrained models on wspore. A model is a Hugging Face name or a folder with the same files.
 #[derive(Parser)]
@@ -45,6 +48,47 @@ enum Command {
         #[arg(long, value_name = "NAME_OR_FOLDER", default_value = bert::DEFAULT)]
         model: String,
     },
+    /// Answers a prompt with a Llama, Mistral or Qwen model, or holds a conversation
+    Chat {
+        /// The one message to answer. Without it, each line of standard input is a message
+        prompt: Option<String>,
+        /// A Llama 2 or 3, Mistral, Qwen2 or Qwen3 model
+        #[arg(long, value_name = "NAME_OR_FOLDER", default_value = chat::DEFAULT)]
+        model: String,
+        /// Such a model as a GGUF file, quantised or not
+        #[arg(long, value_name = "FILE", conflicts_with = "model")]
+        gguf: Option<PathBuf>,
+        /// The most tokens in an answer
+        #[arg(long, value_name = "N", default_value_t = 1024)]
+        tokens: usize,
+        /// How freely tokens are drawn; 0 takes the likeliest
+        #[arg(long, value_name = "T", default_value_t = 0.0, value_parser = temperature, allow_negative_numbers = true)]
+        temperature: f32,
+        /// Converts the weights, which otherwise stay as they are stored
+        #[arg(long)]
+        dtype: Option<Float>,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Float {
+    F32,
+    F16,
+    Bf16,
+}
+
+impl From<Float> for DType {
+    fn from(float: Float) -> Self {
+        match float {
+            Float::F32 => Self::F32,
+            Float::F16 => Self::F16,
+            Float::Bf16 => Self::BF16,
+        }
+    }
+}
+
+fn temperature(text: &str) -> Result<f32, &'static str> {
+    text.parse().ok().filter(|value| (0.0..f32::INFINITY).contains(value)).ok_or("expected 0 or more, such as 0.7")
 }
 
 fn main() -> ExitCode {
@@ -52,6 +96,15 @@ fn main() -> ExitCode {
         Command::Gpt2 { prompt, tokens, model } => generate(&prompt, tokens, &model),
         Command::Resnet { image, model } => classify(&image, &model),
         Command::Embed { texts, model } => compare(&texts, &model),
+        Command::Chat { prompt, model, gguf, tokens, temperature, dtype } => {
+            load_chat(&model, gguf.as_deref(), dtype.map(DType::from)).and_then(|chat| {
+                let mut chat = chat.temperature(temperature);
+                match prompt {
+                    Some(prompt) => terminal::answer(&mut chat, &prompt, tokens),
+                    None => terminal::converse(&mut chat, tokens),
+                }
+            })
+        }
     };
     match outcome {
         // A reader such as `head` that has seen enough is no failure.
@@ -61,6 +114,17 @@ fn main() -> ExitCode {
         }
         _ => ExitCode::SUCCESS,
     }
+}
+
+fn load_chat(model: &str, gguf: Option<&Path>, dtype: Option<DType>) -> Result<Chat> {
+    let (start, device) = (Instant::now(), Device::auto()?);
+    let chat = match gguf {
+        Some(path) => Chat::from_gguf(path, dtype, &device)?,
+        None => Chat::load(&Source::new(model)?, dtype, &device)?,
+    };
+    let megabytes = chat.model().bytes() as f64 / 1e6;
+    eprintln!("loaded {megabytes:.0} MB of weights on {device} in {:.1} s", start.elapsed().as_secs_f64());
+    Ok(chat)
 }
 
 fn generate(prompt: &str, count: usize, model: &str) -> Result<()> {

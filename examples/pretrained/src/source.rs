@@ -1,17 +1,26 @@
 //! A model's files, from a folder or from Hugging Face.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{env, fmt, fs};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hf_hub::{HFClient, HFError, HFRepositorySync, RepoTypeModel};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokenizers::Tokenizer;
-use wspore::io::{LoadOptions, load_weights};
+use wspore::io::{LoadOptions, TensorFile, load_weights};
 use wspore::nn::Module;
 
 const WEIGHTS: &str = "model.safetensors";
+const INDEX: &str = "model.safetensors.index.json";
+
+/// The list of a model's shards.
+#[derive(Deserialize)]
+struct Index {
+    weight_map: BTreeMap<String, String>,
+}
 
 /// Where a model's files are.
 pub struct Source {
@@ -53,24 +62,64 @@ impl Source {
 
     /// A JSON file, or `None` if the model does not have it.
     pub fn json<T: DeserializeOwned>(&self, file: &str) -> Result<Option<T>> {
-        let read = |path: PathBuf| Ok(serde_json::from_str(fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?);
-        let parsed: Result<_> = self.find(file)?.map(read).transpose();
-        parsed.with_context(|| format!("{file} of {}", self.name))
+        self.read(file, self.find(file)?, |text| Ok(serde_json::from_str(text)?))
+    }
+
+    /// As [`json`](Self::json), for a file that many models lack. Offline, one that is not cached counts as absent.
+    pub fn optional_json<T: DeserializeOwned>(&self, file: &str) -> Result<Option<T>> {
+        self.read(file, self.find_optional(file)?, |text| Ok(serde_json::from_str(text)?))
+    }
+
+    /// The same for a text file.
+    pub fn optional_text(&self, file: &str) -> Result<Option<String>> {
+        self.read(file, self.find_optional(file)?, |text| Ok(text.into()))
     }
 
     /// The tokenizer, without the padding and truncation that it was saved with.
     pub fn tokenizer(&self) -> Result<Tokenizer> {
         let failed = |error| anyhow!("tokenizer.json of {}: {error}", self.name);
-        let mut tokenizer = Tokenizer::from_file(self.require("tokenizer.json")?).map_err(failed)?;
+        let tokenizer: Option<Tokenizer> = self.json("tokenizer.json")?;
+        let mut tokenizer = tokenizer.with_context(|| format!("{} has no tokenizer.json", self.name))?;
         tokenizer.with_padding(None).with_truncation(None).map_err(failed)?;
         Ok(tokenizer)
     }
 
     /// Fills `model` with the weights, and puts it in eval mode.
     pub fn load(&self, model: &impl Module, options: LoadOptions) -> Result<()> {
-        load_weights(self.require(WEIGHTS)?, model, options)?;
+        load_weights(self.weights()?, model, options)?;
         model.set_training(false);
         Ok(())
+    }
+
+    /// The weights, to be read one at a time.
+    pub fn tensors(&self) -> Result<TensorFile> {
+        Ok(TensorFile::open(self.weights()?)?)
+    }
+
+    /// The one file of weights, or else the index of the shards, which are fetched beside it.
+    fn weights(&self) -> Result<PathBuf> {
+        if let Some(whole) = self.find_optional(WEIGHTS)? {
+            return Ok(whole);
+        }
+        let Some(Index { weight_map }) = self.optional_json(INDEX)? else { return self.require(WEIGHTS) };
+        for shard in weight_map.into_values().filter(|_| self.hub.is_some()).collect::<BTreeSet<_>>() {
+            ensure!(
+                shard.split('/').all(is_word),
+                "{INDEX} of {} lists {shard:?}, which is no shard's name",
+                self.name
+            );
+            self.require(&shard)?;
+        }
+        self.require(INDEX)
+    }
+
+    fn read<T>(&self, file: &str, path: Option<PathBuf>, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
+        let read = |path| parse(fs::read_to_string(path)?.trim_start_matches('\u{feff}'));
+        path.map(read).transpose().with_context(|| format!("{file} of {}", self.name))
+    }
+
+    fn find_optional(&self, file: &str) -> Result<Option<PathBuf>> {
+        self.find(file).or_else(|error| if is_offline() { Ok(None) } else { Err(error) })
     }
 
     fn require(&self, file: &str) -> Result<PathBuf> {
@@ -86,8 +135,8 @@ impl Source {
             if is_offline() {
                 return Err(miss);
             }
-            if file == WEIGHTS {
-                eprintln!("downloading the weights of {}", self.name);
+            if file.ends_with(".safetensors") {
+                eprintln!("fetching {file} of {}", self.name);
             }
             fetch(false)
         });
@@ -99,12 +148,19 @@ impl Source {
     }
 }
 
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
 fn is_hub_name(name: &str) -> bool {
-    let is_word = |part: &str| {
-        part.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
     name.splitn(2, '/').all(is_word)
+}
+
+fn is_word(part: &str) -> bool {
+    part.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
 /// hf-hub reads the other `HF_*` variables itself.

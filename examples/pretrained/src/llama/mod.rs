@@ -1,0 +1,11 @@
+//! Llama 2 and 3, Mistral, Qwen2 and Qwen3, which are one model with different settings.
+
+mod config;
+mod decoder;
+mod linear;
+mod model;
+mod rope;
+mod weights;
+
+pub use decoder::Decoder;
+pub use model::Llama;

@@ -1,0 +1,53 @@
+//! The `chat` command's input and output.
+
+use std::io::{self, BufRead, IsTerminal, Write};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use pretrained::chat::{Answer, Chat, Ending};
+
+/// Answers each line of standard input.
+pub fn converse(chat: &mut Chat, limit: usize) -> Result<()> {
+    let is_typed = io::stdin().is_terminal();
+    let invite = |text: &str| is_typed.then(|| eprint!("{text}"));
+    invite("Type a message, or Ctrl-D to leave.\n> ");
+    for (number, line) in (1..).zip(io::stdin().lock().split(b'\n')) {
+        match answer_line(chat, &line?, limit).with_context(|| format!("line {number} of standard input")) {
+            // Whoever types can try another message, and keeps the conversation.
+            Err(error) if is_typed && !error.is::<io::Error>() => eprintln!("error: {}", error.root_cause()),
+            outcome => outcome?,
+        }
+        invite("> ");
+    }
+    invite("\n");
+    Ok(())
+}
+
+fn answer_line(chat: &mut Chat, line: &[u8], limit: usize) -> Result<()> {
+    // Zero bytes are valid UTF-8, but mean UTF-16 or a binary file.
+    let text = str::from_utf8(line).ok().filter(|text| !text.contains('\0')).context("the text is not UTF-8")?;
+    let message = text.trim_start_matches('\u{feff}').trim_end_matches('\r');
+    if message.trim().is_empty() { Ok(()) } else { answer(chat, message, limit) }
+}
+
+/// Streams the answer to standard output, and then its figures to standard error.
+pub fn answer(chat: &mut Chat, message: &str, limit: usize) -> Result<()> {
+    let print = |text: &str| write!(io::stdout(), "{text}").and_then(|()| io::stdout().flush());
+    let Answer { tokens, ending, prompt, cached, times } = chat.answer(message, limit, print)?;
+    print("\n")?;
+
+    let rate = |tokens: usize, time: Duration| format!("{:.1} tokens/s", tokens as f64 / time.as_secs_f64());
+    if let (Some(&first), Some(&last)) = (times.first(), times.last()) {
+        let reading = format!("prompt: {prompt} tokens, {cached} of them cached, {}", rate(prompt - cached, first));
+        let writing = if times.len() > 1 { rate(times.len() - 1, last - first) } else { rate(1, first) };
+        eprintln!("{reading}; answer: {} tokens, {writing}", tokens.len());
+    }
+    match ending {
+        Ending::Complete => {}
+        Ending::Limit => eprintln!("note: the answer was cut at {limit} tokens; --tokens allows more"),
+        Ending::ContextFull => {
+            eprintln!("note: the answer was cut, because the context of {} tokens is full", chat.model().context());
+        }
+    }
+    Ok(())
+}
