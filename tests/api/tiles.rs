@@ -89,7 +89,7 @@ fn a_stale_or_damaged_file_is_ignored_and_other_entries_are_kept() -> Result<()>
     let usual = product_shader(&DeviceOptions::default().tiles(Tiles::Software))?;
     let options = tuned(&path, Tiles::Software)?;
     edit(&path, json!([0, 0, 0]));
-    tuned(&path, Tiles::Hardware)?;
+    drop(tuned(&path, Tiles::Hardware)?);
     assert_ne!(product_shader(&options)?, usual);
 
     let good = std::fs::read_to_string(&path).unwrap();
