@@ -40,8 +40,8 @@ fn product_cooperative(group: u32, lane: u32) {
             let to_left = stage + staged_quad(rows, fetcher.left_at[f].y, LEFT_STRIDE, LEFT_ALONG_DEPTH);
             let to_right = stage + staged_quad(columns, fetcher.right_at[f].y, RIGHT_STRIDE, RIGHT_ALONG_DEPTH);
             for (var i = 0u; i < FOUR; i++) {
-                left_halves[to_left[i]] = f16(next_left[f][i]);
-                right_halves[to_right[i]] = f16(next_right[f][i]);
+                left_halves[to_left[i]] = f16(live_values(next_left[f])[i]);
+                right_halves[to_right[i]] = f16(live_values(next_right[f])[i]);
             }
         }
         workgroupBarrier();

@@ -6,7 +6,17 @@
 // With none, a quad is four loads of one step: of rows q, q + SIDE, q + 2 * SIDE and q + 3 * SIDE, or of the columns that
 // `quad_columns` gives.
 
-alias Fetched = array<T4, FETCHES>;
+// A dead step is zeroed only when it is used, since touching a quad waits for its load.
+struct FetchedQuad {
+    values: T4,
+    live: bool,
+}
+
+alias Fetched = array<FetchedQuad, FETCHES>;
+
+fn live_values(quad: FetchedQuad) -> T4 {
+    return select(T4(), quad.values, quad.live);
+}
 
 // A lane's quads of both factors: where each starts in the tile, as (row or column, step), and in memory.
 struct Fetcher {
@@ -47,7 +57,8 @@ fn fetch_left(tile: Tile, fetcher: ptr<function, Fetcher>, k: u32) -> Fetched {
     var quads: Fetched;
     for (var f = 0u; f < FETCHES; f++) {
         let first = f - f % max(LEFT_VECTOR, 1u);
-        quads[f] = fetch_LEFT((*fetcher).rows[first], tile_step(tile, k + (*fetcher).left_at[first].y), f - first);
+        let at = tile_step(tile, k + (*fetcher).left_at[first].y);
+        quads[f] = FetchedQuad(fetch_LEFT((*fetcher).rows[first], at.left, f - first), at.live);
     }
     return quads;
 }
@@ -56,23 +67,24 @@ fn fetch_right(tile: Tile, fetcher: ptr<function, Fetcher>, k: u32) -> Fetched {
     var quads: Fetched;
     for (var f = 0u; f < FETCHES; f++) {
         let first = f - f % max(RIGHT_VECTOR, 1u);
-        quads[f] = fetch_RIGHT((*fetcher).columns[first], tile_step(tile, k + (*fetcher).right_at[first].y), f - first);
+        let at = tile_step(tile, k + (*fetcher).right_at[first].y);
+        quads[f] = FetchedQuad(fetch_RIGHT((*fetcher).columns[first], at.right, f - first), at.live);
     }
     return quads;
 }
 
-fn fetch_left_elements(rows: vec4<u32>, at: Term, second: u32) -> T4 {
-    return T4(left_term(rows.x, at), left_term(rows.y, at), left_term(rows.z, at), left_term(rows.w, at));
+fn fetch_left_elements(rows: vec4<u32>, by: u32, second: u32) -> T4 {
+    return T4(load_left(rows.x + by), load_left(rows.y + by), load_left(rows.z + by), load_left(rows.w + by));
 }
 
-fn fetch_left_quad(rows: vec4<u32>, at: Term, second: u32) -> T4 {
-    return select(T4(), load4_left(rows.x + at.left), at.live);
+fn fetch_left_quad(rows: vec4<u32>, by: u32, second: u32) -> T4 {
+    return load4_left(rows.x + by);
 }
 
-fn fetch_left_octet(rows: vec4<u32>, at: Term, second: u32) -> T4 {
-    return select(T4(), load4_of8_left(rows.x + at.left, second), at.live);
+fn fetch_left_octet(rows: vec4<u32>, by: u32, second: u32) -> T4 {
+    return load4_of8_left(rows.x + by, second);
 }
 
-fn fetch_right_octet(columns: Columns, at: Term, second: u32) -> T4 {
-    return select(T4(), load4_of8_right(position_of(columns[0] + at.right), second), at.live);
+fn fetch_right_octet(columns: Columns, by: Address, second: u32) -> T4 {
+    return load4_of8_right(position_of(columns[0] + by), second);
 }

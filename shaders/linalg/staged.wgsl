@@ -5,25 +5,15 @@
 // A stage holds each factor in blocks of four rows or columns by four steps, as four quads that run the way they were
 // loaded. So no lane writes part of a quad, and a block that runs along k is transposed for free, by naming registers.
 
-// A quad of padding spreads a block's quads over the memory banks.
-const STAGED_ROW = SIDE + 1u;
-const STAGE = STEPS * STAGED_ROW;
+// A quad of padding spreads a block's quads over the memory banks. With an array for each axis, the bounds checks of the
+// constant indices fold away.
+alias Stage = array<array<T4, SIDE + 1u>, STEPS>;
 
-var<workgroup> left_stage: array<T4, STAGES * STAGE>;
-var<workgroup> right_stage: array<T4, STAGES * STAGE>;
+var<workgroup> left_stages: array<Stage, STAGES>;
+var<workgroup> right_stages: array<Stage, STAGES>;
 
-fn staged_at(at: vec2<u32>, vector: u32, is_along_depth: bool) -> u32 {
-    return (at.y + select(0u, at.x % 4u, is_along_depth)) * STAGED_ROW + select(at.x / 4u, at.x, vector == 0u);
-}
-
-fn staged_left(at: u32) -> Microtile {
-    let v = Microtile(left_stage[at], left_stage[at + STAGED_ROW], left_stage[at + 2u * STAGED_ROW], left_stage[at + 3u * STAGED_ROW]);
-    return by_steps(v, LEFT_ALONG_DEPTH);
-}
-
-fn staged_right(at: u32) -> Microtile {
-    let v = Microtile(right_stage[at], right_stage[at + STAGED_ROW], right_stage[at + 2u * STAGED_ROW], right_stage[at + 3u * STAGED_ROW]);
-    return by_steps(v, RIGHT_ALONG_DEPTH);
+fn staged_at(at: vec2<u32>, vector: u32, is_along_depth: bool) -> vec2<u32> {
+    return vec2(at.y + select(0u, at.x % 4u, is_along_depth), select(at.x / 4u, at.x, vector == 0u));
 }
 
 fn product_staged(group: u32, lane: u32) {
@@ -36,24 +26,30 @@ fn product_staged(group: u32, lane: u32) {
     var stage = 0u;
     for (var k = tile.first; k < tile.end; k += STEPS) {
         for (var f = 0u; f < FETCHES; f++) {
-            left_stage[stage + staged_at(fetcher.left_at[f], LEFT_VECTOR, LEFT_ALONG_DEPTH)] = next_left[f];
-            right_stage[stage + staged_at(fetcher.right_at[f], RIGHT_VECTOR, RIGHT_ALONG_DEPTH)] = next_right[f];
+            let to_left = staged_at(fetcher.left_at[f], LEFT_VECTOR, LEFT_ALONG_DEPTH);
+            let to_right = staged_at(fetcher.right_at[f], RIGHT_VECTOR, RIGHT_ALONG_DEPTH);
+            left_stages[stage][to_left.x][to_left.y] = live_values(next_left[f]);
+            right_stages[stage][to_right.x][to_right.y] = live_values(next_right[f]);
         }
         workgroupBarrier();
         next_left = fetch_left(tile, &fetcher, k + STEPS);
         next_right = fetch_right(tile, &fetcher, k + STEPS);
         for (var depth = 0u; depth < DEPTH_BLOCKS; depth++) {
-            let first = stage + 4u * depth * STAGED_ROW + own;
             var terms: array<Microtile, QUADS>;
             for (var q = 0u; q < QUADS; q++) {
-                terms[q] = staged_right(first.y + WIDTH * q);
+                for (var i = 0u; i < FOUR; i++) {
+                    terms[q][i] = right_stages[stage][4u * depth + i][own.y + WIDTH * q];
+                }
+                terms[q] = by_steps(terms[q], RIGHT_ALONG_DEPTH);
             }
+            // Each quad of `left` is used up before the next is read, which saves registers.
             for (var p = 0u; p < QUADS; p++) {
-                let scales = staged_left(first.x + WIDTH * p);
-                for (var s = 0u; s < FOUR; s++) {
-                    for (var q = 0u; q < QUADS; q++) {
-                        for (var r = 0u; r < FOUR; r++) {
-                            sums[p][q][r] = add_scaled_T(sums[p][q][r], scales[s][r], terms[q][s]);
+                for (var i = 0u; i < FOUR; i++) {
+                    let scales = left_stages[stage][4u * depth + i][own.x + WIDTH * p];
+                    for (var j = 0u; j < FOUR; j++) {
+                        const r = select(j, i, LEFT_ALONG_DEPTH);
+                        for (var q = 0u; q < QUADS; q++) {
+                            sums[p][q][r] = add_scaled_T(sums[p][q][r], scales[j], terms[q][i + j - r]);
                         }
                     }
                 }
@@ -62,7 +58,7 @@ fn product_staged(group: u32, lane: u32) {
         if STAGES == 1u {
             workgroupBarrier();
         }
-        stage = (STAGES - 1u) * STAGE - stage;
+        stage = STAGES - 1u - stage;
     }
 
     // Written out, 64 stores take FXC half a minute. So this loop is real, with a bound that hides its length, and

@@ -77,21 +77,15 @@ fn left_term(row: u32, at: Term) -> T {
 }
 
 fn right_terms(columns: Columns, at: Term) -> T4 {
-    return fetch_RIGHT(columns, at, 0u);
+    return select(T4(), fetch_RIGHT(columns, at.right, 0u), at.live);
 }
 
-fn fetch_right_quad(columns: Columns, at: Term, second: u32) -> T4 {
-    return select(T4(), load4_right(position_of(columns[0] + at.right)), at.live);
+fn fetch_right_quad(columns: Columns, by: Address, second: u32) -> T4 {
+    return load4_right(position_of(columns[0] + by));
 }
 
-fn fetch_right_elements(columns: Columns, at: Term, second: u32) -> T4 {
-    let terms = T4(
-        right_at(columns[0] + at.right),
-        right_at(columns[1] + at.right),
-        right_at(columns[2] + at.right),
-        right_at(columns[3] + at.right),
-    );
-    return select(T4(), terms, at.live);
+fn fetch_right_elements(columns: Columns, by: Address, second: u32) -> T4 {
+    return T4(right_at(columns[0] + by), right_at(columns[1] + by), right_at(columns[2] + by), right_at(columns[3] + by));
 }
 
 fn store_sum(tile: Tile, row: u32, column: u32, sum: T) {
