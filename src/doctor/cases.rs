@@ -6,7 +6,9 @@ use crate::dtype::DType::{self, BF16, F16, F32, I32, I64, U8};
 use crate::error::{Result, error};
 use crate::graph::jit;
 use crate::nn::loss::{Reduction, cross_entropy};
-use crate::ops::{Align, AttentionOptions, Combine, ConvOptions, Generator, Order, PadMode, PoolOptions};
+use crate::ops::{
+    Align, AttentionOptions, Combine, ConvOptions, Generator, Order, PadMode, PoolOptions, RotaryOptions,
+};
 use crate::tensor::Tensor;
 
 pub(super) struct Case {
@@ -56,9 +58,14 @@ pub(super) const ALL: &[Case] = cases! {
     both_ways "cross_entropy" (F32[301, 1000], I32[301]) |x| cross_entropy(&x[0], &x[1], Reduction::Sum);
     forward "cumsum" (I32[300_001]) |x| x[0].cumsum(0);
     forward "sort" (F32[3, 30_001]) |x| Ok(x[0].sort(1, Order::Ascending)?.1);
+    forward "top_k" (F32[2, 50_001]) |x| Ok(x[0].top_k(40, 1)?.1);
+    forward "rotary" (F32[3, 67, 64], I32[67]) |x| x[0].rotary(&x[1], RotaryOptions::default());
     both_ways "gather" (F32[100, 64], I32[3001]) |x| x[0].gather(&x[1], 0);
     forward "scatter_nd" (F32[100, 7], I64[301, 1], F32[301, 7]) |x| x[0].scatter_nd(&x[1], &x[2], Combine::Replace);
-    forward "matmul" (F32[32, 132, 40], F32[32, 40, 136]) |x| x[0].matmul(&x[1]);
+    forward "matmul" (F32[60, 132, 24], F32[60, 24, 136]) |x| x[0].matmul(&x[1]);
+    // Compiled, the bias and the activation are its epilogue.
+    forward "matmul" (F32[452, 40], F32[460, 40], F32[460]) |x| (x[0].matmul(&x[1].transpose(0, 1)?)? + &x[2])?.silu();
+    forward "matmul" (F16[1, 1032], F16[516, 1032]) |x| x[0].matmul(&x[1].transpose(0, 1)?);
     forward "matmul" (F32[67, 1031], F32[1031, 71]) |x| x[0].matmul(&x[1]);
     forward "matmul" (F32[1, 1031], F32[1031, 515]) |x| x[0].matmul(&x[1]);
     forward "matmul" (F16[132, 72], F16[72, 136]) |x| x[0].matmul(&x[1]);
