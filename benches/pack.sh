@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Packs the self-check, the conformance suite, the benchmark and its peers for a Linux GPU machine with no Rust and no network.
+# Packs the self-check with its tuner, the conformance suite, the benchmark and its peers for a Linux GPU machine with no
+# Rust and no network.
 #
 #   benches/pack.sh [--burn] [FOLDER]
 #

@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Runs what pack.sh packed beside it: the self-check and the conformance suite, then the benchmark beside PyTorch, and Burn if it is there.
+# Runs what pack.sh packed beside it: the self-check and the conformance suite, then the benchmark with its whole models
+# beside PyTorch, then the tuner and what it gains, and Burn if it is there.
 #
 #   run.sh [--rehearse] [FOLDER]
 #
 # FOLDER (default: results) gets report.md, log.txt and results.tar.gz. Each step has a time limit, and all of them end
-# within RUN_SECONDS (default: 460). --rehearse takes any adapter, the small size and PyTorch on the CPU, and sets no
+# within RUN_SECONDS (default: 560). --rehearse takes any adapter, the small size and PyTorch on the CPU, and sets no
 # limit on a step. PYTHON names an interpreter that has PyTorch. Burn finds a driver in a conda prefix only with that
 # prefix's lib in LD_LIBRARY_PATH.
 set -uo pipefail
@@ -37,7 +38,7 @@ fi
 if $rehearse; then
     size=small torch_device=cpu deadline=${RUN_SECONDS:-3600}
 else
-    size=large torch_device=cuda deadline=${RUN_SECONDS:-460}
+    size=large torch_device=cuda deadline=${RUN_SECONDS:-560}
     # Without this a missing driver would mean timing a software adapter or the host.
     export WSPORE_DEVICE=gpu
     # NVIDIA's container runtime mounts its driver where the loaders do not look.
@@ -71,15 +72,22 @@ step conformance 100 env WSPORE_CASES=../cases.jsonl ../conformance --format ter
 step wspore 240 ../workloads --size "$size" --seconds 0.2 --reference reference.json --json wspore.json
 step torch 70 "${torch[@]}" --size "$size" --seconds 0.2 --reference reference.json --json torch.json
 step cooperative 25 env WSPORE_COOPERATIVE=1 ../workloads matmul_f16 --size "$size" --json cooperative.json
-step wspore-small 15 ../workloads mlp_step --reference reference-small.json --json wspore-small.json
+step wspore-small 40 ../workloads mlp_step model_ --reference reference-small.json --json wspore-small.json
 step torch-small 25 "${torch[@]}" --reference reference-small.json --json torch-small.json
+# Only these two steps have the tuner's file, so the others show what a user gets by default.
+tuned=(env WSPORE_TUNING="$PWD/tuning.json")
+step tuner 35 "${tuned[@]}" ../doctor --tune 15
+if [[ -f tuning.json ]]; then
+    step tuned 60 "${tuned[@]}" ../workloads matmul conv model_ --graph --size "$size" --seconds 0.2 --json tuned.json
+fi
 if [[ -f ../burn ]]; then
     step burn "$deadline" ../burn --size "$size" --seconds 0.2 --reference reference.json --json burn.json
 fi
 
 {
     grep -E '^test result|shader dispatches on|NO SHADER RAN' conformance.log | sed 's/^/- conformance: /'
-    grep -hE 'FAILED: |^(add|replay|decode|weights_[a-z0-9_]+|scale_[a-z_]+): ' wspore.log cooperative.log | sed 's/^/- /'
+    grep -shE 'FAILED: |^(add|replay|decode|weights_[a-z0-9_]+|scale_[a-z_]+): ' {wspore,wspore-small,cooperative,tuned}.log |
+        sed 's/^/- /'
     "$python" ../targets.py . || status=1
 } >tables.md
 cat tables.md

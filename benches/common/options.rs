@@ -7,13 +7,19 @@ use serde_json::Value;
 use super::Outcome;
 use super::suite::{Size, Workload, suite};
 
-const USAGE: &str = "[FILTER] [--size small|large] [--json FILE] [--reference FILE] [--seconds S] [--profile]
+const USAGE: &str = "[FILTER...] [OPTION...]
 
-FILTER       a workload's name, or a part of several names
---json       writes the measurements
---reference  samples of the host's results: wspore writes them, and a peer checks against them
---seconds    how long to take warm samples of each row for (default 0.5)
---profile    prints each kernel's time (wspore only)";
+FILTER            a workload's name, or a part of several names
+--compared        only the workloads that are compared with Burn
+--size SIZE       small (the default), or large for a GPU
+--json FILE       writes the measurements
+--reference FILE  samples of the host's results: wspore writes them, and a peer checks against them
+--seconds S       how long to take warm samples of each row for (default 0.5)
+
+For wspore only:
+--profile         prints each kernel's time
+--graph           leaves out eager mode
+--models FOLDER   has the whole models' weights, MiniLm.safetensors and ResNet18.safetensors; otherwise they are random";
 
 /// The name of wspore's comparison of two capacities of a cache, which has state, and so is not a [`Workload`].
 pub const DECODE: &str = "decode";
@@ -23,15 +29,17 @@ pub const WEIGHTS: &str = "weights";
 
 pub struct Options {
     pub workloads: Vec<Workload>,
-    /// Whether the filter takes in [`DECODE`].
+    /// Whether a filter takes in [`DECODE`].
     pub decode: bool,
-    /// Whether it takes in [`WEIGHTS`].
+    /// Whether one takes in [`WEIGHTS`].
     pub weights: bool,
     pub size: Size,
     pub json: Option<PathBuf>,
     pub reference: Option<PathBuf>,
     pub seconds: f64,
     pub profile: bool,
+    pub eager: bool,
+    pub models: Option<PathBuf>,
 }
 
 impl Options {
@@ -45,8 +53,10 @@ impl Options {
             reference: None,
             seconds: 0.5,
             profile: false,
+            eager: true,
+            models: None,
         };
-        let mut filter = None;
+        let (mut filters, mut only_compared) = (Vec::new(), false);
         let mut arguments = std::env::args().skip(1);
         while let Some(argument) = arguments.next() {
             let mut value = || {
@@ -57,6 +67,9 @@ impl Options {
                 // Cargo adds this one.
                 "--bench" => {}
                 "--profile" => options.profile = true,
+                "--graph" => options.eager = false,
+                "--compared" => only_compared = true,
+                "--models" => options.models = Some(value()?.into()),
                 "--json" => options.json = Some(value()?.into()),
                 "--reference" => options.reference = Some(value()?.into()),
                 "--seconds" => {
@@ -72,27 +85,32 @@ impl Options {
                     println!("arguments: {USAGE}");
                     std::process::exit(0);
                 }
-                _ if filter.is_none() && !argument.starts_with('-') => filter = Some(argument),
+                _ if !argument.starts_with('-') => filters.push(argument),
                 _ => return Err(format!("unexpected argument {argument:?}; see --help").into()),
             }
         }
-        (options.workloads, [options.decode, options.weights]) =
-            select(suite(options.size), &filter.unwrap_or_default())?;
+        let mut workloads = suite(options.size);
+        workloads.retain(|workload| workload.is_compared || !only_compared);
+        let mut names: Vec<_> = workloads.iter().map(|workload| workload.name.clone()).collect();
+        if !only_compared {
+            names.extend([DECODE, WEIGHTS].map(String::from));
+        }
+        let chosen = select(&names, &filters)?;
+        [options.decode, options.weights] = [DECODE, WEIGHTS].map(|name| chosen.contains(&name));
+        options.workloads = workloads.into_iter().filter(|workload| chosen.contains(&workload.name.as_str())).collect();
         Ok(options)
     }
 }
 
-fn select(mut workloads: Vec<Workload>, filter: &str) -> Outcome<(Vec<Workload>, [bool; 2])> {
-    let names: Vec<_> =
-        workloads.iter().map(|workload| workload.name.clone()).chain([DECODE.into(), WEIGHTS.into()]).collect();
-    let is_exact = names.iter().any(|name| name == filter);
-    let matches = |name: &str| if is_exact { name == filter } else { name.contains(filter) };
-    workloads.retain(|workload| matches(&workload.name));
-    let others = [DECODE, WEIGHTS].map(matches);
-    if workloads.is_empty() && !others.contains(&true) {
+/// The names that any filter takes in, or all of them if there is none.
+fn select<'a>(names: &'a [String], filters: &[String]) -> Outcome<Vec<&'a str>> {
+    let matches =
+        |name: &str, filter: &String| if names.contains(filter) { name == filter } else { name.contains(filter) };
+    if let Some(filter) = filters.iter().find(|filter| !names.iter().any(|name| matches(name, filter))) {
         return Err(format!("no workload matches {filter:?}; there are {}", names.join(", ")).into());
     }
-    Ok((workloads, others))
+    let is_chosen = |name: &&str| filters.is_empty() || filters.iter().any(|filter| matches(name, filter));
+    Ok(names.iter().map(String::as_str).filter(is_chosen).collect())
 }
 
 /// Writes a JSON array with one object on each line, if a file was asked for.

@@ -47,10 +47,15 @@ pub enum Op {
     Replay,
     ScatterAdd,
     Sort,
+    /// MiniLM-L6's states of a batch of tokens.
+    MiniLm,
+    /// ResNet-18's logits of a batch of images.
+    ResNet18,
 }
 
 pub const TINY_ADDS: usize = 1000;
 pub const LEARNING_RATE: f32 = 1e-3;
+pub const BERT_VOCABULARY: usize = 30522;
 pub const HEADS: usize = 4;
 pub const NORM_EPS: f32 = 1e-5;
 
@@ -86,7 +91,8 @@ pub fn elements(size: Size) -> usize {
 }
 
 pub fn suite(size: Size) -> Vec<Workload> {
-    let alone = extras(size).into_iter().map(|workload| Workload { is_compared: false, ..workload });
+    let alone = models(size).into_iter().chain(extras(size));
+    let alone = alone.map(|workload| Workload { is_compared: false, ..workload });
     [streaming(size), indexing(size), products(size), training(size)].into_iter().flatten().chain(alone).collect()
 }
 
@@ -195,6 +201,18 @@ fn conv_step(size: Size) -> Workload {
     let convolutions = [Input::conv(3, channels), Input::conv(channels, 2 * channels)].concat();
     let head = [Input::linear(2 * channels * 8 * 8, 128), Input::linear(128, 10)].concat();
     Workload::new("conv_step", Op::MlpStep, [batch.to_vec(), convolutions, head].concat())
+}
+
+/// A large batch of a whole model is this many small ones.
+pub const MODEL_BATCHES: usize = 32;
+
+/// Inference. The weights are the model's own, and not operands.
+fn models(size: Size) -> [Workload; 2] {
+    let batches = pick(size, 1, MODEL_BATCHES);
+    [
+        Workload::new("model_minilm", Op::MiniLm, [Input::indices(&[8 * batches, 64], BERT_VOCABULARY)]),
+        Workload::new("model_resnet18", Op::ResNet18, floats(1, &[batches, 3, 224, 224])),
+    ]
 }
 
 /// Rows that hold wspore to its own promises. Those whose names end in `_x1` and `_x10` differ tenfold in work.

@@ -250,6 +250,7 @@ def main() -> None:
         workloads = json.loads(options.reference.read_text())
     except (OSError, ValueError) as error:
         sys.exit(f"error: {options.reference}: {error}")
+    workloads = [workload for workload in workloads if not workload["name"].startswith("model_")]
     exact = [workload for workload in workloads if workload["name"] == options.filter]
     workloads = exact or [workload for workload in workloads if options.filter in workload["name"]]
     if not workloads:

@@ -39,12 +39,19 @@ def copy_rate(rows: Rows) -> float:
     return next((row["copy_gb_per_s"] or 0 for row in rows.values()), 0)
 
 
-def print_times(graph: Rows, eager: Rows, torch: Rows, burn: Rows) -> None:
-    heading("Workload", "Graph, ms", "Eager, ms", "GB/s", "TFLOP/s", "PyTorch, ms", "Burn, ms")
+def print_times(graph: Rows, eager: Rows, torch: Rows, burn: Rows, tuned: Rows) -> None:
+    heading("Workload", "Graph, ms", "Tuned, ms", "Eager, ms", "GB/s", "TFLOP/s", "PyTorch, ms", "Burn, ms")
     for name in graph:
         rates = field(graph, name, "gb_per_s"), over(field(graph, name, "gflop_per_s"), 1000)
-        values = field(graph, name), field(eager, name), *rates, field(torch, name), field(burn, name)
+        ours = field(graph, name), field(tuned, name), field(eager, name)
+        values = *ours, *rates, field(torch, name), field(burn, name)
         line(name, *map(figure, values))
+
+
+def print_small_models(graph: Rows, eager: Rows) -> None:
+    heading("At the small size", "Graph, ms", "Eager, ms", "First call, ms")
+    for name in (name for name in graph if name.startswith("model_")):
+        line(name, *map(figure, [field(graph, name), field(eager, name), field(graph, name, "cold_ms")]))
 
 
 def print_targets(folder: Path, graph: Rows, torch: Rows) -> None:
@@ -83,7 +90,8 @@ def main() -> None:
     print(f"- wspore: {adapter(graph)}\n- PyTorch: {adapter(torch)}\n- Burn: {adapter(burn)}")
     for note in mismatches("PyTorch", torch) + mismatches("Burn", burn):
         print(f"- {note}")
-    print_times(graph, eager, torch, burn)
+    print_times(graph, eager, torch, burn, load(folder / "tuned.json", "graph"))
+    print_small_models(load(folder / "wspore-small.json", "graph"), load(folder / "wspore-small.json"))
     print_targets(folder, graph, torch)
 
 

@@ -5,7 +5,8 @@ use wspore::{DType, Device, Result, Tensor};
 
 use crate::common::Outcome;
 use crate::common::data::{Elements, Input, hash};
-use crate::common::suite::{BATCH_COPIES, Op, Size, Workload};
+use crate::common::options::Options;
+use crate::common::suite::{BATCH_COPIES, MODEL_BATCHES, Op, Size, Workload};
 use crate::programs::{prepare, upload};
 
 /// How many elements of each result the peers are checked on.
@@ -40,6 +41,7 @@ fn cuts(workload: &Workload, size: Size) -> Vec<Cut> {
             return vec![cut(64, &[rows, None, rows], &[(0, 0), (1, 0)]), cut(64, &[None, rows, columns], &[(2, 0)])];
         }
         Op::Attention => cut(256, &[columns; 4], &[(0, 1), (1, 1), (2, 1), (3, 1)]),
+        Op::MiniLm | Op::ResNet18 => cut(MODEL_BATCHES, &[rows], &[(0, 0)]),
         Op::MlpStep | Op::TransformerStep => Cut { parts: BATCH_COPIES, inputs: vec![rows; 2], outputs: None },
     }]
 }
@@ -121,20 +123,20 @@ fn floats(x: &Tensor) -> Result<Vec<f32>> {
 pub struct Expected(Vec<Vec<Piece>>);
 
 impl Expected {
-    pub fn new(workload: &Workload, size: Size, elements: &[Elements]) -> Result<Self> {
+    pub fn new(workload: &Workload, elements: &[Elements], options: &Options) -> Result<Self> {
         let op = workload.op;
         let mut calls = vec![Vec::new()];
         if matches!(op, Op::MlpStep | Op::TransformerStep) {
             calls.push(Vec::new());
         }
-        for Cut { parts, inputs, outputs } in cuts(workload, size) {
+        for Cut { parts, inputs, outputs } in cuts(workload, options.size) {
             let mut operands = upload(workload, elements, &Device::host())?;
             for (operand, axis) in operands.iter_mut().zip(inputs) {
                 if let Some(axis) = axis {
                     *operand = Window { axis, parts }.of(operand)?;
                 }
             }
-            let (program, arguments) = prepare(op, operands)?;
+            let (program, arguments) = prepare(op, operands, options)?;
             for pieces in &mut calls {
                 let results = program(arguments.clone())?;
                 let windows: Vec<_> = match &outputs {

@@ -7,7 +7,10 @@ mod check;
 #[path = "../common/mod.rs"]
 mod common;
 mod decode;
+#[path = "../../examples/pretrained/src/heads.rs"]
+mod heads;
 mod measure;
+mod models;
 mod programs;
 mod report;
 mod training;
@@ -39,13 +42,13 @@ fn run() -> Outcome<()> {
     let (mut rows, mut references, mut failures) = (Vec::new(), Vec::new(), Vec::new());
     for workload in &options.workloads {
         let elements: Vec<_> = workload.inputs.iter().enumerate().map(|(i, input)| input.elements(i)).collect();
-        let expected = Expected::new(workload, options.size, &elements)?;
-        // PyTorch runs these two kinds as well.
-        if workload.is_compared || matches!(workload.op, Op::MatmulF16 | Op::MlpStep) {
+        let expected = Expected::new(workload, &elements, &options)?;
+        // PyTorch runs the first two kinds as well, and ONNX Runtime the models.
+        if workload.is_compared || matches!(workload.op, Op::MatmulF16 | Op::MlpStep | Op::MiniLm | Op::ResNet18) {
             references.push(expected.to_json(workload));
         }
         // Graph mode goes first, so that its cold time owes nothing to the driver's cache of the eager shaders.
-        for mode in [Mode::Graph, Mode::Eager] {
+        for mode in [Mode::Graph].into_iter().chain(options.eager.then_some(Mode::Eager)) {
             match measure(workload, mode, &elements, &expected, &options) {
                 Ok(row) => {
                     report.print(&row);

@@ -36,7 +36,7 @@ pub fn measure<'a>(
 ) -> Outcome<Row<'a>> {
     // A new device has no pipelines and an empty pool.
     let device = Device::auto()?;
-    let (program, arguments) = prepare(workload.op, upload(workload, elements, &device)?)?;
+    let (program, arguments) = prepare(workload.op, upload(workload, elements, &device)?, options)?;
     let program = jit(program).mode(mode).strict(true);
     let call = || program.call(arguments.clone());
     device.synchronize()?;

@@ -3,8 +3,9 @@
 use wspore::{AttentionOptions, Block, Combine, ConvOptions, DType, Device, Order, Result, Tensor, value_and_grad};
 
 use crate::common::data::Elements;
+use crate::common::options::Options;
 use crate::common::suite::{Op, TINY_ADDS, Workload};
-use crate::training;
+use crate::{models, training};
 
 const REPLAY_STEPS: usize = 250;
 
@@ -22,7 +23,7 @@ pub fn upload(workload: &Workload, elements: &[Elements], device: &Device) -> Re
 }
 
 /// The program and its arguments. A training step keeps the operands after its batch and labels as parameters.
-pub fn prepare(op: Op, mut operands: Vec<Tensor>) -> Result<(Program, Vec<Tensor>)> {
+pub fn prepare(op: Op, mut operands: Vec<Tensor>, options: &Options) -> Result<(Program, Vec<Tensor>)> {
     let program: Program = match op {
         Op::Add => single(|x| &x[0] + &x[1]),
         Op::Chain => single(|x| (&x[0] * &x[1] + &x[2])?.tanh()? * &x[0]),
@@ -47,6 +48,8 @@ pub fn prepare(op: Op, mut operands: Vec<Tensor>) -> Result<(Program, Vec<Tensor
         Op::Replay => single(|x| (0..REPLAY_STEPS).try_fold(x[0].clone(), |sum, _| sum.flip(0)? + &x[1])),
         Op::ScatterAdd => single(|x| x[0].scatter_nd(&x[1], &x[2], Combine::Add)),
         Op::Sort => single(|x| Ok(x[0].sort(0, Order::Ascending)?.0)),
+        Op::MiniLm => models::minilm(operands[0].device(), options.models.as_deref())?,
+        Op::ResNet18 => models::resnet18(operands[0].device(), options.models.as_deref())?,
     };
     Ok((program, operands))
 }

@@ -57,7 +57,9 @@ pub fn prepare(workload: &Workload, device: &Device) -> Outcome<Program> {
         Op::Attention => both_ways(from_fn(|_| tracked.floats()), tracked.floats(), causal_attention),
         Op::MlpStep => training::mlp_step(&mut tracked),
         Op::TransformerStep => training::transformer_step(&mut tracked),
-        Op::MatmulF16 | Op::Replay | Op::ScatterAdd | Op::Sort => return Err("it is not compared".into()),
+        Op::MatmulF16 | Op::Replay | Op::ScatterAdd | Op::Sort | Op::MiniLm | Op::ResNet18 => {
+            return Err("it is not compared".into());
+        }
     })
 }
 

@@ -1,5 +1,7 @@
 //! Sentence embeddings from BERT, pooled as sentence-transformers does.
 
+mod encoder;
+
 use std::collections::BTreeMap;
 
 use anyhow::{Error, bail, ensure};
@@ -7,11 +9,11 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokenizers::{Tokenizer, TruncationParams};
 use wspore::io::LoadOptions;
-use wspore::nn::{Cell, Embedding, LayerNorm, Linear};
-use wspore::{AttentionOptions, Device, Generator, Result, Tensor};
+use wspore::nn::Cell;
+use wspore::{Device, Generator, Tensor};
 
+use self::encoder::{Encoder, Sizes};
 use crate::source::Source;
-use crate::{merge_heads, split_heads};
 
 /// The model that runs unless another is named.
 pub const DEFAULT: &str = "sentence-transformers/all-MiniLM-L6-v2";
@@ -57,80 +59,15 @@ impl Pooling {
     }
 }
 
-struct Embeddings {
-    word_embeddings: Embedding,
-    position_embeddings: Embedding,
-    token_type_embeddings: Embedding,
-    norm: LayerNorm,
-}
-
-wspore::module!(Embeddings { word_embeddings, position_embeddings, token_type_embeddings, norm: "LayerNorm" });
-
-impl Cell for Embeddings {
-    type Output = Tensor;
-
-    fn construct(&self, ids: &Tensor) -> Result<Tensor> {
-        let first = |table: &Embedding, rows| table.weight.value().narrow(..rows, 0);
-        let places = (first(&self.position_embeddings, ids.len())? + first(&self.token_type_embeddings, 1))?;
-        self.norm.construct(&(self.word_embeddings.construct(ids)? + places)?)
-    }
-}
-
-/// The end of each half of a layer: a projection, added to the half's input and normalised.
-struct Output {
-    dense: Linear,
-    norm: LayerNorm,
-}
-
-wspore::module!(Output { dense, norm: "LayerNorm" });
-
-impl Output {
-    fn add(&self, x: &Tensor, residual: &Tensor) -> Result<Tensor> {
-        self.norm.construct(&(self.dense.construct(x)? + residual)?)
-    }
-}
-
-struct Layer {
-    query: Linear,
-    key: Linear,
-    value: Linear,
-    attended: Output,
-    up: Linear,
-    output: Output,
-    heads: usize,
-}
-
-wspore::module!(Layer {
-    query: "attention.self.query",
-    key: "attention.self.key",
-    value: "attention.self.value",
-    attended: "attention.output",
-    up: "intermediate.dense",
-    output,
-    heads: _,
-});
-
-impl Cell for Layer {
-    type Output = Tensor;
-
-    fn construct(&self, x: &Tensor) -> Result<Tensor> {
-        let heads = |projection: &Linear| split_heads(&projection.construct(x)?, self.heads);
-        let (queries, keys, values) = (heads(&self.query)?, heads(&self.key)?, heads(&self.value)?);
-        let x =
-            self.attended.add(&merge_heads(&queries.attention(&keys, &values, AttentionOptions::default())?)?, x)?;
-        self.output.add(&self.up.construct(&x)?.gelu()?, &x)
-    }
-}
-
 /// A BERT encoder with its tokenizer.
 pub struct Bert {
-    embeddings: Embeddings,
-    layers: Vec<Layer>,
+    encoder: Encoder,
     pooling: Pooling,
     tokenizer: Tokenizer,
+    device: Device,
 }
 
-wspore::module!(Bert { embeddings, layers: "encoder.layer", pooling: _, tokenizer: _ });
+wspore::module!(Bert { encoder: "", pooling: _, tokenizer: _, device: _ });
 
 /// A text as a vector.
 pub struct Embedded {
@@ -156,28 +93,18 @@ impl Bert {
         let mut tokenizer = source.tokenizer()?;
         tokenizer.with_truncation(Some(TruncationParams { max_length, ..Default::default() })).map_err(Error::msg)?;
 
-        let random = Generator::new(0, device)?;
-        let norm = || LayerNorm::new([width], device).map(|norm| norm.eps(config.layer_norm_eps));
-        let output = |inputs| Result::<_>::Ok(Output { dense: Linear::new(inputs, width, &random)?, norm: norm()? });
-        let layer = |_| {
-            Ok(Layer {
-                query: Linear::new(width, width, &random)?,
-                key: Linear::new(width, width, &random)?,
-                value: Linear::new(width, width, &random)?,
-                attended: output(width)?,
-                up: Linear::new(width, inner, &random)?,
-                output: output(inner)?,
-                heads,
-            })
+        let sizes = Sizes {
+            vocabulary: config.vocab_size,
+            token_types: config.type_vocab_size,
+            positions: config.max_position_embeddings,
+            width,
+            inner,
+            heads,
+            layers: config.num_hidden_layers,
+            eps: config.layer_norm_eps,
         };
-        let embeddings = Embeddings {
-            word_embeddings: Embedding::new(config.vocab_size, width, &random)?,
-            position_embeddings: Embedding::new(config.max_position_embeddings, width, &random)?,
-            token_type_embeddings: Embedding::new(config.type_vocab_size, width, &random)?,
-            norm: norm()?,
-        };
-        let layers = (0..config.num_hidden_layers).map(layer).collect::<Result<_>>()?;
-        let model = Self { embeddings, layers, pooling: Pooling::of(source)?, tokenizer };
+        let encoder = Encoder::new(sizes, &Generator::new(0, device)?)?;
+        let model = Self { encoder, pooling: Pooling::of(source)?, tokenizer, device: device.clone() };
         // The files also hold heads that embedding does not use.
         source.load(&model, LoadOptions::default().strip_prefix("bert.").allow_unexpected(true))?;
         Ok(model)
@@ -186,8 +113,8 @@ impl Bert {
     /// The embedding of a text.
     pub fn embed(&self, text: &str) -> anyhow::Result<Embedded> {
         let encoding = self.tokenizer.encode(text, true).map_err(Error::msg)?;
-        let ids = Tensor::new([1, encoding.len()], encoding.get_ids(), self.embeddings.norm.weight.device())?;
-        let states = self.layers.iter().try_fold(self.embeddings.construct(&ids)?, |x, layer| layer.construct(&x))?;
+        let ids = Tensor::new([1, encoding.len()], encoding.get_ids(), &self.device)?;
+        let states = self.encoder.construct(&ids)?;
         let pooled = match self.pooling {
             Pooling::Mean => states.mean([0, 1])?,
             Pooling::First => states.narrow(..1, 1)?.flatten(0)?,
