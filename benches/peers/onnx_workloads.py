@@ -52,6 +52,8 @@ def main() -> None:
     parser.add_argument("--json", type=Path, required=True, help="writes the measurements")
     options = parser.parse_intermixed_args()
     os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
+    # Errors only. It warns that it computes shapes on the CPU, which is its usual way.
+    ort.set_default_logger_severity(3)
     ort.register_execution_provider_library("webgpu", webgpu.get_library_path())
     clock = Clock(CPU, CALLS_PER_SAMPLE[options.size], options.seconds)
     print(f"ONNX Runtime {ort.__version__}\n\n{'workload':26} {'cold ms':>10} {'warm ms':>10}")
