@@ -28,7 +28,7 @@ impl SplitK {
         let (wanted, shortest) = tiling.occupancy_target(program.target.tiles);
         let [.., steps] = tiling.extent();
         let for_speed = (wanted / count(tiling.tiles(product))).min(product.depth / shortest);
-        let parts = for_speed.max(product.depth.div_ceil(LOOP_BUDGET / 2 * steps));
+        let parts = for_speed.max(product.depth.div_ceil(LOOP_BUDGET / 2 * tiling.innermost_steps()));
         let run = product.depth.div_ceil(parts).next_multiple_of(steps);
         let (vectors, result) = (tiling.vectors(product), TensorType::new(product.dtype, shape));
         Self { tiling, vectors, run, parts: product.depth.div_ceil(run), result }

@@ -108,6 +108,11 @@ impl ProductTiling {
         [left, right, if is_free { out } else { 1 }]
     }
 
+    /// How far one iteration of the innermost loop may go along k, for a driver's cap on iterations.
+    pub fn innermost_steps(self) -> usize {
+        if let Self::Strips { members, .. } = self { 4 * members } else { self.extent()[2] }
+    }
+
     /// How many tiles there are along the batch, the rows and the columns.
     pub fn tiles(self, product: &Product) -> [usize; 3] {
         let [height, width, _] = self.extent();
