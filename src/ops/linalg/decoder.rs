@@ -13,6 +13,6 @@ pub(crate) trait Decoder {
     fn bytes(&self, count: usize) -> u64;
 
     /// Gives `kernel` these elements, numbered from zero: as `shaders/linalg/strips.wgsl` asks for them, or else through
-    /// `load_right`.
+    /// `load_right` and `load4_right`.
     fn bind(&self, kernel: Kernel, elements: Range<usize>, by_strips: bool) -> Kernel;
 }

@@ -144,7 +144,6 @@ impl Matrices<'_> {
             let widths: &[usize] = if self.factors[factor].dtype.size() == 2 { &[8, 4] } else { &[4] };
             widths.iter().copied().find(|&width| self.lies_in_vectors(factor, along, width)).unwrap_or(1)
         };
-        let right_vector = if self.decoder.is_some() { 1 } else { vector(COLUMNS, RIGHT) };
         let strip = self.decoder.map_or(STRIP_BYTES / self.factors[RIGHT].dtype.size(), Decoder::strip);
         let has_strips =
             self.dtype.is_float() && self.lies_in_vectors(LEFT, DEPTH, 4) && self.lies_in_vectors(RIGHT, DEPTH, strip);
@@ -158,7 +157,11 @@ impl Matrices<'_> {
             out_row: rows.strides[OUT].unsigned_abs(),
             left_along_depth: along_depth(rows, LEFT),
             right_along_depth: along_depth(columns, RIGHT),
-            vectors: [vector(ROWS, LEFT), right_vector, if self.lies_in_vectors(OUT, COLUMNS, 4) { 4 } else { 1 }],
+            vectors: [
+                vector(ROWS, LEFT),
+                vector(COLUMNS, RIGHT),
+                if self.lies_in_vectors(OUT, COLUMNS, 4) { 4 } else { 1 },
+            ],
             is_strided: self.decoder.is_none(),
             is_half: self.factors.iter().all(|factor| factor.dtype == DType::F16),
             strip: has_strips.then_some(strip),
