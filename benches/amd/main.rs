@@ -25,7 +25,8 @@ fn main() -> Outcome {
     let card = adapter(wgpu::Backends::VULKAN, Default::default())?;
     let (stand_in, queue) = stand_in(&card)?;
     let (compiler, driver) = (radv::Compiler::open()?, card.get_info().driver_info);
-    let options = DeviceOptions::default().tiles(Tiles::Hardware).verify(false);
+    // The probe cannot run here. `v_cvt_f16_f32` rounds to nearest-even, so a real card should pass it.
+    let options = DeviceOptions::default().tiles(Tiles::Hardware).verify(false).native_f16(true);
     for case in cases {
         let device = Device::from_wgpu(&stand_in, &queue, options.clone())?;
         for shader in case.shaders(&device).map_err(|error| format!("{}: {error}", case.name))? {

@@ -101,10 +101,9 @@ fn attend_few(group: u32, lane: u32) {
 }
 
 fn store_weighted(row: u32, first: u32, weighted: Weighted) {
-    var values = weighted.sums * inverse_total(weighted.softmax.y);
-    for (var column = first; column < min(first + 4u, params.y_width); column++) {
-        store_y(row * params.y_width + column, values.x);
-        values = values.yzwx;
+    if first < params.y_width {
+        let values = weighted.sums * inverse_total(weighted.softmax.y);
+        write_y_UNIT(row * params.y_width + first, params.y_width - first, values);
     }
     if first == 0u {
         store_softmax(row * 2u, weighted.softmax.x);
@@ -116,13 +115,11 @@ fn store_weighted(row: u32, first: u32, weighted: Weighted) {
 fn join_few(thread: u32) {
     let quad = divide(thread, params.slices);
     let query = take_query(quad.x);
-    let columns = min(quad.y * 4u + vec4(0u, 1u, 2u, 3u), vec4(params.y_width - 1u));
     var all = nothing_weighted();
     var part = quad.x * params.parts.x;
     for (var first = query.seen.x; first < query.seen.y; first += query.part_length) {
         let softmax = vec2(load_part_softmax(part * 2u), load_part_softmax(part * 2u + 1u));
-        let at = part * params.y_width + columns;
-        let values = vec4(load_parts(at.x), load_parts(at.y), load_parts(at.z), load_parts(at.w));
+        let values = load4_parts(part * params.y_width + quad.y * 4u);
         all = merge_weighted(all, Weighted(softmax, values * softmax.y));
         part++;
     }

@@ -210,30 +210,31 @@ fn store_sums(unit: Unit, lane: u32, sums: ptr<function, Sums>, factors: PerRow,
             let row = vec4(unit.batch, unit.head, own_row(unit, lane_row(lane, r)), unit.part);
             let start = dot(row, params.y_rows) * width;
             let first = result_column(unit, lane, r, out);
-            for (var column = first; column < min(first + 4u, width); column++) {
-                STORE(start + column, values.x, kept[r], is_pair);
-                values = values.yzwx;
+            if first < width {
+                STORE(start + first, width - first, values, kept[r], is_pair);
             }
         }
     }
 }
 
-fn store_one(at: u32, value: f32, kept: f32, is_pair: bool) {
-    var earlier = 0.0;
+fn store_one(at: u32, left: u32, values: vec4<f32>, kept: f32, is_pair: bool) {
+    var earlier = vec4(0.0);
     if params.resumes == 1u {
-        earlier = load_y(at) * kept;
+        earlier = load4_y(at) * kept;
     }
-    store_y(at, earlier + value);
+    write_y_UNIT(at, left, earlier + values);
 }
 
-fn store_either(at: u32, value: f32, kept: f32, is_pair: bool) {
+fn store_either(at: u32, left: u32, values: vec4<f32>, kept: f32, is_pair: bool) {
     if !is_pair {
-        store_one(at, value, kept, false);
-    } else if params.resumes == 1u {
-        store_y_pair(at, load_y_pair(at) + value);
-    } else {
-        store_y_pair(at, value);
+        store_one(at, left, values, kept, false);
+        return;
     }
+    var earlier = vec4(0.0);
+    if params.resumes == 1u {
+        earlier = load4_y_pair(at);
+    }
+    write_pair_UNIT(at, left, earlier + values);
 }
 
 // The result, by an online softmax. `softmax` holds each row's (peak, sum of exponentials) in a pair for each slice,
@@ -265,7 +266,7 @@ fn attend(index: u32, lane: u32) {
                 raised[r] = max(raised[r], weights[r][j]);
             }
         }
-        raised = SHAPE_pool(lane, raised, true);
+        raised = POOL(lane, raised, true);
         for (var r = 0u; r < ROWS; r++) {
             let decay = exp(peaks[r] - raised[r]);
             totals[r] *= decay;
@@ -280,7 +281,7 @@ fn attend(index: u32, lane: u32) {
         peaks = raised;
         SHAPE_accumulate(unit, lane, tile, weights, &sums, true);
     }
-    totals = SHAPE_pool(lane, totals, false);
+    totals = POOL(lane, totals, false);
     var factors: PerRow;
     var kept: PerRow;
     for (var r = 0u; r < ROWS; r++) {

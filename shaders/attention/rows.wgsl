@@ -5,6 +5,33 @@ fn inverse_total(total: f32) -> f32 {
     return select(1.0 / total, 0.0, magnitude_bits(total) == 0u);
 }
 
+// Four columns of a result, of which `left` remain in the row. UNIT is `quad` where rows are whole quads, so that a lane
+// owns whole words, and otherwise `elements`.
+
+fn write_y_quad(at: u32, left: u32, values: vec4<f32>) {
+    store4_y(at, values);
+}
+
+fn write_y_elements(at: u32, left: u32, values: vec4<f32>) {
+    var rest = values;
+    for (var column = 0u; column < min(left, 4u); column++) {
+        store_y(at + column, rest.x);
+        rest = rest.yzwx;
+    }
+}
+
+fn write_pair_quad(at: u32, left: u32, values: vec4<f32>) {
+    store4_y_pair(at, values);
+}
+
+fn write_pair_elements(at: u32, left: u32, values: vec4<f32>) {
+    var rest = values;
+    for (var column = 0u; column < min(left, 4u); column++) {
+        store_y_pair(at + column, rest.x);
+        rest = rest.yzwx;
+    }
+}
+
 // Copies a view into rows of whole quads, padded with zeros. Each thread owns one quad.
 fn pad_rows(thread: u32) {
     let row_column = divide(thread, params.quads);

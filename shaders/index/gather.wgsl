@@ -26,10 +26,10 @@ fn gather_elements(thread: u32) {
 
 // Each invocation owns one piece of quads.wgsl, which knows x as `updates`.
 fn gather_pieces(thread: u32) {
-    let source = gather_source(thread * PIECE_WIDTH);
+    let source = gather_source(piece_start(thread));
     var piece: Piece;
     if source != NO_INDEX {
         piece = load_update(source);
     }
-    store_result(thread * PIECE_WIDTH, piece);
+    store_result(piece_start(thread), piece);
 }

@@ -29,7 +29,7 @@ fn put_rows(thread: u32) {
     let piece = divide(thread, params.pieces);
     let row_id = load_row_ids(params.first + piece.x);
     if row_id != NO_INDEX {
-        store_result((row_id * params.pieces.x + piece.y) * PIECE_WIDTH, load_update(UPDATE(thread * PIECE_WIDTH)));
+        store_result(piece_start(row_id * params.pieces.x + piece.y), load_update(UPDATE(piece_start(thread))));
     }
 }
 
@@ -38,7 +38,7 @@ fn clear_gaps(thread: u32) {
     let row = divide(thread, params.sharers);
     if load_owners(row.x) == 0u {
         for (var piece = row.y; piece < params.pieces; piece += params.sharers.x) {
-            store_result((row.x * params.pieces + piece) * PIECE_WIDTH, Piece());
+            store_result(piece_start(row.x * params.pieces + piece), Piece());
         }
     }
 }

@@ -2,12 +2,17 @@
 // rest.
 
 alias Piece = array<T4, QUADS>;
-const PIECE_WIDTH = 4u * QUADS;
+const QUAD_STEP = 4u * PIECE_LANES;
+
+// PIECE_LANES neighbouring pieces interleave their quads, so that their invocations' accesses coalesce.
+fn piece_start(number: u32) -> u32 {
+    return number / PIECE_LANES * QUAD_STEP * QUADS + number % PIECE_LANES * 4u;
+}
 
 fn load_update(i: u32) -> Piece {
     var piece: Piece;
     for (var q = 0u; q < QUADS; q++) {
-        piece[q] = load4_updates(i + 4u * q);
+        piece[q] = load4_updates(i + QUAD_STEP * q);
     }
     return piece;
 }
@@ -15,28 +20,28 @@ fn load_update(i: u32) -> Piece {
 fn load_partial(i: u32) -> Piece {
     var piece: Piece;
     for (var q = 0u; q < QUADS; q++) {
-        piece[q] = load4_partials(i + 4u * q);
+        piece[q] = load4_partials(i + QUAD_STEP * q);
     }
     return piece;
 }
 
 fn store_partial(i: u32, piece: Piece) {
     for (var q = 0u; q < QUADS; q++) {
-        store4_partials(i + 4u * q, piece[q]);
+        store4_partials(i + QUAD_STEP * q, piece[q]);
     }
 }
 
 fn load_result(i: u32) -> Piece {
     var piece: Piece;
     for (var q = 0u; q < QUADS; q++) {
-        piece[q] = load4_y(i + 4u * q);
+        piece[q] = load4_y(i + QUAD_STEP * q);
     }
     return piece;
 }
 
 fn store_result(i: u32, piece: Piece) {
     for (var q = 0u; q < QUADS; q++) {
-        store4_y(i + 4u * q, piece[q]);
+        store4_y(i + QUAD_STEP * q, piece[q]);
     }
 }
 

@@ -23,7 +23,7 @@ fn start_cursor(thread: u32, level: u32) -> Cursor {
     if params.outer > 1u {
         block = divide(piece.x, params.blocks);
     }
-    return Cursor(block.x, block.y * block_length(level), piece.y * PIECE_WIDTH);
+    return Cursor(block.x, block.y * block_length(level), piece_start(piece.y));
 }
 
 fn partial_position(cursor: Cursor, level: u32) -> u32 {

@@ -1,7 +1,10 @@
 // The piece of a row that one invocation of a scatter owns, where rows are not whole quads: one element.
 
 alias Piece = T;
-const PIECE_WIDTH = 1u;
+
+fn piece_start(number: u32) -> u32 {
+    return number;
+}
 
 fn load_update(i: u32) -> Piece {
     return load_updates(i);

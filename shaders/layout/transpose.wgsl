@@ -50,7 +50,7 @@ fn transpose_tile_by_quads(group: u32, lane: u32) {
     }
 }
 
-// For software adapters, where both views are whole vectors. Each invocation transposes four vectors in its registers,
+// Where both views are whole vectors. Each invocation transposes four vectors in its registers, with no barrier,
 // and neighbours share a tile of four columns, so that together they read whole cache lines.
 fn transpose_in_registers(thread: u32) {
     let tile = thread / (TILE / 4u);

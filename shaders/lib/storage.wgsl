@@ -108,6 +108,7 @@ fn decode_f16(bits: u32) -> f32 {
 }
 
 // In integers, because pack2x16float may round either way, and on SwiftShader turns overflow into NaN.
+// native_f16.wgsl replaces this where it can.
 fn encode_f16(value: f32) -> u32 {
     let bits = bitcast<u32>(value);
     let magnitude = magnitude_bits(value);

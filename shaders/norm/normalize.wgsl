@@ -26,7 +26,20 @@ fn groups_of_channel(quad: Quad) -> vec4<u32> {
     return quotients(quad.at, params.group_length);
 }
 
+// Whether a quad's channels are one vector too.
+const WHOLE_CHANNELS = WHOLE && BY_INDEX;
+
+fn biases_of(channel: vec4<u32>) -> vec4<f32> {
+    if WHOLE_CHANNELS {
+        return load4_bias(channel.x);
+    }
+    return vec4(load_bias(channel.x), load_bias(channel.y), load_bias(channel.z), load_bias(channel.w));
+}
+
 fn scales_of(channel: vec4<u32>) -> vec4<f32> {
+    if WHOLE_CHANNELS {
+        return load4_scale(channel.x);
+    }
     return vec4(load_scale(channel.x), load_scale(channel.y), load_scale(channel.z), load_scale(channel.w));
 }
 
@@ -43,7 +56,7 @@ fn norm_apply(quad: Quad, summary: vec2<f32>) {
     let channel = CROSSING(quad);
     var y = (read_x(quad) - summary.x) * summary.y * scales_of(channel);
     if CENTERED {
-        y += vec4(load_bias(channel.x), load_bias(channel.y), load_bias(channel.z), load_bias(channel.w));
+        y += biases_of(channel);
     }
     write_y(quad, y);
 }

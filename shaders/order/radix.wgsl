@@ -133,8 +133,11 @@ fn take_mask(digit: u32) -> u32 {
 
 fn move_tiles(group: u32, lane: u32) {
     let run = find_key_run(group);
-    take_mask(lane);
-    next_free[lane] = load_counts(count_position(run, min(lane, params.digits - 1u)));
+    let has_digit = lane < params.digits;
+    if has_digit {
+        take_mask(lane);
+        next_free[lane] = load_counts(count_position(run, lane));
+    }
     for (var tile = run.start; tile < run.end; tile += LANES) {
         let k = tile + lane;
         let key = load_keys(run.row + min(k, run.end - 1u));
@@ -148,6 +151,8 @@ fn move_tiles(group: u32, lane: u32) {
             move_key(key, run.row, k, next_free[digit] + lanes_below(lane, digit));
         }
         workgroupBarrier();
-        next_free[lane] += take_mask(lane);
+        if has_digit {
+            next_free[lane] += take_mask(lane);
+        }
     }
 }

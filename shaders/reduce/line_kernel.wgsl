@@ -6,7 +6,8 @@
 // and `OP_apply(quad, summary)`, which visits every element again. FOLD and OP stand for the names given to
 // `LineKernel`. The fold `totals` also needs `OP_terms(quad)`.
 //
-// With WHOLE, each line is one run of aligned vectors, so a quad needs no division and no branch.
+// With WHOLE, each run of a line is aligned vectors, so a quad needs no branch. With ONE_RUN too, it needs no division.
+// MAPS says whether the op has an `apply`.
 
 // What one lane does.
 struct LaneWork {
@@ -50,13 +51,9 @@ fn assign_work(group: u32, lane: u32) -> LaneWork {
 
 // A line is made of runs along its innermost axis, and no quad spans two.
 fn quad_at(work: LaneWork, number: u32) -> Quad {
-    if WHOLE {
-        let index = number * 4u + vec4(0u, 1u, 2u, 3u);
-        return Quad(work.line, work.start + index, index, vec4(true), true);
-    }
     var run = vec2(0u, number);
     var start = work.start;
-    if params.outer_rank > 0u {
+    if !ONE_RUN && params.outer_rank > 0u {
         run = divide(number, params.run_quads);
         var walk = vec2(run.x, start);
         for (var axis = 0u; axis < params.outer_rank; axis++) {
@@ -65,6 +62,9 @@ fn quad_at(work: LaneWork, number: u32) -> Quad {
         start = walk.y;
     }
     let wanted = run.y * 4u + vec4(0u, 1u, 2u, 3u);
+    if WHOLE {
+        return Quad(work.line, start + wanted, number * 4u + vec4(0u, 1u, 2u, 3u), vec4(true), true);
+    }
     let along = min(wanted, vec4(params.run_length - 1u));
     let at = start + along * params.stride;
     let is_vector = params.stride == 1u && wanted.w == along.w && ((at.x + params.phase) & 3u) == 0u;
@@ -136,6 +136,17 @@ fn fold_elements(work: LaneWork, lane: u32) -> S4 {
 fn conclude_by_storing(work: LaneWork, state: S4) {
     if work.leads {
         OP_store(work, state);
+    }
+}
+
+// For four neighbouring lines that were folded abreast, as the components of one.
+fn conclude_abreast(work: LaneWork, state: S4) {
+    for (var component = 0u; component < FOUR; component++) {
+        var own = work;
+        own.line = work.line * 4u + component;
+        var alone = FOLD_start();
+        alone[0] = state[component];
+        conclude_by_storing(own, alone);
     }
 }
 

@@ -113,6 +113,12 @@ fn preference(info: &wgpu::AdapterInfo) -> (bool, bool, bool) {
     (kind_of(info) != DeviceKind::Gpu, info.backend == wgpu::Backend::Gl, info.device_type != favoured)
 }
 
+/// What is switched on wherever the adapter has it.
+const OPTIONAL: wgpu::Features = wgpu::Features::TIMESTAMP_QUERY
+    .union(wgpu::Features::SUBGROUP)
+    .union(wgpu::Features::SHADER_INT64)
+    .union(wgpu::Features::SHADER_F16);
+
 const COOPERATIVE: wgpu::Features =
     wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(wgpu::Features::SHADER_F16).union(wgpu::Features::SUBGROUP);
 
@@ -138,11 +144,7 @@ async fn request(adapter: &wgpu::Adapter, options: &DeviceOptions) -> Result<Ope
     let cooperative = cooperative(adapter).filter(|_| options.cooperative == Some(true) && least.is_none());
     let (required_features, required_limits) = match least {
         Some(least) => (wgpu::Features::empty(), least.or_worse_values_from(&adapter.limits())),
-        None => (
-            adapter.features()
-                & (wgpu::Features::TIMESTAMP_QUERY | wgpu::Features::SUBGROUP | wgpu::Features::SHADER_INT64),
-            adapter.limits(),
-        ),
+        None => (adapter.features() & OPTIONAL, adapter.limits()),
     };
     let mut descriptor =
         wgpu::DeviceDescriptor { label: Some("wspore"), required_features, required_limits, ..Default::default() };

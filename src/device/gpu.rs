@@ -22,6 +22,7 @@ use crate::host::try_to_vec;
 use crate::layout::TensorType;
 use crate::program::{Fit, Lowered, Target};
 use crate::sync::lock;
+use crate::wgsl::Shader;
 
 pub(crate) struct Gpu {
     pub target: Target,
@@ -41,7 +42,7 @@ impl Gpu {
         let tuning =
             options.tuning.as_ref().map(|path| TuningFile::new(path, &raw.device.adapter_info(), target.tiles));
         target.choices = options.choices.or_else(|| tuning.as_ref()?.load()).unwrap_or_default();
-        let pipelines = Pipelines::new(raw.clone(), tally.clone(), options.clone());
+        let pipelines = Pipelines::new(raw.clone(), tally.clone(), options.clone(), target.clone());
         let mut submitter = Submitter::new(raw.clone(), &target, tally.clone())?;
         // Other backends report lost work. Tests count passes too, so that this runs without a Mac.
         if raw.device.adapter_info().backend == wgpu::Backend::Metal || options.poison || options.skipped_pass.is_some()
@@ -67,6 +68,11 @@ impl Gpu {
     pub fn prepare<'a>(&self, lowered: Lowered, name: impl Fn(usize) -> &'a str) -> Result<Executable> {
         let _alone = self.is_gl.then(|| lock(&self.state));
         Executable::new(lowered, &self.pipelines, self.target.submit_work, name)
+    }
+
+    /// The text that this adapter gets for `shader`.
+    pub fn assemble(&self, shader: &Shader) -> String {
+        self.pipelines.assemble(shader)
     }
 
     /// Queues `executable`. If that fails, every input is as it was.

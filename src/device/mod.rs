@@ -4,6 +4,7 @@ mod adapter;
 mod bind_groups;
 mod counters;
 mod executable;
+mod f16_probe;
 mod fault;
 mod gpu;
 mod interop;

@@ -36,6 +36,7 @@ pub struct DeviceOptions {
     pub(super) poison: bool,
     pub(super) in_place: Option<bool>,
     pub(super) loose: Option<bool>,
+    pub(super) native_f16: Option<bool>,
     pub(super) spoiled: Option<(&'static str, &'static str)>,
     pub(super) shader_folder: Option<PathBuf>,
     pub(super) skipped_pass: Option<u32>,
@@ -133,6 +134,13 @@ impl DeviceOptions {
     #[doc(hidden)]
     pub fn in_place(self, in_place: bool) -> Self {
         Self { in_place: Some(in_place), ..self }
+    }
+
+    /// Says whether the adapter's own conversion to `f16` is right, in place of a probe, for a device that executes
+    /// nothing or a test of both forms.
+    #[doc(hidden)]
+    pub fn native_f16(self, native_f16: bool) -> Self {
+        Self { native_f16: Some(native_f16), ..self }
     }
 
     /// Replaces this text in every shader, to stand for a driver that miscompiles or refuses one.

@@ -2,17 +2,18 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::adapter::name_of;
 use super::scope::Raw;
-use super::{DeviceOptions, Tally};
+use super::{DeviceOptions, Tally, f16_probe};
 use crate::error::{Error, ErrorKind, Result, error};
+use crate::program::Target;
 use crate::sync::{lock, next_id};
-use crate::wgsl::{Shader, loosen, validate};
+use crate::wgsl::{Shader, encodes_f16, loosen, validate, with_native_f16};
 
 /// The WGSL of one pipeline, as the driver was given it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,14 +47,33 @@ pub(super) struct Pipelines {
     raw: Raw,
     tally: Arc<Tally>,
     options: DeviceOptions,
+    target: Target,
+    /// Whether the adapter's own conversion to `f16` is used, once a shader has asked.
+    native_f16: OnceLock<bool>,
     cells: Mutex<FxHashMap<Shader, PipelineCell>>,
     /// By whether each storage binding is written.
     layouts: Mutex<FxHashMap<Vec<bool>, Arc<BindLayout>>>,
 }
 
 impl Pipelines {
-    pub fn new(raw: Raw, tally: Arc<Tally>, options: DeviceOptions) -> Self {
-        Self { raw, tally, options, cells: Mutex::default(), layouts: Mutex::default() }
+    pub fn new(raw: Raw, tally: Arc<Tally>, options: DeviceOptions, target: Target) -> Self {
+        let (native_f16, cells, layouts) = Default::default();
+        Self { raw, tally, options, target, native_f16, cells, layouts }
+    }
+
+    /// The text of `shader` for this adapter. The first that rounds to `f16` waits for the probe.
+    pub fn assemble(&self, shader: &Shader) -> String {
+        let wgsl = shader.assemble();
+        let may_change = !matches!(shader, Shader::User(_)) && encodes_f16(&wgsl);
+        if may_change && *self.native_f16.get_or_init(|| self.probe_f16()) { with_native_f16(&wgsl) } else { wgsl }
+    }
+
+    /// A browser cannot wait for the answer.
+    fn probe_f16(&self) -> bool {
+        let can_run = self.raw.device.features().contains(wgpu::Features::SHADER_F16) && !cfg!(target_family = "wasm");
+        let build = |shader: &Shader| Ok(self.build(shader, with_native_f16(&shader.assemble()))?.raw);
+        let passes = || f16_probe::rounds_to_nearest(&self.raw, &self.target, build).unwrap_or(false);
+        can_run && self.options.native_f16.unwrap_or_else(passes)
     }
 
     /// The pipeline of each shader. Those that are new compile side by side, since FXC takes seconds over a large one.
@@ -97,12 +117,12 @@ impl Pipelines {
         let mut cell = lock(cell);
         match &*cell {
             Some(pipeline) => Ok(pipeline.clone()),
-            None => Ok(cell.insert(Arc::new(self.build(shader)?)).clone()),
+            None => Ok(cell.insert(Arc::new(self.build(shader, self.assemble(shader))?)).clone()),
         }
     }
 
-    fn build(&self, shader: &Shader) -> Result<Pipeline> {
-        let source = ShaderSource { name: shader.name(), wgsl: shader.assemble() };
+    fn build(&self, shader: &Shader, wgsl: String) -> Result<Pipeline> {
+        let source = ShaderSource { name: shader.name(), wgsl };
         let layout = self.layout(shader)?;
         let mut wgsl = source.wgsl.clone();
         if let Some((from, to)) = self.options.spoiled {

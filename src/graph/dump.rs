@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::passes::Graph;
+use crate::device::Gpu;
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::Launch;
 use crate::tensor::{Origin, Parameter, Storage};
@@ -35,13 +36,13 @@ impl Dump {
     }
 
     /// Writes `NAME-N-fused.txt`, `NAME-N-fused.dot`, and `NAME-N-shaderK.wgsl` for each distinct shader.
-    pub fn after(&self, graph: &Graph, launches: &[&Launch]) -> Result<()> {
+    pub fn after(&self, graph: &Graph, launches: &[&Launch], gpu: Option<&Gpu>) -> Result<()> {
         let (mut shaders, mut files) = (Vec::new(), Vec::new());
         for launch in launches {
             let known = shaders.iter().position(|shader| *shader == &launch.shader);
             let ending = format!("-shader{}.wgsl", known.unwrap_or(shaders.len()));
             if known.is_none() {
-                self.write(&ending, &launch.shader.assemble())?;
+                self.write(&ending, &gpu.map_or_else(|| launch.shader.assemble(), |gpu| gpu.assemble(&launch.shader)))?;
                 shaders.push(&launch.shader);
             }
             files.push(format!("{}{ending}", self.stem));

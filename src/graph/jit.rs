@@ -230,11 +230,11 @@ impl Options {
             // The host holds no buffers, so its overshoot says nothing.
             let terms = Terms { overshoot: device.gpu().and(terms.overshoot), ..terms.clone() };
             match LoweredGraph::new(&graph, &device.target(), &terms) {
-                Ok(shown) => dump.after(&shown.graph, &Vec::from_iter(shown.lowered.launches()))?,
+                Ok(shown) => dump.after(&shown.graph, &Vec::from_iter(shown.lowered.launches()), device.gpu())?,
                 // The function has run, so a graph that cannot be lowered must not fail the call.
                 Err(error) => {
                     log::warn!("no kernels to show: {error}");
-                    dump.after(&graph.simplified(true), &[])?;
+                    dump.after(&graph.simplified(true), &[], None)?;
                 }
             }
         }

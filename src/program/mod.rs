@@ -194,6 +194,12 @@ impl<'a> Program<'a> {
         Ok(Operand { dtype: source.dtype, ..copy })
     }
 
+    /// Sums that were kept in `f32`, rounded to `dtype` if that is narrower.
+    pub fn narrowed(&mut self, sums: Operand, dtype: DType) -> Result<Operand> {
+        let ty = sums.ty().with_dtype(dtype);
+        if sums.dtype == dtype { Ok(sums) } else { self.map(Snippet::of("copy", DType::F32), &[sums], &ty) }
+    }
+
     /// `source` itself if it is stored dense, and otherwise a copy. Either is only to be read.
     pub fn dense(&mut self, source: &Operand) -> Result<Operand> {
         self.copy_unless(source.layout.is_dense(), source)

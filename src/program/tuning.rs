@@ -23,9 +23,11 @@ pub(crate) struct Tuning {
     pub line_lanes: usize,
     /// The elements that one invocation scans in a row.
     pub scan_run: usize,
-    /// The widths in which gathers and scatters move a row, best first. With a cache line each, a software adapter's
-    /// lanes wait for their random rows at the same time. A GPU's neighbouring lanes should touch neighbouring quads.
-    pub piece_widths: &'static [usize],
+    /// How many lanes interleave their pieces, where a gather or scatter moves four quads a lane. With a cache line each,
+    /// a software adapter's lanes wait for their random rows at the same time. A GPU's should touch neighbouring quads.
+    pub piece_lanes: usize,
+    /// The `f32` elements in a cache line.
+    pub cache_line: usize,
     /// A product with at most this many columns is transposed, because the kernels want the short side as their rows.
     pub narrow_product: usize,
     /// How many blocks of queries keep attention busy.
@@ -38,7 +40,8 @@ const HARDWARE: Tuning = Tuning {
     light_map_quads: 1,
     line_lanes: 256,
     scan_run: 64,
-    piece_widths: &[4],
+    piece_lanes: 4,
+    cache_line: 32,
     narrow_product: 16,
     busy_query_blocks: 256,
 };
@@ -49,7 +52,8 @@ const SOFTWARE: Tuning = Tuning {
     light_map_quads: 2,
     line_lanes: 64,
     scan_run: 256,
-    piece_widths: &[16, 4],
+    piece_lanes: 1,
+    cache_line: 16,
     narrow_product: 31,
     busy_query_blocks: 8,
 };

@@ -15,8 +15,6 @@ const LEAST_TILED: usize = 1 << 16;
 /// A matrix with a shorter side would leave most of each tile idle.
 const LEAST_SIDE: usize = 16;
 const SHARED_TILE: usize = 32;
-/// One cache line of `f32`.
-const REGISTER_TILE: usize = 16;
 
 /// An axis, with its stride in the source and in the destination.
 #[derive(Clone, Copy)]
@@ -178,8 +176,9 @@ impl Program<'_> {
     fn transpose_kernel(&self, y: &Operand, x: &Operand, mut axes: PairedAxes) -> Kernel {
         let (columns, rows) = (axes[0], axes[1]);
         let stores_quads = has_quads(&axes, 0, &y.layout, |axis| axis.to);
-        let is_shared = self.target.tiles == Tiles::Hardware;
-        let (width, height) = if is_shared { (SHARED_TILE, SHARED_TILE) } else { (4, REGISTER_TILE) };
+        let is_shared = !(stores_quads && has_quads(&axes, 1, &x.layout, |axis| axis.from));
+        let (width, height) =
+            if is_shared { (SHARED_TILE, SHARED_TILE) } else { (4, self.target.tiles.tuning().cache_line) };
         (axes[0], axes[1]) = (columns.by(width), rows.by(height));
         let (tiles, lanes) = (count(&axes), width * height / if is_shared { 4 } else { 16 });
         let kernel = match (is_shared, stores_quads) {

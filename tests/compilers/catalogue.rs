@@ -24,7 +24,7 @@ enum Offer {
     Baseline,
     /// Less workgroup memory than that, which products must fit, and so few bindings that operands are packed.
     Downlevel,
-    /// Generous limits, 64-bit words, and subgroups whose size is between these.
+    /// Generous limits, 64-bit words, `f16`, and subgroups whose size is between these.
     Features(u32, u32),
     /// Bindings so small that the property tests' tensors take several pages.
     SmallBindings,
@@ -94,7 +94,8 @@ impl Adapter {
             Offer::Features(least, most) => (generous, Some((least, most))),
             Offer::SmallBindings => (generous, None),
         };
-        let required_features = subgroups.map_or(Features::empty(), |_| Features::SUBGROUP | Features::SHADER_INT64);
+        let optional = Features::SUBGROUP | Features::SHADER_INT64 | Features::SHADER_F16;
+        let required_features = subgroups.map_or(Features::empty(), |_| optional);
         let (subgroup_min_size, subgroup_max_size) = subgroups.unzip();
         let noop = NoopBackendOptions { subgroup_min_size, subgroup_max_size, ..NoopBackendOptions::enabled() };
         let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
@@ -106,7 +107,7 @@ impl Adapter {
         let adapter = pollster::block_on(instance.request_adapter(&Default::default()))?;
         let descriptor = wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() };
         let (raw, queue) = pollster::block_on(adapter.request_device(&descriptor))?;
-        let options = DeviceOptions::default().tiles(tiles).baseline(false).verify(false);
+        let options = DeviceOptions::default().tiles(tiles).baseline(false).verify(false).native_f16(true);
         let device = Device::from_wgpu(&raw, &queue, options.clone())?;
         if offer != Offer::SmallBindings {
             return Ok(device);

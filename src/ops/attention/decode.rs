@@ -1,6 +1,6 @@
 //! The launches of attention for a few queries, as in decoding. `shaders/attention/decode.wgsl` has the method.
 
-use super::lower::{FLASH, Lowering, ROW_KERNELS};
+use super::lower::{FLASH, Lowering, ROW_KERNELS, bind_results};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::layout::TensorType;
@@ -51,11 +51,13 @@ impl Lowering {
         if parts > 1 {
             let mut allocate = |width| program.allocate(&TensorType::new(DType::F32, [rows, parts, width]));
             let (sums, part_softmax) = (allocate(sizes.value_width)?, allocate(2)?);
-            program.launch(last.output("y", &sums).output("softmax", &part_softmax))?;
+            program.launch(bind_results(last, &[("y", &sums)]).output("softmax", &part_softmax))?;
             let join = common(Kernel::threads(DECODE, "join_few", rows * quads), quads);
-            last = join.input("parts", &sums).input("part_softmax", &part_softmax);
+            let is_whole = sizes.value_width.is_multiple_of(4);
+            let join = if is_whole { join.input_quads("parts", &sums) } else { join.input("parts", &sums) };
+            last = join.input("part_softmax", &part_softmax);
         }
-        program.launch(last.output("y", &y).output("softmax", &softmax))?;
+        program.launch(bind_results(last, &[("y", &y)]).output("softmax", &softmax))?;
         Ok(vec![y, softmax])
     }
 }

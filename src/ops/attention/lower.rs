@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::layout::{Layout, TensorType};
 use crate::ops::reduce::{LineKernel, STATISTICS, innermost_first};
 use crate::program::{Kernel, Operand, Program};
-use crate::wgsl::{Divisor, Snippet, Source, source};
+use crate::wgsl::{Divisor, Source, source};
 
 pub(super) const FLASH: Source = source!("attention/flash.wgsl");
 pub(super) const ROW_KERNELS: Source = source!("attention/rows.wgsl");
@@ -123,8 +123,12 @@ impl Traversal<'_> {
     }
 }
 
-fn narrowed(program: &mut Program, sums: Operand, ty: &TensorType) -> Result<Operand> {
-    if sums.dtype == ty.dtype { Ok(sums) } else { program.map(Snippet::of("copy", DType::F32), &[sums], ty) }
+/// Binds dense results, by quads if the rows of all are whole ones.
+pub(super) fn bind_results(kernel: Kernel, results: &[(&'static str, &Operand)]) -> Kernel {
+    let is_whole = results.iter().all(|(_, y)| y.shape().last().is_some_and(|width| width.is_multiple_of(4)));
+    let bind = if is_whole { Kernel::output_quads } else { Kernel::output };
+    let kernel = kernel.function("UNIT", &[if is_whole { "quad" } else { "elements" }]);
+    results.iter().fold(kernel, |kernel, (name, y)| bind(kernel, name, y))
 }
 
 fn zeros(types: &[TensorType]) -> Vec<Operand> {
@@ -229,29 +233,30 @@ impl Lowering {
         for (number, round) in traversal.rounds().into_iter().enumerate() {
             let scores =
                 (traversal.units() * traversal.tiling.block()) as u64 * (round.heads * round.part_length) as u64;
-            let kernel = (self.bind_window(traversal.tiling.kernel(traversal.function, traversal.units())))
-                .include(ROW_KERNELS)
-                .include(STATISTICS)
-                .flag("BY_KEYS", traversal.by_keys)
-                .function("STORE", &[if traversal.by_keys { "store_either" } else { "store_one" }])
-                .work(scores.saturating_mul(4 * (other.width + other_pair.width + 8) as u64))
-                .param("scale", self.op.scale)
-                .param("query_heads", self.sizes.heads)
-                .param("rows", own.length())
-                .param("y_rows", traversal.result_rows())
-                .param("others", traversal.others)
-                .param("width", other.width)
-                .param("pair_width", other_pair.width)
-                .param("resumes", u32::from(number > 0))
-                .param("first_head", round.first_head)
-                .param("streamed_heads", round.heads)
-                .param("first_other", round.first_other)
-                .param("part_length", round.part_length)
-                .param("parts", Divisor(traversal.parts))
-                .param("slices", Divisor(traversal.slices))
-                .param("blocks", Divisor(traversal.blocks()))
-                .param("heads", Divisor(own.heads()))
-                .param("sharing", Divisor(self.sizes.sharing()));
+            let kernel =
+                (self.bind_window(traversal.tiling.kernel(traversal.function, traversal.units(), program.target)))
+                    .include(ROW_KERNELS)
+                    .include(STATISTICS)
+                    .flag("BY_KEYS", traversal.by_keys)
+                    .function("STORE", &[if traversal.by_keys { "store_either" } else { "store_one" }])
+                    .work(scores.saturating_mul(4 * (other.width + other_pair.width + 8) as u64))
+                    .param("scale", self.op.scale)
+                    .param("query_heads", self.sizes.heads)
+                    .param("rows", own.length())
+                    .param("y_rows", traversal.result_rows())
+                    .param("others", traversal.others)
+                    .param("width", other.width)
+                    .param("pair_width", other_pair.width)
+                    .param("resumes", u32::from(number > 0))
+                    .param("first_head", round.first_head)
+                    .param("streamed_heads", round.heads)
+                    .param("first_other", round.first_other)
+                    .param("part_length", round.part_length)
+                    .param("parts", Divisor(traversal.parts))
+                    .param("slices", Divisor(traversal.slices))
+                    .param("blocks", Divisor(traversal.blocks()))
+                    .param("heads", Divisor(own.heads()))
+                    .param("sharing", Divisor(self.sizes.sharing()));
             let kernel = own_pair.bind(own.bind(kernel, "own", "own_strides"), "own_pair", "own_pair_strides");
             let kernel = other.bind(kernel, "other", "other_strides");
             let kernel = other_pair.bind(kernel, "other_pair", "other_pair_strides");
@@ -276,7 +281,7 @@ impl Lowering {
         let softmax = program.allocate(&outputs[1].with_shape([traversal.slices, rows, traversal.parts, 2]))?;
         self.run(program, &traversal, |kernel| {
             let kernel = self.bind_offset(kernel).param("y_width", width).param("result_rows", rows * traversal.parts);
-            kernel.output("y", &sums).output("softmax", &softmax)
+            bind_results(kernel, &[("y", &sums)]).output("softmax", &softmax)
         })?;
         if traversal.parts == 1 {
             let mut order: Vec<_> = (0..outputs[0].rank()).collect();
@@ -284,17 +289,17 @@ impl Lowering {
                 order.swap(outputs[0].rank() - 3, outputs[0].rank() - 2);
             }
             let stored = outputs[0].with_shape(Layout::dense(&outputs[0].shape).permute(&order).shape);
-            let y = narrowed(program, sums.with_layout(Layout::dense(&stored.shape)), &stored)?;
+            let y = program.narrowed(sums.with_layout(Layout::dense(&stored.shape)), stored.dtype)?;
             return Ok(vec![
                 y.with_layout(y.layout.permute(&order)),
                 softmax.with_layout(Layout::dense(&outputs[1].shape)),
             ]);
         }
-        let (y, joined) = (program.allocate(&outputs[0])?, program.allocate(&outputs[1])?);
+        let (y, joined) = (program.allocate(&outputs[0].with_dtype(DType::F32))?, program.allocate(&outputs[1])?);
         LineKernel::reduce(ROW_KERNELS, "parts", "parts").launch(program, &sums, &[1], |kernel| {
             kernel.param("width", Divisor(width)).input("parts", &softmax).output("y", &y).output("softmax", &joined)
         })?;
-        Ok(vec![y, joined])
+        Ok(vec![program.narrowed(y, outputs[0].dtype)?, joined])
     }
 
     pub fn backward(&self, program: &mut Program, saved: [&Operand; 3], types: &[TensorType]) -> Result<Vec<Operand>> {
@@ -320,7 +325,7 @@ impl Lowering {
         let tiling = AttentionTiling::blocks(program.target.tiles, sizes.width);
         let traversal = self.by_queries("attend_backward", tiling, &grad, sizes.width);
         let of_q = traversal.allocate(program, &types[0])?;
-        self.run(program, &traversal, |kernel| with_statistics(kernel).output("y", &of_q))?;
+        self.run(program, &traversal, |kernel| bind_results(with_statistics(kernel), &[("y", &of_q)]))?;
 
         let columns = sizes.width.max(sizes.value_width);
         let tiling = AttentionTiling::blocks(program.target.tiles, columns);
@@ -335,7 +340,9 @@ impl Lowering {
             ..traversal
         };
         let (of_k, of_v) = (traversal.allocate(program, &types[1])?, traversal.allocate(program, &types[2])?);
-        self.run(program, &traversal, |kernel| with_statistics(kernel).output("y", &of_k).output("y_pair", &of_v))?;
-        [of_q, of_k, of_v].into_iter().zip(types).map(|(sums, ty)| narrowed(program, sums, ty)).collect()
+        self.run(program, &traversal, |kernel| {
+            bind_results(with_statistics(kernel), &[("y", &of_k), ("y_pair", &of_v)])
+        })?;
+        [of_q, of_k, of_v].into_iter().zip(types).map(|(sums, ty)| program.narrowed(sums, ty.dtype)).collect()
     }
 }

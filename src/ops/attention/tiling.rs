@@ -1,6 +1,6 @@
 //! The shapes of attention's kernels, as `shaders/attention/flash.wgsl` names their parts.
 
-use crate::program::{Kernel, LOOP_BUDGET, Tiles};
+use crate::program::{Kernel, LOOP_BUDGET, Target, Tiles};
 use crate::wgsl::source;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,7 +65,7 @@ impl AttentionTiling {
     pub fn most_tiles(self, width: usize, pair_width: usize) -> usize {
         let quads = width.div_ceil(4) + pair_width.div_ceil(4);
         let (products, sum) = match self.style {
-            Style::Tiles => (quads + 2 * quads.div_ceil(self.step), self.outs * (self.tile() / self.step + 1)),
+            Style::Tiles => (quads + 2 * quads.div_ceil(self.step), self.tile() / self.step + 2 * self.outs),
             Style::Registers => (quads, self.tile() / self.step + 1),
         };
         // The rest is for starting the loops, and for finding the mask of each head.
@@ -73,11 +73,19 @@ impl AttentionTiling {
     }
 
     /// A launch of `function` for so many units.
-    pub fn kernel(self, function: &'static str, units: usize) -> Kernel {
+    pub fn kernel(self, function: &'static str, units: usize, target: &Target) -> Kernel {
         let kernel = Kernel::groups(source!("attention/flash.wgsl"), function, units, self.down * self.across);
         let kernel = match self.style {
             Style::Tiles => kernel.include(source!("attention/tiles.wgsl")).function("SHAPE", &["tiles"]),
             Style::Registers => kernel.include(source!("attention/registers.wgsl")).function("SHAPE", &["registers"]),
+        };
+        let kernel = match self.style {
+            Style::Tiles if target.subgroup_sizes.is_some() => kernel
+                .include(source!("attention/subgroups.wgsl"))
+                .function("POOL", &["tiles_pool_in_subgroups"])
+                .in_subgroups(),
+            Style::Tiles => kernel.function("POOL", &["tiles_pool"]),
+            Style::Registers => kernel.function("POOL", &["registers_pool"]),
         };
         kernel
             .constant("DOWN", self.down)

@@ -54,9 +54,9 @@ impl Table {
 
     /// The pieces of a row, of which an invocation that moves rows owns one.
     pub fn pieces(self, tiles: Tiles) -> Pieces {
-        let width =
-            tiles.tuning().piece_widths.iter().copied().find(|&width| self.inner.is_multiple_of(width)).unwrap_or(1);
-        Pieces { width, per_row: self.inner / width }
+        let mut choices = [(16, tiles.tuning().piece_lanes), (4, 1)].into_iter();
+        let (width, lanes) = choices.find(|(width, lanes)| self.inner.is_multiple_of(width * lanes)).unwrap_or((1, 1));
+        Pieces { width, lanes, per_row: self.inner / width }
     }
 }
 
@@ -64,6 +64,8 @@ impl Table {
 #[derive(Clone, Copy)]
 pub(super) struct Pieces {
     pub width: usize,
+    /// How many neighbouring pieces interleave their quads.
+    lanes: usize,
     pub per_row: usize,
 }
 
@@ -81,6 +83,7 @@ impl Pieces {
             let kernel = kernel
                 .include(source!("index/quads.wgsl"))
                 .unrolled("QUADS", self.width / 4)
+                .constant("PIECE_LANES", self.lanes)
                 .output_quads(name, output);
             inputs.iter().fold(kernel, |kernel, (name, input)| kernel.input_quads(name, input))
         } else {

@@ -69,6 +69,7 @@ impl Normalize {
         };
         kernel
             .function("CROSSING", &[crossing])
+            .flag("BY_INDEX", matches!(self.kind, Kind::Layer | Kind::Rms))
             .flag("CENTERED", self.is_centered())
             .param("eps", self.eps)
             .param("length", self.statistics(grid).length().max(1) as f32)
@@ -153,7 +154,7 @@ impl Op for Normalize {
         let fold = if self.is_centered() { "moments" } else { "squares" };
         let line_kernel = LineKernel::reduce_then_map(SHADER, fold, "norm", &results[0]);
         line_kernel.launch(program, &x, self.statistic_axes(), |kernel| {
-            let kernel = self.describe(kernel, grid, true).input("scale", scale).input("bias", bias);
+            let kernel = self.describe(kernel, grid, true).input_quads("scale", scale).input_quads("bias", bias);
             kernel.output("mean", &results[1]).output("variance", &results[2])
         })?;
         Ok(results)
@@ -227,9 +228,10 @@ impl Op for NormalizeBackward {
         let (norm, [x, scale, mean, variance, grad]) = (self.0, std::array::from_fn(|input| &inputs[input]));
         let grid = norm.grid(x.shape(), scale.shape());
         let x = as_grid(program, x, grid)?;
-        // One buffer for both, since a batch's kernel has no binding to spare.
+        // One buffer for both, since a batch's kernel has no binding to spare. A lane stores single elements, so
+        // they are `f32` until a map rounds whole words of them.
         let stride = scale.count().next_multiple_of(4);
-        let affine = program.allocate(&outputs[1].with_shape([2, stride]))?;
+        let affine = program.allocate(&TensorType::new(DType::F32, [2, stride]))?;
         let common = |kernel, by_statistic| {
             let kernel = norm.describe(kernel, grid, by_statistic).param("affine_stride", stride);
             kernel.input_quads("grad", grad).input("mean", mean).input("variance", variance)
@@ -250,11 +252,12 @@ impl Op for NormalizeBackward {
                 &y,
             );
             line_kernel.launch(program, &x, norm.statistic_axes(), |kernel| {
-                let kernel = common(kernel, true).input("scale", scale);
+                let kernel = common(kernel, true).input_quads("scale", scale);
                 if is_batch { kernel.output("affine", &affine) } else { kernel }
             })?;
             y
         };
+        let affine = program.narrowed(affine, outputs[1].dtype)?;
         let row = |offset| affine.with_layout(Layout { offset, ..Layout::dense(scale.shape()) });
         Ok(vec![y, row(0), row(stride)])
     }

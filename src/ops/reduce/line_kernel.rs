@@ -4,7 +4,7 @@ use super::Lines;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::layout::TensorType;
-use crate::program::{Kernel, Operand, Program, Tiles};
+use crate::program::{Kernel, Operand, Program, Target, Tiles};
 use crate::wgsl::{Divisor, Source, source};
 
 /// The folds of floats that every line kernel may use.
@@ -15,6 +15,11 @@ const MOST_QUADS: usize = 512;
 const MOST_AXES: usize = 4;
 /// Smaller tensors all share one pipeline, whatever their sizes.
 const LEAST_WHOLE: usize = 1024;
+/// About how many subgroups, each with a load in flight, keep a GPU's memory busy.
+const BUSY_SUBGROUPS: usize = 2048;
+/// The most quads of a line that one subgroup takes where there are that many: if it only folds them, and if it comes
+/// back to map them, which it should find in the cache.
+const SUBGROUP_QUADS: [usize; 2] = [1024, 256];
 
 /// A fold of each line, and what is then done with its state: one dispatch, or two for long lines.
 #[derive(Clone, Copy)]
@@ -60,8 +65,18 @@ impl<'a> LineKernel<'a> {
         if lines.count() == 0 {
             return Ok(());
         }
-        let layout = TeamLayout::new(lines, program.target.tiles);
-        let is_whole = x.count() >= LEAST_WHOLE && x.layout.offset.is_multiple_of(4) && layout.lines.are_whole_quads();
+        let may_be_whole = x.count() >= LEAST_WHOLE && x.layout.offset.is_multiple_of(4);
+        // The plain fold keeps the components of a quad apart, so they may belong to different lines.
+        let may_go_abreast = may_be_whole && self.fold == "plain" && program.target.tiles == Tiles::Hardware;
+        let abreast = lines.abreast().filter(|lines| may_go_abreast && lines.folded.len() <= MOST_AXES);
+        let is_abreast = abreast.is_some();
+        let layout = TeamLayout::new(abreast.unwrap_or(lines), program.target, maps, is_abreast);
+        let is_whole = may_be_whole && layout.lines.are_whole_quads();
+        let conclude = match (maps, is_abreast) {
+            (true, _) => "conclude_by_mapping",
+            (false, true) => "conclude_abreast",
+            (false, false) => "conclude_by_storing",
+        };
 
         let in_subgroups = program.target.subgroup_sizes.is_some()
             && program.target.tiles == Tiles::Hardware
@@ -73,7 +88,10 @@ impl<'a> LineKernel<'a> {
                     .include(self.source)
                     .function("FOLD", &[self.fold])
                     .function("OP", &[self.op])
-                    .function("CONCLUDE", &[if maps { "conclude_by_mapping" } else { "conclude_by_storing" }])
+                    .function("CONCLUDE", &[conclude])
+                    .flag("MAPS", maps)
+                    .flag("ONE_RUN", is_whole && layout.lines.folded.len() == 1)
+                    .unrolled("FOUR", 4)
                     .flag("WHOLE", is_whole)
                     .class("T", x.dtype)
                     .class("S", self.state)
@@ -121,14 +139,22 @@ struct TeamLayout {
 }
 
 impl TeamLayout {
-    fn new(lines: Lines, tiles: Tiles) -> Self {
-        let run = lines.folded.last().copied().unwrap_or((1, 1));
+    fn new(lines: Lines, target: &Target, maps: bool, is_abreast: bool) -> Self {
+        let (tiles, run) = (target.tiles, lines.folded.last().copied().unwrap_or((1, 1)));
         let quads = lines.length() / run.0.max(1) * run.0.div_ceil(4);
-        let neighbours = lines.kept.last().filter(|kept| kept.1.unsigned_abs() < run.1.unsigned_abs());
+        let neighbours = lines.kept.last().filter(|kept| is_abreast || kept.1.unsigned_abs() < run.1.unsigned_abs());
         let (lanes, lanes_in_step) = (tiles.tuning().line_lanes, tiles.tuning().simd_lanes);
-        let widest = lanes / neighbours.map_or(1, |kept| kept.0.next_power_of_two().min(lanes_in_step));
+        // Lanes that take a quad each fill a cache line with a quarter as many.
+        let side_by_side = if is_abreast { lanes_in_step / 4 } else { lanes_in_step };
+        let widest = lanes / neighbours.map_or(1, |kept| kept.0.next_power_of_two().min(side_by_side));
         let team = match tiles {
-            Tiles::Hardware => quads.div_ceil(4),
+            Tiles::Hardware if neighbours.is_some() => quads.div_ceil(4),
+            // One subgroup to a line needs no barrier, so more share it only if it is long or there are few.
+            Tiles::Hardware => {
+                let subgroup = target.subgroup_sizes.map_or(lanes_in_step, |[_, most]| most.min(lanes_in_step));
+                let subgroups = (BUSY_SUBGROUPS / lines.count()).max(quads.div_ceil(SUBGROUP_QUADS[usize::from(maps)]));
+                quads.div_ceil(4).min(subgroup * subgroups)
+            }
             // Barriers are slow here, so lanes share a line only if it is long or there are few.
             Tiles::Software => quads.div_ceil(MOST_QUADS).max((1024 / lines.count()).min(quads / 64)),
         };
@@ -137,7 +163,7 @@ impl TeamLayout {
         let mut layout = Self { lines, run, quads, lanes, team, parts: 1, is_across, interleaves };
         let each = layout.each();
         layout.parts = each.div_ceil(MOST_QUADS).max(1);
-        if tiles == Tiles::Hardware && each > 64 {
+        if tiles == Tiles::Hardware && team == widest && each > 64 {
             // Enough workgroups to fill a GPU, but not so many that merging their states outweighs the fold.
             layout.parts = layout.parts.max((1024 / layout.groups()).min(each / 16).min(quads.isqrt()));
         }

@@ -34,10 +34,18 @@ impl Lines {
         self.folded.iter().map(|axis| axis.0).product()
     }
 
-    /// Whether each line is one run of whole quads, and all start a whole number of quads apart.
+    /// Whether each line is runs of whole quads, and all start a whole number of quads apart.
     pub(super) fn are_whole_quads(&self) -> bool {
-        matches!(self.folded[..], [(length, 1)] if length.is_multiple_of(4))
-            && self.kept.iter().all(|&(_, stride)| stride % 4 == 0)
+        let [outer @ .., (length, 1)] = &self.folded[..] else { return false };
+        length.is_multiple_of(4) && self.kept.iter().chain(outer).all(|&(_, stride)| stride % 4 == 0)
+    }
+
+    /// Each four neighbouring lines as one, if that is made of whole quads which hold an element of each.
+    pub(super) fn abreast(&self) -> Option<Self> {
+        let [outer @ .., (count, 1)] = &self.kept[..] else { return None };
+        let kept = outer.iter().copied().chain([(count / 4, 4)]).collect();
+        let lines = Self { kept, folded: self.folded.iter().copied().chain([(4, 1)]).collect() };
+        (count.is_multiple_of(4) && lines.are_whole_quads()).then_some(lines)
     }
 
     /// Where the elements of `line` are.
