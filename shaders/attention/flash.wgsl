@@ -237,26 +237,32 @@ fn store_either(at: u32, left: u32, values: vec4<f32>, kept: f32, is_pair: bool)
     write_pair_UNIT(at, left, earlier + values);
 }
 
-// The result, by an online softmax. `softmax` holds each row's (peak, sum of exponentials) in a pair for each slice,
-// so that a later round reads only what its own unit wrote.
+// `softmax` holds each row's (peak, sum of exponentials) in a pair for each slice, so that a later round reads only
+// what its own unit wrote.
+fn softmax_position(unit: Unit, lane: u32, r: u32) -> u32 {
+    return (unit.first_quad / (OUTS * ACROSS) * params.result_rows + result_row(unit, lane, r)) * 2u;
+}
+
+fn earlier_softmax(unit: Unit, lane: u32, r: u32) -> vec2<f32> {
+    if params.resumes == 0u {
+        return vec2(-FINITE_LIMIT, 0.0);
+    }
+    let at = softmax_position(unit, lane, r);
+    return vec2(load_softmax(at), load_softmax(at + 1u));
+}
+
+// The result, by an online softmax.
 fn attend(index: u32, lane: u32) {
     let unit = take_unit(index);
     if params.resumes == 1u && unit.first >= unit.end {
         return;
     }
     let mask_first = mask_of_head(query_head(unit));
-    let slice = unit.first_quad / (OUTS * ACROSS);
     var peaks: PerRow;
     var totals: PerRow;
     var sums: Sums;
-    var earlier: array<vec2<f32>, ROWS>;
     for (var r = 0u; r < ROWS; r++) {
-        earlier[r] = vec2(-FINITE_LIMIT, 0.0);
-        if params.resumes == 1u {
-            let at = (slice * params.result_rows + result_row(unit, lane, r)) * 2u;
-            earlier[r] = vec2(load_softmax(at), load_softmax(at + 1u));
-        }
-        peaks[r] = earlier[r].x;
+        peaks[r] = earlier_softmax(unit, lane, r).x;
     }
     for (var tile = unit.first; tile < unit.end; tile += TILE) {
         var weights = tile_scores(unit, lane, tile, mask_first);
@@ -281,6 +287,11 @@ fn attend(index: u32, lane: u32) {
         peaks = raised;
         SHAPE_accumulate(unit, lane, tile, weights, &sums, true);
     }
+    // Loaded again, since the loop has no registers to spare for them.
+    var earlier: array<vec2<f32>, ROWS>;
+    for (var r = 0u; r < ROWS; r++) {
+        earlier[r] = earlier_softmax(unit, lane, r);
+    }
     totals = POOL(lane, totals, false);
     var factors: PerRow;
     var kept: PerRow;
@@ -290,7 +301,7 @@ fn attend(index: u32, lane: u32) {
         factors[r] = inverse_total(total);
         kept[r] = earlier_total * factors[r];
         if result_column(unit, lane, r, 0u) == unit.first_quad * 4u {
-            let at = (slice * params.result_rows + result_row(unit, lane, r)) * 2u;
+            let at = softmax_position(unit, lane, r);
             store_softmax(at, peaks[r]);
             store_softmax(at + 1u, total);
         }

@@ -15,8 +15,8 @@ var<workgroup> exchanged: array<vec4<f32>, TILE * EXCHANGED_ROW>;
 fn fetch_columns(unit: Unit, lane: u32, tile: u32, first: u32, is_pair: bool) -> mat3x4<f32> {
     let row = lane / STEP;
     let quad = min(first + lane % STEP, max(row_quads(is_pair), 1u) - 1u);
-    let other = other_quad(unit, tile + row, quad, is_pair);
-    return mat3x4(own_quad(unit, row, quad, is_pair), own_quad(unit, row + TILE, quad, is_pair), other);
+    let owns = mat2x4(own_quad(unit, row, quad, is_pair), own_quad(unit, row + TILE, quad, is_pair));
+    return mat3x4(owns[0], owns[1], other_quad(unit, tile + row, quad, is_pair));
 }
 
 fn tiles_products(unit: Unit, lane: u32, tile: u32, is_pair: bool) -> Scores {
@@ -29,9 +29,8 @@ fn tiles_products(unit: Unit, lane: u32, tile: u32, is_pair: bool) -> Scores {
         staged[at + TILE] = fetched[1];
         staged[at + BLOCK] = fetched[2];
         workgroupBarrier();
-        if first + STEP < quads {
-            fetched = fetch_columns(unit, lane, tile, first + STEP, is_pair);
-        }
+        // The last is wasted, but under a branch AMD's compiler waits for these loads at once.
+        fetched = fetch_columns(unit, lane, tile, first + STEP, is_pair);
         for (var k = 0u; k < min(STEP, quads - first); k++) {
             var owns: array<vec4<f32>, ROWS>;
             for (var r = 0u; r < ROWS; r++) {

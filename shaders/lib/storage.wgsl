@@ -108,7 +108,7 @@ fn decode_f16(bits: u32) -> f32 {
 }
 
 // In integers, because pack2x16float may round either way, and on SwiftShader turns overflow into NaN.
-// native_f16.wgsl replaces this where it can.
+// native_f16.wgsl replaces this and the next where it can.
 fn encode_f16(value: f32) -> u32 {
     let bits = bitcast<u32>(value);
     let magnitude = magnitude_bits(value);
@@ -116,4 +116,8 @@ fn encode_f16(value: f32) -> u32 {
     let subnormal = shift_rounding((magnitude & 0x7fffffu) | 0x800000u, 126u - clamp(magnitude >> 23u, 100u, 112u));
     let number = select(normal, subnormal, magnitude < 0x38800000u);
     return ((bits >> 16u) & 0x8000u) | select(number, 0x7e00u, is_not_a_number(value));
+}
+
+fn encode_f16_pair(low: f32, high: f32) -> u32 {
+    return encode_f16(low) | (encode_f16(high) << 16u);
 }

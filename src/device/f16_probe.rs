@@ -11,23 +11,31 @@ use crate::layout::{Layout, TensorType};
 use crate::program::{Fusion, Grid, Launch, Operand, Program, Target};
 use crate::wgsl::{ParamsHeader, Shader, Snippet};
 
-/// Casts [`samples`] with the pipeline that `build` makes. It uses buffers and a submit of its own, so the pool, the
-/// queued work and any profile see nothing of it.
+/// Casts [`samples`] with the pipelines that `build` makes: into a buffer, and there and back within a shader. It uses
+/// buffers and submits of its own, so the pool, the queued work and any profile see nothing of it.
 pub(super) fn rounds_to_nearest(
     raw: &Raw,
     target: &Target,
-    build: impl FnOnce(&Shader) -> Result<wgpu::ComputePipeline>,
+    build: impl Fn(&Shader) -> Result<wgpu::ComputePipeline>,
 ) -> Result<bool> {
     let samples = samples();
-    let (ty, mut program) = (TensorType::new(DType::F32, [samples.len()]), Program::new(target));
-    let x = Operand { backing: program.input(ty.bytes()), dtype: ty.dtype, layout: Layout::dense(&ty.shape) };
-    let y = program.map(Snippet::of("copy", ty.dtype), &[x], &ty.with_dtype(DType::F16))?;
-    let lowered = program.finish(&[y], Fusion::Off)?;
-    let launch = Vec::from_iter(lowered.launches()).remove(0);
-    let bytes = run(raw, launch, &build(&launch.shader)?, bytemuck::cast_slice(&samples))?;
+    let cast = |dtypes: &[DType]| {
+        let (ty, mut program) = (TensorType::new(DType::F32, [samples.len()]), Program::new(target));
+        let mut x = Operand { backing: program.input(ty.bytes()), dtype: ty.dtype, layout: Layout::dense(&ty.shape) };
+        for &dtype in dtypes {
+            x = program.map(Snippet::of("copy", DType::F32), &[x], &ty.with_dtype(dtype))?;
+        }
+        let lowered = program.finish(&[x], Fusion::WithinOps)?;
+        let launch = Vec::from_iter(lowered.launches()).remove(0);
+        run(raw, launch, &build(&launch.shader)?, bytemuck::cast_slice(&samples))
+    };
+    let (stored, returned) = (cast(&[DType::F16])?, cast(&[DType::F16, DType::F32])?);
+    let stored = stored.as_chunks().0.iter().map(|&bytes| f16::from_le_bytes(bytes).to_f32());
+    let returned = returned.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
     // A NaN need only stay one: its payload is the driver's choice, as in arithmetic.
-    let is_right = |(&x, got): (&f32, f16)| got.to_bits() == f16::from_f32(x).to_bits() || (x.is_nan() && got.is_nan());
-    Ok(samples.iter().zip(bytes.as_chunks().0.iter().map(|&pair| f16::from_le_bytes(pair))).all(is_right))
+    let is_right =
+        |(&x, got): (&f32, f32)| got.to_bits() == f16::from_f32(x).to_f32().to_bits() || (x.is_nan() && got.is_nan());
+    Ok(samples.iter().zip(stored).chain(samples.iter().zip(returned)).all(is_right))
 }
 
 /// At both ends of each binade, subnormals too: an `f16`, the tie above it, and that tie's neighbours. Then what is

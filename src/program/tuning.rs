@@ -41,7 +41,7 @@ const HARDWARE: Tuning = Tuning {
     line_lanes: 256,
     scan_run: 64,
     piece_lanes: 4,
-    cache_line: 32,
+    cache_line: 16,
     narrow_product: 16,
     busy_query_blocks: 256,
 };

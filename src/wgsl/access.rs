@@ -227,6 +227,7 @@ impl Accessors<'_> {
         let lane = |lane: usize| format!("encode_{dtype}(quad[{lane}])");
         let encoded = match size {
             1 => format!("{} | ({} << 8u) | ({} << 16u) | ({} << 24u)", lane(0), lane(1), lane(2), lane(3)),
+            2 if dtype == DType::F16 => "encode_f16_pair(quad.x, quad.y), encode_f16_pair(quad.z, quad.w)".into(),
             2 => format!("{} | ({} << 16u), {} | ({} << 16u)", lane(0), lane(1), lane(2), lane(3)),
             _ => four(lane),
         };

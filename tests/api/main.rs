@@ -16,6 +16,7 @@ mod gradients;
 mod graph_plans;
 mod graph_tools;
 mod graph_traps;
+mod halves;
 mod host_memory;
 mod index;
 mod interop;

@@ -60,6 +60,7 @@ fn has_no_use_for(device: &Device, file: &Path) -> bool {
     let has = |feature| raw.features().contains(feature) && (is_software || feature != Features::SHADER_INT64);
     let optional = [
         ("long_words.wgsl", Features::SHADER_INT64),
+        ("native_f16.wgsl", Features::SHADER_F16),
         ("subgroups.wgsl", Features::SUBGROUP),
         ("cooperative.wgsl", Features::EXPERIMENTAL_COOPERATIVE_MATRIX),
     ];

@@ -127,7 +127,7 @@ fn scatter_nd(name: &'static str, dtypes: &'static [DType], combine: Combine) ->
 fn table(draw: &mut Draw) -> Vec<usize> {
     let mut shape = draw.shape(1..=3);
     if draw.rng.bool() {
-        let width = if draw.rng.bool() { 4 } else { 16 };
+        let width = [4, 16, 64][draw.rng.usize(..if draw.size == Size::Large { 3 } else { 2 })];
         if draw.size == Size::Large {
             let longest = shape.iter_mut().max().expect("there is an axis");
             *longest = longest.div_ceil(width);

@@ -71,6 +71,7 @@ fn views() -> Vec<Row> {
     };
     vec![
         tiled("transpose_by_quads", 100, 116),
+        tiled("transpose_into_quads", 100, 113),
         tiled("transpose_by_elements", 99, 113),
         row("permute", STORED, |draw| {
             let shape = draw.shape(0..=8);

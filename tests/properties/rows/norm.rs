@@ -32,6 +32,11 @@ pub fn rows() -> Vec<Row> {
         row("batch_norm", TWO_FLOATS, |draw| {
             Case::new(by_channels(draw, 2), |x| Ok(x[0].batch_norm(&x[1], &x[2], EPS)?.0))
         }),
+        row("batch_norm_of_whole_quads", TWO_FLOATS, |draw| {
+            let pixels = 4 * draw.rng.usize(1..20);
+            let inputs = [draw.tensor(&[350 / pixels + 1, 3, pixels]), draw.tensor(&[3])];
+            Case::new(inputs, |x| Ok(x[0].batch_norm(&x[1], &x[1], EPS)?.0))
+        }),
         row("batch_norm_statistics", &[F32], |draw| {
             let statistics = |x: &[Tensor]| x[0].batch_norm(&x[1], &x[2], EPS).map(|all| vec![all.1, all.2]);
             Case::many(by_channels(draw, 2), move |x, _| statistics(x)).order(0)
@@ -109,6 +114,13 @@ pub fn rows() -> Vec<Row> {
                 let heads = x[0].transpose(1, 2)?;
                 heads.attention(&heads, &heads, AttentionOptions::default().causal(true))
             })
+        }),
+        row("attention_of_whole_quads", TWO_FLOATS, |draw| {
+            // The wide ones stage their rows in several steps.
+            let [rows, width] =
+                if draw.size == Size::Large { [[35, 36], [18, 72]][draw.rng.usize(..2)] } else { [5, 4] };
+            let inputs = [draw.tensor(&[1, rows, width]), draw.tensor(&[1, rows, width])];
+            Case::new(inputs, |x| x[0].attention(&x[1], &x[1], AttentionOptions::default().causal(true)))
         }),
         row("attention_unmasked", &[F16], |draw| {
             let options = || AttentionOptions::default().scale(0.25);

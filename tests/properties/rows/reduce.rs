@@ -26,6 +26,19 @@ pub fn rows() -> Vec<Row> {
         choice("min", &[F32, I16, U64], 1, Tensor::min),
         choice("argmax", ORDERED, 0, Tensor::argmax),
         choice("argmin", &[I8, F32, U64], 0, Tensor::argmin),
+        row("reductions_of_whole_columns", &[F32, F16, I8, I64], |draw| {
+            let shape = [draw.rng.usize(1..=2), draw.rng.usize(64..70), 16];
+            Case::many([draw.distinct(&shape)], |x, _| Ok(vec![x[0].sum([0, 1])?, x[0].max(1)?])).order(0)
+        }),
+        // Teams of one subgroup or a few, and columns that take two passes, from broadcasts as below.
+        row("means_of_many_lines_and_long_columns", &[F32], |draw| {
+            let (copies, width) = (draw.rng.usize(100..1100), 4 * draw.rng.usize(100..200));
+            Case::many([draw.tensor(&[2, width])], move |x, _| {
+                let columns = x[0].narrow(..8, 1)?.broadcast_to([10 * copies, 2, 8])?;
+                Ok(vec![x[0].broadcast_to([copies, 2, width])?.mean(2)?, columns.mean(0)?])
+            })
+            .order(0)
+        }),
         // A broadcast makes lines that take two passes, from an input that fits the small bindings.
         row("mean_of_long_lines", &[F32], |draw| {
             let lines = draw.rng.usize(1..=2);
