@@ -29,8 +29,10 @@ fn tiles_products(unit: Unit, lane: u32, tile: u32, is_pair: bool) -> Scores {
         staged[at + TILE] = fetched[1];
         staged[at + BLOCK] = fetched[2];
         workgroupBarrier();
-        // The last is wasted, but under a branch AMD's compiler waits for these loads at once.
-        fetched = fetch_columns(unit, lane, tile, first + STEP, is_pair);
+        // Without the branch, Mesa would sink these loads below the products.
+        if first + STEP < quads {
+            fetched = fetch_columns(unit, lane, tile, first + STEP, is_pair);
+        }
         for (var k = 0u; k < min(STEP, quads - first); k++) {
             var owns: array<vec4<f32>, ROWS>;
             for (var r = 0u; r < ROWS; r++) {

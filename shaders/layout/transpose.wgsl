@@ -50,15 +50,17 @@ fn transpose_tile_by_quads(group: u32, lane: u32) {
     }
 }
 
-// Where both views are whole vectors. Each invocation transposes four vectors in its registers, with no barrier,
-// and neighbours share a tile of four columns, so that together they read whole cache lines.
+// Where both views are whole vectors. Each invocation transposes four vectors in its registers, with no barrier. A tile
+// has WIDTH columns, and its invocations take them in bands of 16 rows, so that neighbours write whole cache lines.
 fn transpose_in_registers(thread: u32) {
-    let tile = thread / (TILE / 4u);
-    let row = thread * 4u % TILE;
-    if row >= left_from_tile(tile, 4u, TILE).y {
+    let tile = thread / (WIDTH * TILE / 16u);
+    let within = thread % (WIDTH * TILE / 16u);
+    let column = within % WIDTH / 4u * 4u;
+    let row = within / WIDTH * 16u + within % 4u * 4u;
+    if any(vec2(column, row) >= left_from_tile(tile, WIDTH, TILE)) {
         return;
     }
-    let at = locate_both(tile) + row * vec2(1u, params.row_stride);
+    let at = locate_both(tile) + row * vec2(1u, params.row_stride) + column * vec2(params.column_stride, 1u);
     let a = load4_x(at.x);
     let b = load4_x(at.x + params.column_stride);
     let c = load4_x(at.x + 2u * params.column_stride);

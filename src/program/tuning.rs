@@ -26,8 +26,6 @@ pub(crate) struct Tuning {
     /// How many lanes interleave their pieces, where a gather or scatter moves four quads a lane. With a cache line each,
     /// a software adapter's lanes wait for their random rows at the same time. A GPU's should touch neighbouring quads.
     pub piece_lanes: usize,
-    /// The `f32` elements in a cache line.
-    pub cache_line: usize,
     /// A product with at most this many columns is transposed, because the kernels want the short side as their rows.
     pub narrow_product: usize,
     /// How many blocks of queries keep attention busy.
@@ -41,7 +39,6 @@ const HARDWARE: Tuning = Tuning {
     line_lanes: 256,
     scan_run: 64,
     piece_lanes: 4,
-    cache_line: 16,
     narrow_product: 16,
     busy_query_blocks: 256,
 };
@@ -53,7 +50,6 @@ const SOFTWARE: Tuning = Tuning {
     line_lanes: 64,
     scan_run: 256,
     piece_lanes: 1,
-    cache_line: 16,
     narrow_product: 31,
     busy_query_blocks: 8,
 };

@@ -14,7 +14,10 @@ const TRANSPOSE: Source = source!("layout/transpose.wgsl");
 const LEAST_TILED: usize = 1 << 16;
 /// A matrix with a shorter side would leave most of each tile idle.
 const LEAST_SIDE: usize = 16;
-const SHARED_TILE: usize = 32;
+/// One cache line of `f32` on a GPU.
+const SQUARE_TILE: usize = 32;
+/// The columns and rows of a software adapter's tile, which reads one cache line of each column.
+const NARROW_TILE: (usize, usize) = (4, 16);
 
 /// An axis, with its stride in the source and in the destination.
 #[derive(Clone, Copy)]
@@ -178,7 +181,7 @@ impl Program<'_> {
         let stores_quads = has_quads(&axes, 0, &y.layout, |axis| axis.to);
         let is_shared = !(stores_quads && has_quads(&axes, 1, &x.layout, |axis| axis.from));
         let (width, height) =
-            if is_shared { (SHARED_TILE, SHARED_TILE) } else { (4, self.target.tiles.tuning().cache_line) };
+            if self.target.tiles == Tiles::Hardware { (SQUARE_TILE, SQUARE_TILE) } else { NARROW_TILE };
         (axes[0], axes[1]) = (columns.by(width), rows.by(height));
         let (tiles, lanes) = (count(&axes), width * height / if is_shared { 4 } else { 16 });
         let kernel = match (is_shared, stores_quads) {
@@ -187,7 +190,12 @@ impl Program<'_> {
             (true, true) => Kernel::groups(TRANSPOSE, "transpose_tile_by_quads", tiles, lanes).view("x", x),
         };
         let kernel = if stores_quads { kernel.output_quads("y", y) } else { kernel.output("y", y) };
-        let kernel = kernel.include(WRITE).class("T", x.dtype).constant("TILE", height).unrolled("FOUR", 4);
+        let kernel = kernel
+            .include(WRITE)
+            .class("T", x.dtype)
+            .constant("WIDTH", width)
+            .constant("TILE", height)
+            .unrolled("FOUR", 4);
         walking(kernel, &axes)
             .param("columns", columns.size)
             .param("rows", rows.size)
