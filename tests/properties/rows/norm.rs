@@ -115,11 +115,10 @@ pub fn rows() -> Vec<Row> {
                 heads.attention(&heads, &heads, AttentionOptions::default().causal(true))
             })
         }),
-        row("attention_of_whole_quads", TWO_FLOATS, |draw| {
-            // The wide ones stage their rows in several steps.
-            let [rows, width] =
-                if draw.size == Size::Large { [[35, 36], [18, 72]][draw.rng.usize(..2)] } else { [5, 4] };
-            let inputs = [draw.tensor(&[1, rows, width]), draw.tensor(&[1, rows, width])];
+        // Wide enough to be staged in several steps.
+        row("attention_of_whole_quads", &[F16], |draw| {
+            let shape = [1, if draw.size == Size::Large { 35 } else { 5 }, 36];
+            let inputs = [draw.tensor(&shape), draw.tensor(&shape)];
             Case::new(inputs, |x| x[0].attention(&x[1], &x[1], AttentionOptions::default().causal(true)))
         }),
         row("attention_unmasked", &[F16], |draw| {

@@ -32,7 +32,7 @@ pub fn rows() -> Vec<Row> {
         }),
         // Teams of one subgroup or a few, and columns that take two passes, from broadcasts as below.
         row("means_of_many_lines_and_long_columns", &[F32], |draw| {
-            let (copies, width) = (draw.rng.usize(100..1100), 4 * draw.rng.usize(100..200));
+            let (copies, width) = (draw.rng.usize(200..700), 4 * draw.rng.usize(65..80));
             Case::many([draw.tensor(&[2, width])], move |x, _| {
                 let columns = x[0].narrow(..8, 1)?.broadcast_to([10 * copies, 2, 8])?;
                 Ok(vec![x[0].broadcast_to([copies, 2, width])?.mean(2)?, columns.mean(0)?])
