@@ -54,4 +54,5 @@ for format in "${formats[@]}"; do
     WSPORE_TILES=hardware ours "$format" >"$results/$format-hardware.json"
     theirs "$format" -ngl 0 --device none >"$results/$format-cpu.json"
 done
+echo "- $(basename "$target"/llama/conda-meta/llama.cpp-*.json .json), with $(nproc) threads"
 python3 "$root/benches/report/llama.py" "$results" "${formats[@]}"

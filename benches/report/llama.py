@@ -24,7 +24,7 @@ def main() -> None:
     arguments = parser.parse_args()
     files = {path.stem: json.loads(path.read_text()) for path in arguments.folder.glob("*.json")}
     ours, theirs = files[f"{arguments.formats[0]}-default"], files[f"{arguments.formats[0]}-vulkan"][0]
-    print(f"- wspore: {ours['adapter']}\n- llama.cpp, build {theirs['build_number']}: {theirs['gpu_info']}")
+    print(f"- wspore: {ours['adapter']}\n- llama.cpp: {theirs['gpu_info']}")
 
     heading("Weights", "Program", "Prompt, tokens/s", "Decoding, tokens/s", "Prompt ratio", "Decoding ratio")
     for weights in arguments.formats:

@@ -123,7 +123,11 @@ fn load_chat(model: &str, gguf: Option<&Path>, dtype: Option<DType>) -> Result<C
         None => Chat::load(&Source::new(model)?, dtype, &device)?,
     };
     let megabytes = chat.model().bytes() as f64 / 1e6;
-    eprintln!("loaded {megabytes:.0} MB of weights on {device} in {:.1} s", start.elapsed().as_secs_f64());
+    writeln!(
+        io::stderr(),
+        "loaded {megabytes:.0} MB of weights on {device} in {:.1} s",
+        start.elapsed().as_secs_f64()
+    )?;
     Ok(chat)
 }
 

@@ -1,4 +1,4 @@
-//! The `chat` command's input and output.
+//! The `chat` command's input and output. It uses no `eprintln!`, which panics on a closed pipe.
 
 use std::io::{self, BufRead, IsTerminal, Write};
 use std::time::Duration;
@@ -9,25 +9,26 @@ use pretrained::chat::{Answer, Chat, Ending};
 /// Answers each line of standard input.
 pub fn converse(chat: &mut Chat, limit: usize) -> Result<()> {
     let is_typed = io::stdin().is_terminal();
-    let invite = |text: &str| is_typed.then(|| eprint!("{text}"));
-    invite("Type a message, or Ctrl-D to leave.\n> ");
+    let invite = |text: &str| if is_typed { write!(io::stderr(), "{text}") } else { Ok(()) };
+    invite("Type a message, or Ctrl-D to leave.\n> ")?;
     for (number, line) in (1..).zip(io::stdin().lock().split(b'\n')) {
         match answer_line(chat, &line?, limit).with_context(|| format!("line {number} of standard input")) {
             // Whoever types can try another message, and keeps the conversation.
-            Err(error) if is_typed && !error.is::<io::Error>() => eprintln!("error: {}", error.root_cause()),
+            Err(error) if is_typed && !error.is::<io::Error>() => {
+                writeln!(io::stderr(), "error: {}", error.root_cause())?
+            }
             outcome => outcome?,
         }
-        invite("> ");
+        invite("> ")?;
     }
-    invite("\n");
-    Ok(())
+    Ok(invite("\n")?)
 }
 
 fn answer_line(chat: &mut Chat, line: &[u8], limit: usize) -> Result<()> {
     // Zero bytes are valid UTF-8, but mean UTF-16 or a binary file.
     let text = str::from_utf8(line).ok().filter(|text| !text.contains('\0')).context("the text is not UTF-8")?;
-    let message = text.trim_start_matches('\u{feff}').trim_end_matches('\r');
-    if message.trim().is_empty() { Ok(()) } else { answer(chat, message, limit) }
+    let messages = text.trim_start_matches('\u{feff}').split('\r');
+    messages.filter(|message| !message.trim().is_empty()).try_for_each(|message| answer(chat, message, limit))
 }
 
 /// Streams the answer to standard output, and then its figures to standard error.
@@ -40,13 +41,17 @@ pub fn answer(chat: &mut Chat, message: &str, limit: usize) -> Result<()> {
     if let (Some(&first), Some(&last)) = (times.first(), times.last()) {
         let reading = format!("prompt: {prompt} tokens, {cached} of them cached, {}", rate(prompt - cached, first));
         let writing = if times.len() > 1 { rate(times.len() - 1, last - first) } else { rate(1, first) };
-        eprintln!("{reading}; answer: {} tokens, {writing}", tokens.len());
+        writeln!(io::stderr(), "{reading}; answer: {} tokens, {writing}", tokens.len())?;
     }
     match ending {
         Ending::Complete => {}
-        Ending::Limit => eprintln!("note: the answer was cut at {limit} tokens; --tokens allows more"),
+        Ending::Limit => writeln!(io::stderr(), "note: the answer was cut at {limit} tokens; --tokens allows more")?,
         Ending::ContextFull => {
-            eprintln!("note: the answer was cut, because the context of {} tokens is full", chat.model().context());
+            writeln!(
+                io::stderr(),
+                "note: the answer was cut, because the context of {} tokens is full",
+                chat.model().context()
+            )?;
         }
     }
     Ok(())

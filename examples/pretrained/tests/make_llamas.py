@@ -45,7 +45,7 @@ MODELS: dict[str, tuple[str, torch.dtype, bool, dict]] = {
 TOKENS = 300
 LOGIT_STRIDE = 13
 
-# It uses Python's methods, Jinja's control of white space, and each function that transformers adds.
+# It uses Python's methods, Jinja's control of white space, and all that transformers adds.
 TEMPLATE = """\
 {%- set state = namespace(turns=0) %}
 {{- bos_token }}{{ {'year': strftime_now('%Y') | length, 'tags': ['<a>', "é"]} | tojson }}
@@ -55,9 +55,11 @@ TEMPLATE = """\
     {% endif %}
     {% set state.turns = state.turns + 1 %}
 <|turn|>{{ message['role'].upper().lower() }}
+    {% generation %}
 {{ message.content.strip() }}{{ eos_token }}
+    {% endgeneration %}
 {% endfor %}
-{% if add_generation_prompt and tools is none and state.turns % 2 == 1 %}
+{% if add_generation_prompt and tools is none and tools is not iterable and state.turns % 2 == 1 %}
 <|turn|>assistant
 {% endif %}
 """

@@ -8,6 +8,7 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Kwargs, Serde};
 use minijinja::{Environment, Error, ErrorKind, Value, context};
 use minijinja_contrib::pycompat;
+use regex::Regex;
 use serde::Serialize;
 use serde_json::Serializer;
 use serde_json::ser::{Formatter, PrettyFormatter};
@@ -46,11 +47,16 @@ impl Template {
             jiff::fmt::strtime::format(format, &jiff::ZonedDateTime::now()).map_err(failure)
         });
         jinja.add_filter("tojson", to_json);
+        // minijinja iterates over `none`, and Python does not.
+        jinja.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
         for (name, token) in tokens {
             jinja.add_global(name, token);
         }
         // Python's Jinja reads every line end as a line feed.
-        jinja.add_template_owned(NAME, text.replace("\r\n", "\n")).context("the chat template cannot be read")?;
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        // transformers' `generation` block marks an answer for training, and renders as a plain scope.
+        let text = Regex::new(r"(\{%[-+]?\s*(?:end)?)generation\b")?.replace_all(&text, "${1}with").into_owned();
+        jinja.add_template_owned(NAME, text).context("the chat template cannot be read")?;
         Ok(Self(jinja))
     }
 

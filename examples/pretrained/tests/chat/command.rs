@@ -70,8 +70,9 @@ fn only_the_answer_goes_to_standard_output() -> Result<()> {
 #[test]
 fn a_conversation_gives_transformers_answers_and_keeps_its_cache() -> Result<()> {
     let turns = turns("conversation.json")?;
-    let lines: String = turns.iter().map(|turn| format!("{}\r\n\r\n", turn.message)).collect();
-    let Run { code, out, err } = chat(&["--tokens", "12"], format!("\u{feff}{}", lines.trim_end()))?;
+    let lines: String =
+        turns.iter().zip(["\r\n \r\n", "\r", ""]).flat_map(|(turn, end)| [&turn.message, end]).collect();
+    let Run { code, out, err } = chat(&["--tokens", "12"], format!("\u{feff}{lines}"))?;
     assert_eq!((code, out), (Some(0), turns.iter().map(|turn| format!("{}\n", turn.answer)).collect()), "{err}");
 
     let mut chat = Chat::load(&source(&folder(MODEL))?, None, &adapter()?)?;
@@ -134,9 +135,11 @@ fn input_that_is_not_utf8_is_refused_by_its_line() -> Result<()> {
 
 #[test]
 fn a_closed_pipe_is_no_failure() -> Result<()> {
-    let mut child = command("--model", &folder(MODEL), &["hello there"]).spawn()?;
-    drop(child.stdout.take());
-    let output = child.wait_with_output()?;
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    for closes_errors_too in [false, true] {
+        let mut child = command("--model", &folder(MODEL), &["hello there"]).spawn()?;
+        drop((child.stdout.take(), child.stderr.take_if(|_| closes_errors_too)));
+        let output = child.wait_with_output()?;
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
     Ok(())
 }
