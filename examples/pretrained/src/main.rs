@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, bail};
 use clap::{Parser, ValueEnum};
 use pretrained::bert::{self, Bert};
 use pretrained::chat::{self, Chat};
@@ -120,6 +120,7 @@ fn load_chat(model: &str, gguf: Option<&Path>, dtype: Option<DType>) -> Result<C
     let (start, device) = (Instant::now(), Device::auto()?);
     let chat = match gguf {
         Some(path) => Chat::from_gguf(path, dtype, &device)?,
+        None if model.ends_with(".gguf") && Path::new(model).is_file() => bail!("give {model} with --gguf"),
         None => Chat::load(&Source::new(model)?, dtype, &device)?,
     };
     let megabytes = chat.model().bytes() as f64 / 1e6;

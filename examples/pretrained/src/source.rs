@@ -65,14 +65,15 @@ impl Source {
         self.read(file, self.find(file)?, |text| Ok(serde_json::from_str(text)?))
     }
 
-    /// As [`json`](Self::json), for a file that many models lack. Offline, one that is not cached counts as absent.
+    /// As [`json`](Self::json), for a file that many models lack. It counts as absent if the hub cannot be reached,
+    /// so that a cached model runs offline.
     pub fn optional_json<T: DeserializeOwned>(&self, file: &str) -> Result<Option<T>> {
-        self.read(file, self.find_optional(file)?, |text| Ok(serde_json::from_str(text)?))
+        self.read(file, self.find_optional(file), |text| Ok(serde_json::from_str(text)?))
     }
 
     /// The same for a text file.
     pub fn optional_text(&self, file: &str) -> Result<Option<String>> {
-        self.read(file, self.find_optional(file)?, |text| Ok(text.into()))
+        self.read(file, self.find_optional(file), |text| Ok(text.into()))
     }
 
     /// The tokenizer, without the padding and truncation that it was saved with.
@@ -98,7 +99,7 @@ impl Source {
 
     /// The one file of weights, or else the index of the shards, which are fetched beside it.
     fn weights(&self) -> Result<PathBuf> {
-        if let Some(whole) = self.find_optional(WEIGHTS)? {
+        if let Some(whole) = self.find_optional(WEIGHTS) {
             return Ok(whole);
         }
         let Some(Index { weight_map }) = self.optional_json(INDEX)? else { return self.require(WEIGHTS) };
@@ -118,8 +119,13 @@ impl Source {
         path.map(read).transpose().with_context(|| format!("{file} of {}", self.name))
     }
 
-    fn find_optional(&self, file: &str) -> Result<Option<PathBuf>> {
-        self.find(file).or_else(|error| if is_offline() { Ok(None) } else { Err(error) })
+    fn find_optional(&self, file: &str) -> Option<PathBuf> {
+        self.find(file).unwrap_or_else(|error| {
+            if !is_offline() {
+                eprintln!("note: going on without {file}: {}", error.root_cause());
+            }
+            None
+        })
     }
 
     fn require(&self, file: &str) -> Result<PathBuf> {
@@ -132,7 +138,8 @@ impl Source {
         };
         let fetch = |cached_only| hub.download_file().filename(file).local_files_only(cached_only).send();
         let found = fetch(true).or_else(|miss| {
-            if is_offline() {
+            // The cache also remembers that a model has no such file.
+            if is_offline() || matches!(miss, HFError::EntryNotFound { .. }) {
                 return Err(miss);
             }
             if file.ends_with(".safetensors") {
@@ -143,7 +150,9 @@ impl Source {
         match found {
             Ok(path) => Ok(Some(path)),
             Err(HFError::EntryNotFound { .. } | HFError::RepoNotFound { .. }) => Ok(None),
-            Err(error) => bail!("{} is not a folder, and its {file} cannot be had from the hub: {error}", self.name),
+            Err(error) => {
+                Err(error).context(format!("{} is not a folder, and its {file} cannot be had from the hub", self.name))
+            }
         }
     }
 }

@@ -38,10 +38,16 @@ pub fn answer(chat: &mut Chat, message: &str, limit: usize) -> Result<()> {
     print("\n")?;
 
     let rate = |tokens: usize, time: Duration| format!("{:.1} tokens/s", tokens as f64 / time.as_secs_f64());
-    if let (Some(&first), Some(&last)) = (times.first(), times.last()) {
-        let reading = format!("prompt: {prompt} tokens, {cached} of them cached, {}", rate(prompt - cached, first));
-        let writing = if times.len() > 1 { rate(times.len() - 1, last - first) } else { rate(1, first) };
-        writeln!(io::stderr(), "{reading}; answer: {} tokens, {writing}", tokens.len())?;
+    if let Some(&first) = times.first() {
+        // The median leaves out the first tokens, for which shaders are built.
+        let mut gaps: Vec<_> = times.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        gaps.sort();
+        let (reading, writing) = (rate(prompt - cached, first), rate(1, *gaps.get(gaps.len() / 2).unwrap_or(&first)));
+        let count = tokens.len();
+        writeln!(
+            io::stderr(),
+            "prompt: {prompt} tokens ({cached} cached), {reading}; answer: {count} tokens, {writing}"
+        )?;
     }
     match ending {
         Ending::Complete => {}

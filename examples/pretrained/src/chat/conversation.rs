@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Context, Result, ensure};
 use wspore::io::GgufFile;
 use wspore::nn::SamplingOptions;
 use wspore::{DType, Device, Generator};
@@ -14,6 +14,7 @@ use wspore::{DType, Device, Generator};
 use super::generation::Generation;
 use super::prompter::Prompter;
 use super::template::{Message, Role};
+use super::text::Text;
 use crate::llama::{Decoder, Llama};
 use crate::source::Source;
 
@@ -120,51 +121,34 @@ impl Chat {
              than {context}; shorten the message or start a new conversation"
         );
 
-        let (start, tokenizer) = (Instant::now(), &self.prompter.tokenizer);
-        let (mut text, mut times, mut cached) = (String::new(), Vec::new(), 0);
-        // A token may end inside a character. The stream holds such bytes back until the rest has come.
-        let mut stream = tokenizer.decode_stream(true);
+        let (start, mut text, mut times, mut cached) = (Instant::now(), Text::default(), Vec::new(), 0);
         let ending = loop {
             if sequence.len() - prompt == limit {
                 break Ending::Limit;
             } else if sequence.len() == context {
                 break Ending::ContextFull;
             }
-            // A decoder that is too small is dropped first, so that its caches and the new ones are never both held.
-            let decoder = match self.decoder.take().filter(|decoder| decoder.capacity() >= sequence.len()) {
-                Some(decoder) => decoder,
-                None => {
-                    let capacity = sequence.len().next_power_of_two().max(FIRST_CAPACITY).min(context);
-                    Decoder::new(&self.model, capacity, self.sampling, &self.random)?
-                }
-            };
-            let decoder = self.decoder.insert(decoder);
-            let reads = decoder.reads();
+            let decoder = self.decoder_for(sequence.len())?;
             let token = decoder.next(&sequence)?;
             if times.is_empty() {
-                cached = prompt - (decoder.reads() - reads);
+                cached = decoder.reused();
             }
             times.push(start.elapsed());
             if self.prompter.stops.contains(&token) {
                 break Ending::Complete;
             }
             sequence.push(token);
-
-            // The stream fails if bytes that make no character spoil one that it has given. It then starts afresh.
-            let piece = stream.step(token).or_else(|_| {
-                stream = tokenizer.decode_stream(true);
-                stream.step(token)
-            });
-            if let Some(piece) = piece.map_err(Error::msg)? {
-                show(&piece)?;
-                text += &piece;
-            }
+            show(text.push(&self.prompter.tokenizer, token)?)?;
         };
-        // What the stream still holds may have whole characters before the broken one.
-        let tokens = sequence.split_off(prompt);
-        let whole = tokenizer.decode(&tokens, true).map_err(Error::msg)?;
-        let rest = whole.strip_prefix(&text).unwrap_or_default().trim_end_matches(char::REPLACEMENT_CHARACTER);
-        show(rest)?;
-        Ok((text + rest, Answer { tokens, ending, prompt, cached, times }))
+        show(text.finish(&self.prompter.tokenizer)?)?;
+        Ok((text.shown, Answer { tokens: sequence.split_off(prompt), ending, prompt, cached, times }))
+    }
+
+    fn decoder_for(&mut self, length: usize) -> Result<&mut Decoder> {
+        // One that is too small is dropped first, so that its caches and the new ones are never both held.
+        let kept = self.decoder.take().filter(|decoder| decoder.capacity() >= length);
+        let capacity = length.next_power_of_two().max(FIRST_CAPACITY).min(self.model.context());
+        let decoder = kept.map_or_else(|| Decoder::new(&self.model, capacity, self.sampling, &self.random), Ok)?;
+        Ok(self.decoder.insert(decoder))
     }
 }

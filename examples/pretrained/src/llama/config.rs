@@ -160,7 +160,10 @@ fn layers(settings: &mut Settings, key: &str) -> Result<usize> {
 fn windows(json: &mut Settings, kind: &str) -> Result<Vec<Option<usize>>> {
     let layers = layers(json, "num_hidden_layers")?;
     let (is_on, spared) = match kind {
-        "llama" => (json.refuse(&["sliding_window"]).map(|()| false)?, 0),
+        "llama" => {
+            json.refuse(&["sliding_window"])?;
+            (false, 0)
+        }
         "mistral" => (true, 0),
         _ => (json.take("use_sliding_window")?.unwrap_or(false), json.take("max_window_layers")?.unwrap_or(28)),
     };

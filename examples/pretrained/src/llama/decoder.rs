@@ -31,7 +31,7 @@ pub struct Decoder {
     sequence: Vec<u32>,
     /// The longest that the sequence has been since the caches were cleared.
     longest: usize,
-    reads: usize,
+    reused: usize,
 }
 
 impl Llama {
@@ -74,7 +74,7 @@ impl Decoder {
         };
         // The caches keep the position on the device, so every single token replays one plan.
         let step = jit(step).strict(true).boxed();
-        Ok(Self { model: model.clone(), caches, sampler, step, capacity, sequence: Vec::new(), longest: 0, reads: 0 })
+        Ok(Self { model: model.clone(), caches, sampler, step, capacity, sequence: Vec::new(), longest: 0, reused: 0 })
     }
 
     /// The token after `sequence`. Only what differs from the last call's sequence goes through the model.
@@ -95,7 +95,7 @@ impl Decoder {
         known.truncate(start);
         known.extend(&sequence[start..]);
         known.push(token);
-        (self.sequence, self.longest, self.reads) = (known, self.longest.max(length), self.reads + length - start);
+        (self.sequence, self.longest, self.reused) = (known, self.longest.max(length), start);
         Ok(token)
     }
 
@@ -104,9 +104,9 @@ impl Decoder {
         self.capacity
     }
 
-    /// How many tokens have gone through the model so far.
-    pub fn reads(&self) -> usize {
-        self.reads
+    /// How many tokens of the last call's sequence were in the caches already.
+    pub fn reused(&self) -> usize {
+        self.reused
     }
 
     /// Rewinds from the `old` sequence to where the `new` one leaves it, and gives that position.

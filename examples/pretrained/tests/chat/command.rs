@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::Result;
-use pretrained::chat::{Chat, Message, Prompter, Role};
+use pretrained::chat::{Chat, Message, Prompter, Role, Text};
 use serde_json::json;
 
 use crate::common::{Run, adapter, command, copy, edit, folder, run, source, turns};
@@ -55,6 +55,22 @@ fn a_message_cannot_spell_a_special_token_or_a_template() -> Result<()> {
     let tokens = prompter.prompt(&user(message))?;
     assert_eq!(specials(&tokens), specials(&prompter.prompt(&user("a"))?));
     assert!(prompter.tokenizer.decode(&tokens, true).unwrap().contains(message));
+    Ok(())
+}
+
+#[test]
+fn text_comes_in_whole_characters() -> Result<()> {
+    // As in Llama 2, characters outside the vocabulary are spelt in bytes.
+    let tokenizer = serde_json::from_value(json!({
+        "model": {"type": "BPE", "merges": [], "vocab": {"a": 0, "<0xC3>": 1, "<0xA9>": 2, "b\u{fffd}": 3}},
+        "decoder": {"type": "ByteFallback"},
+    }))?;
+    let mut text = Text::default();
+    for (token, piece) in [(0, "a"), (1, ""), (2, "é"), (1, ""), (0, "a"), (3, "")] {
+        assert_eq!(text.push(&tokenizer, token)?, piece);
+    }
+    assert_eq!(text.finish(&tokenizer)?, "b");
+    assert_eq!(text.shown, "aéab");
     Ok(())
 }
 

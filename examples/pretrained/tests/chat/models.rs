@@ -76,13 +76,11 @@ fn a_decoder_reads_only_what_is_new() -> Result<()> {
         let Expected { ids, likeliest, .. } = Expected::of(name)?;
         let mut decoder = greedy(&Arc::new(load(name, None)?), 512)?;
         for (length, reads) in [(290, 290), (291, 1), (300, 9), (300, 1), (50, 1), (20, reads_back_at_the_start)] {
-            let before = decoder.reads();
             assert_eq!(decoder.next(&ids[..length])?, likeliest[length - 1], "{name} after {length}");
-            assert_eq!(decoder.reads() - before, reads, "{name} after {length}");
+            assert_eq!(length - decoder.reused(), reads, "{name} after {length}");
         }
         decoder.next(&[&ids[..10], &ids[100..140]].concat())?;
-        let before = decoder.reads();
-        assert_eq!((decoder.next(&ids[..30])?, decoder.reads() - before), (likeliest[29], 20));
+        assert_eq!((decoder.next(&ids[..30])?, decoder.reused()), (likeliest[29], 10));
     }
     Ok(())
 }
