@@ -38,13 +38,13 @@ if [[ $peer == burn ]]; then
     arguments+=(--compared)
     peer_command=("$(build_burn)")
 else
-    python=$(command -v "${PYTHON:-python3}") models=$target/models
+    python=${PYTHON:-python3} models=$target/models
     export ORT_DISABLE_TELEMETRY=1
     "$python" -c 'import onnxruntime_ep_webgpu' 2>/dev/null ||
-        { echo "error: $python lacks benches/peers/onnx-requirements.txt; set PYTHON" >&2 && exit 1; }
+        { echo "error: $python lacks the packages of benches/peers/onnx-requirements.txt; set PYTHON" >&2 && exit 1; }
     [[ -f $models/ResNet18.onnx ]] || "$python" "$root/benches/peers/onnx_export.py" "$models"
     arguments+=(model_ --models "$models")
-    peer_command=("$(realpath -s "$python")" "$root/benches/peers/onnx_workloads.py")
+    peer_command=("$("$python" -c 'import sys; print(sys.executable)')" "$root/benches/peers/onnx_workloads.py")
 fi
 wspore=$(build_benchmark)
 results=$target/compare
