@@ -6,8 +6,8 @@
 #   benches/amd.sh --code [FILTER]    their machine code too, with the main loop marked
 #   benches/amd.sh --mix [FILTER]     their main loop's instructions too, counted by kind
 #
-# FAMILIES names the chips (default: "navi21 gfx1100", which are RDNA 2 and 3). RADV names the driver's manifest; the
-# default is that of Debian's mesa-vulkan-drivers. WSPORE_SHADERS names a folder for the WGSL.
+# FAMILIES names the chips (default: "navi21 vega10", which are RDNA 2 and GCN 5). RADV names the driver's manifest;
+# the default is that of Debian's mesa-vulkan-drivers. WSPORE_SHADERS names a folder for the WGSL.
 set -euo pipefail
 # shellcheck source=benches/common/build.sh
 source "$(dirname "$0")/common/build.sh"
@@ -28,7 +28,7 @@ driver=${RADV:-/usr/share/vulkan/icd.d/radeon_icd.$(uname -m).json}
 program=$(executable amd --config profile.dev.package.wspore.opt-level=0 build \
     --manifest-path "$root/Cargo.toml" --bench amd)
 mkdir -p "$target/amd"
-for family in ${FAMILIES:-navi21 gfx1100}; do
+for family in ${FAMILIES:-navi21 vega10}; do
     VK_DRIVER_FILES=$driver RADV_FORCE_FAMILY=$family XDG_RUNTIME_DIR=${XDG_RUNTIME_DIR:-$target/amd} \
         "$program" "$filter" >"$target/amd/$family.jsonl"
     report+=("$target/amd/$family.jsonl")
