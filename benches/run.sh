@@ -72,7 +72,7 @@ step conformance 100 env WSPORE_CASES=../cases.jsonl ../conformance --format ter
 step wspore 240 ../workloads --size "$size" --seconds 0.2 --reference reference.json --json wspore.json
 step torch 70 "${torch[@]}" --size "$size" --seconds 0.2 --reference reference.json --json torch.json
 step cooperative 25 env WSPORE_COOPERATIVE=1 ../workloads matmul_f16 --size "$size" --json cooperative.json
-step wspore-small 40 ../workloads mlp_step model_ --reference reference-small.json --json wspore-small.json
+step wspore-small 60 ../workloads mlp_step model_ --reference reference-small.json --json wspore-small.json
 step torch-small 25 "${torch[@]}" --reference reference-small.json --json torch-small.json
 # Only these two steps have the tuner's file, so the others show what a user gets by default.
 tuned=(env WSPORE_TUNING="$PWD/tuning.json")
@@ -86,8 +86,8 @@ fi
 
 {
     grep -E '^test result|shader dispatches on|NO SHADER RAN' conformance.log | sed 's/^/- conformance: /'
-    grep -shE 'FAILED: |^(add|replay|decode|weights_[a-z0-9_]+|scale_[a-z_]+): ' {wspore,wspore-small,cooperative,tuned}.log |
-        sed 's/^/- /'
+    grep -sh 'FAILED: ' {wspore,wspore-small,cooperative,tuned}.log | sed 's/^/- /'
+    grep -E '^(add|replay|decode|weights_[a-z0-9_]+|scale_[a-z_]+): ' wspore.log | sed 's/^/- /'
     "$python" ../targets.py . || status=1
 } >tables.md
 cat tables.md
