@@ -106,13 +106,18 @@ fn the_probe_waits_for_the_first_f16_and_runs_once_apart_from_other_work() -> Re
 
 #[test]
 fn aligned_attention_norms_and_softmax_store_whole_words_without_atomics() -> Result<()> {
-    let device = Device::new(DeviceOptions::default().tiles(Tiles::Hardware))?;
-    let dense = |shape: &[usize]| Tensor::ones(shape, DType::F16, &device)?.contiguous();
+    // Verification compares each op with the host.
+    let device = Device::new(DeviceOptions::default().tiles(Tiles::Hardware).verify(true).poison(true))?;
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut dense = |shape: &[usize]| {
+        let values = std::iter::repeat_with(|| f16::from_f32(rng.f32() - 0.5)).take(shape.iter().product());
+        Tensor::new(shape, Vec::from_iter(values), &device)
+    };
     let attend = |x: &[Tensor]| x[0].attention(&x[1], &x[1], AttentionOptions::default());
-    // The last two cut their keys into parts.
-    grad(|x: Vec<Tensor>| attend(&x))(vec![dense(&[1, 8, 8])?, dense(&[1, 8, 8])?])?;
-    attend(&[dense(&[1, 8, 8])?, dense(&[1, 256, 8])?])?;
-    attend(&[dense(&[1, 1, 8])?, dense(&[1, 256, 8])?])?;
+    // Rows this wide are staged in several steps. The last two calls cut their keys into parts.
+    grad(|x: Vec<Tensor>| attend(&x))(vec![dense(&[1, 35, 36])?, dense(&[1, 35, 36])?])?;
+    attend(&[dense(&[1, 8, 36])?, dense(&[1, 256, 36])?])?;
+    attend(&[dense(&[1, 1, 36])?, dense(&[1, 256, 36])?])?;
     let norms = |x: Vec<Tensor>| {
         x[0].softmax(-1)?.layer_norm(&x[1], &x[1], 1e-5)?.batch_norm(&x[1], &x[1], 1e-5).map(|all| all.0)
     };

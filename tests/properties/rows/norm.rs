@@ -115,9 +115,8 @@ pub fn rows() -> Vec<Row> {
                 heads.attention(&heads, &heads, AttentionOptions::default().causal(true))
             })
         }),
-        // Wide enough to be staged in several steps.
-        row("attention_of_whole_quads", &[F16], |draw| {
-            let shape = [1, if draw.size == Size::Large { 35 } else { 5 }, 36];
+        row("attention_of_whole_quads", &[F32], |draw| {
+            let shape = [1, if draw.size == Size::Large { 35 } else { 5 }, 4 * draw.rng.usize(1..=3)];
             let inputs = [draw.tensor(&shape), draw.tensor(&shape)];
             Case::new(inputs, |x| x[0].attention(&x[1], &x[1], AttentionOptions::default().causal(true)))
         }),
