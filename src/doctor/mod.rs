@@ -15,7 +15,7 @@ use std::fmt;
 
 use self::cases::Case;
 use self::speed::Speed;
-pub use self::tune::{Tuning, tune};
+pub use self::tune::{Timings, tune};
 use crate::device::Device;
 use crate::error::{Error, Result, Within};
 use crate::layout::TensorType;

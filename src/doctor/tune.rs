@@ -35,7 +35,7 @@ const LEAST_GAIN: f64 = 0.05;
 /// let device = Device::new(options)?;
 /// # Ok::<(), wspore::Error>(())
 /// ```
-pub fn tune(options: DeviceOptions, limit: Duration) -> Result<Tuning> {
+pub fn tune(options: DeviceOptions, limit: Duration) -> Result<Timings> {
     named("tune", || {
         let start = Instant::now();
         let open = |choice| Device::new(options.clone().verify(false).choices(Choices([choice; 3])));
@@ -48,13 +48,13 @@ pub fn tune(options: DeviceOptions, limit: Duration) -> Result<Tuning> {
         let race = |&size| Race::run(size, &devices, || start.elapsed() < limit);
         let races = ProductSize::ALL.iter().map(race).collect::<Result<Vec<_>>>()?;
         file.save(Choices(std::array::from_fn(|size| races[size].winner())))?;
-        Ok(Tuning { races })
+        Ok(Timings { races })
     })
 }
 
 /// What [`tune`] measured. It prints a line for each size of product.
 #[derive(Clone, Debug)]
-pub struct Tuning {
+pub struct Timings {
     races: Vec<Race>,
 }
 
@@ -110,7 +110,7 @@ fn factors_if_right(side: usize, device: &Device) -> Result<Option<[Tensor; 2]>>
     Ok(product.matmul(&probe)?.all_close(&expected, 0.0, 0.01)?.then_some([a, b]))
 }
 
-impl fmt::Display for Tuning {
+impl fmt::Display for Timings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let line = |race: &Race| {
             let time = |time: &Option<Duration>| time.map_or("WRONG".into(), |time| format!("{time:.2?}"));

@@ -3,7 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::launch::{Fusible, Reach, THREAD_ENTRY};
-use super::{BYTE_WORK, Grid, Launch, Operand, Parts, Program};
+use super::{BYTE_WORK, Backing, Bundle, Grid, Launch, Operand, Program};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::wgsl::{Access, Binding, Define, EntryPoint, FileShader, Name, Param, Params, Shader, Source};
@@ -15,7 +15,7 @@ pub(crate) struct Kernel {
     params: Params,
     operands: SmallVec<[(&'static str, Operand, Use); 4]>,
     /// Operands that share one name.
-    parts: Option<(&'static str, Parts, Access)>,
+    parts: Option<(&'static str, Bundle, Access)>,
     fusible: Option<&'static str>,
     /// Threads or groups, as the entry says.
     count: usize,
@@ -101,8 +101,8 @@ impl Kernel {
         self.operand(name, operand, Use::AsIs(access))
     }
 
-    /// Several stored views under one `NAME`, as [`Parts`] numbers their elements. `shaders/lib/parts.wgsl` finds them.
-    pub fn parts(mut self, name: &'static str, parts: Parts, by_quads: bool) -> Self {
+    /// Several stored views under one `NAME`, as [`Bundle`] numbers their elements. `shaders/lib/bundle.wgsl` finds them.
+    pub fn parts(mut self, name: &'static str, parts: Bundle, by_quads: bool) -> Self {
         self = self.unrolled("PARTS", parts.table.len()).param("parts", &parts.table[..]);
         Self { parts: Some((name, parts, if by_quads { Access::ReadQuads } else { Access::Read })), ..self }
     }
@@ -180,6 +180,12 @@ impl Kernel {
         }
         let mut operands = SmallVec::<[_; 4]>::new();
         for (name, operand, usage) in self.operands {
+            // A constant, such as the seed of a gradient, is a parameter, which saves the dispatch that would store it.
+            if let (Backing::Constant(bits), Use::Dense(access), DType::F32) = (operand.backing, usage, operand.dtype) {
+                self.shader.buffers.push((name, Binding { is_constant: true, ..Binding::packed(DType::F32, access) }));
+                self.params.push(bits as u32);
+                continue;
+            }
             operands.push(match usage {
                 Use::Dense(access) if access.by_quads() => (name, program.aligned(&operand)?, access),
                 Use::Dense(access) => (name, program.dense(&operand)?, access),

@@ -110,7 +110,8 @@ impl Reach {
     /// Appends the buffer ranges that show the elements. Returns the binding, and the first element that it shows.
     pub fn bind(&self, access: Access, target: &Target, ranges: &mut SmallVec<[BufferRange; 4]>) -> (Binding, usize) {
         let (pages, page_bytes) = (self.pages(target), target.page_bytes());
-        let binding = Binding { dtype: self.dtype, access, pages, page_bytes, long_words: target.long_words };
+        let binding =
+            Binding { dtype: self.dtype, access, pages, page_bytes, long_words: target.long_words, is_constant: false };
         let whole = BufferRange { slot: self.slot, start: 0, bytes: None, writes: access.writes() };
         if self.is_whole(target) {
             ranges.push(whole);

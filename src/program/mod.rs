@@ -2,6 +2,7 @@
 //! all its ops into one, so both get the same fusion, chunks and memory plan.
 
 mod attach;
+mod bundle;
 mod fuse;
 mod group;
 mod kernel;
@@ -11,19 +12,18 @@ mod memory;
 mod operand;
 mod order;
 mod pack;
-mod parts;
 mod target;
 mod tuning;
 mod user;
 mod write;
 
+pub(crate) use bundle::Bundle;
 pub(crate) use fuse::Fusion;
 pub(crate) use kernel::Kernel;
 pub(crate) use launch::{BufferRange, Grid, Launch, MAX_GRID};
 use memory::size_class;
 pub(crate) use memory::{Command, Fit, Lowered};
 pub(crate) use operand::{Backing, Operand};
-pub(crate) use parts::Parts;
 use smallvec::SmallVec;
 pub(crate) use target::{BYTE_WORK, LOOP_BUDGET, Target};
 pub use tuning::Tiles;

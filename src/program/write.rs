@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Kernel, Operand, Parts, Program, Tiles};
+use super::{Bundle, Kernel, Operand, Program, Tiles};
 use crate::error::Result;
 use crate::layout::{Layout, Span};
 use crate::wgsl::{Divisor, Source, source};
@@ -91,7 +91,7 @@ impl Program<'_> {
         for (to, x) in sources.filter(|(_, x)| x.count() > 0) {
             let mut axes = paired_axes(&x.layout, &to);
             let is_simple = axes.len() <= 2 && self.tiled_axis(&axes, &x.layout, &to).is_none();
-            if is_simple && Parts::can_hold(self, &x) && Parts::can_hold(self, y) {
+            if is_simple && Bundle::can_hold(self, &x) && Bundle::can_hold(self, y) {
                 let is_whole =
                     has_quads(&axes, 0, &x.layout, |axis| axis.from) && has_quads(&axes, 0, &to, |axis| axis.to);
                 axes.resize(2, PairedAxis { size: 1, from: 0, to: 0 });
@@ -100,9 +100,9 @@ impl Program<'_> {
                 self.write(&y.with_layout(to), &x)?;
             }
         }
-        for run in joined.chunks(Parts::most(self.target, 1)) {
+        for run in joined.chunks(Bundle::most(self.target, 1)) {
             let by_quads = run.iter().all(|(.., is_whole)| *is_whole);
-            let parts = Parts::new(run.iter().map(|(x, ..)| x.clone()).collect(), self.target, 1);
+            let parts = Bundle::new(run.iter().map(|(x, ..)| x.clone()).collect(), self.target, 1);
             let mut walks = vec![[0; 4]; 2 * parts.table.len()];
             for (walk, (_, to, axes, _)) in walks.chunks_exact_mut(2).zip(run) {
                 let strides = [axes[0].from, axes[0].to, axes[1].from, axes[1].to].map(|stride| stride as u32);

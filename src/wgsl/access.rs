@@ -43,6 +43,8 @@ pub(crate) struct Binding {
     pub page_bytes: u64,
     /// Whether quads move as 64-bit words.
     pub long_words: bool,
+    /// Whether there is no buffer, and the bits of every `f32` element take the place of the offset.
+    pub is_constant: bool,
 }
 
 /// The WGSL type that values of `dtype` are computed in.
@@ -66,11 +68,17 @@ impl Binding {
     pub const PACKED: &str = "packed_words";
 
     pub fn packed(dtype: DType, access: Access) -> Self {
-        Self { dtype, access, pages: 0, page_bytes: 0, long_words: false }
+        Self { dtype, access, pages: 0, page_bytes: 0, long_words: false, is_constant: false }
     }
 
     /// Declares the buffer `name` from binding number `first` on. `offset` is added to every position.
     pub(super) fn declare(&self, name: &str, first: usize, offset: &str) -> String {
+        if self.is_constant {
+            return format!(
+                "fn load_{name}(i: u32) -> f32 {{\n    return bitcast<f32>({offset}0u);\n}}
+fn load4_{name}(i: u32) -> vec4<f32> {{\n    return vec4(load_{name}(i));\n}}\n"
+            );
+        }
         let accessors = Accessors { binding: self, name, offset };
         let mode = if self.access.writes() { "read_write" } else { "read" };
         if let Access::Array { .. } = self.access {

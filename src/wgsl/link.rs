@@ -65,7 +65,7 @@ const LIBRARY: &[Source] = &[
     source!("lib/float.wgsl"),
     source!("lib/index.wgsl"),
     source!("lib/long_words.wgsl"),
-    source!("lib/parts.wgsl"),
+    source!("lib/bundle.wgsl"),
     source!("lib/storage.wgsl"),
     source!("lib/subgroups.wgsl"),
     source!("lib/wide.wgsl"),

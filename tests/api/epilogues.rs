@@ -85,7 +85,7 @@ fn maps_run_inside_the_reduction_that_reads_them() -> Result<()> {
 #[test]
 fn random_chains_of_products_maps_and_reductions_keep_their_bits() -> Result<()> {
     let device = Device::new(DeviceOptions::default().poison(true))?;
-    let inputs = draw(&[&[6, 6][..]; 3], DType::F32, &device)?;
+    let inputs = draw(&[&[24, 24][..]; 3], DType::F32, &device)?;
     let mut saved = 0;
     for seed in 0..12 {
         let chain = |inputs: &[Tensor]| {
@@ -96,7 +96,7 @@ fn random_chains_of_products_maps_and_reductions_keep_their_bits() -> Result<()>
                     0..3 => x.matmul(y)?,
                     3 => (x + y)?,
                     4 => (x * y.transpose(0, 1)?)?,
-                    5 => x.slice_assign([1..3, 0..6], 2.0)?,
+                    5 => x.slice_assign([1..3, 0..24], 2.0)?,
                     _ => (y - x.abs()?.max(KeepAxes(1))?)?,
                 });
             }

@@ -109,7 +109,7 @@ fn a_training_step_settles_into_no_new_buffers_pipelines_or_bind_groups() -> Res
     });
     let batch =
         |size| Ok((random.normal([size, 12], 0.0, 1.0, DType::F32)?, random.integers([size], 0..3, DType::I32)?));
-    let batches = [batch(20)?, batch(33)?];
+    let batches = [batch(20)?, batch(29)?];
     let run = |steps| (0..steps).try_for_each(|taken| step.call(batches[taken % 2].clone()).map(drop));
 
     run(1)?;

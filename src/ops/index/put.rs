@@ -5,7 +5,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, TensorType};
-use crate::program::{Kernel, Operand, Parts, Program};
+use crate::program::{Bundle, Kernel, Operand, Program};
 use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply, apply_all};
 use crate::wgsl::{Divisor, Source, source};
 
@@ -98,15 +98,15 @@ impl Op for Put {
         let (mut first, by_quads) = (0, pieces.width > 1);
         let dense = |part: &Operand| if by_quads { program.aligned(&part.bits()) } else { program.dense(&part.bits()) };
         let parts = inputs[2..].iter().filter(|part| part.count() > 0).map(dense).collect::<Result<Vec<_>>>()?;
-        let can_join = parts.iter().chain([&y, &row_ids]).all(|part| Parts::can_hold(program, part));
-        for run in parts.chunks(if can_join { Parts::most(program.target, 2) } else { 1 }) {
+        let can_join = parts.iter().chain([&y, &row_ids]).all(|part| Bundle::can_hold(program, part));
+        for run in parts.chunks(if can_join { Bundle::most(program.target, 2) } else { 1 }) {
             let entries = self.entries(run.iter().map(Operand::count).sum());
             let kernel =
                 |read: &[(_, &Operand)]| pieces.kernel((SOURCE, "put_rows"), entries * pieces.per_row, read, written);
             let kernel = match run {
                 [part] => kernel(&[("updates", part)]).function("UPDATE", &["same_position"]),
                 _ => kernel(&[])
-                    .parts("updates", Parts::new(run.to_vec(), program.target, 2), by_quads)
+                    .parts("updates", Bundle::new(run.to_vec(), program.target, 2), by_quads)
                     .function("UPDATE", &["position_in_parts"]),
             };
             let kernel = kernel.param("pieces", Divisor(pieces.per_row)).param("first", first);

@@ -66,14 +66,15 @@ impl SplitK {
         let &Product { batches, rows, columns, depth, .. } = product;
         let tiles @ [_, row_tiles, column_tiles] = self.tiling.tiles(product);
         let [_, right, out] = self.vectors;
-        self.tiling
-            .kernel(count(tiles).saturating_mul(self.parts), &Product { vectors: self.vectors, ..*product })
+        let kernel =
+            self.tiling.kernel(count(tiles).saturating_mul(self.parts), &Product { vectors: self.vectors, ..*product });
+        let kernel = if matches!(self.tiling, ProductTiling::Direct) { kernel } else { kernel.fusible("out") };
+        kernel
             .function("RIGHT", &["right", fetch_of(right)])
             .function("SUMS", &[if out == 1 { "each_sum" } else { "quad_of_sums" }])
             .flag("ADJACENT", right > 1 || (out > 1 && product.right_along_depth))
             .include(source!("linalg/tile.wgsl"))
             .class("T", product.dtype)
-            .fusible("out")
             .param("batches", Divisor(batches))
             .param("row_tiles", Divisor(row_tiles))
             .param("column_tiles", Divisor(column_tiles))

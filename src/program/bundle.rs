@@ -10,13 +10,13 @@ const PAGE: usize = 1 << 27;
 const MOST_PARTS: usize = 32;
 
 /// Views of one dtype, whose elements are counted end to end.
-pub(crate) struct Parts {
+pub(crate) struct Bundle {
     pub(super) views: Vec<Operand>,
-    /// As `shaders/lib/parts.wgsl` reads it. It is padded to a power of two, so that few pipelines serve all.
+    /// As `shaders/lib/bundle.wgsl` reads it. It is padded to a power of two, so that few pipelines serve all.
     pub(super) table: Vec<[u32; 4]>,
 }
 
-impl Parts {
+impl Bundle {
     /// Whether `x` is stored, and its buffer fits one binding and one page.
     pub fn can_hold(program: &Program, x: &Operand) -> bool {
         let most = program.target.binding_bytes.min((PAGE * x.dtype.size()) as u64);
@@ -44,6 +44,13 @@ impl Parts {
         let (dtype, pages) = (self.views[0].dtype, self.table.len());
         let slots = self.views.iter().filter_map(Operand::slot).cycle().take(pages);
         ranges.extend(slots.map(|slot| BufferRange { slot, start: 0, bytes: None, writes: false }));
-        Binding { dtype, access, pages, page_bytes: (PAGE * dtype.size()) as u64, long_words: target.long_words }
+        Binding {
+            dtype,
+            access,
+            pages,
+            page_bytes: (PAGE * dtype.size()) as u64,
+            long_words: target.long_words,
+            is_constant: false,
+        }
     }
 }

@@ -1,4 +1,4 @@
-// Several operands under one name, as `Parts` binds them. `params.parts` has, for each, how many elements come before
+// Several operands under one name, as `Bundle` binds them. `params.parts` has, for each, how many elements come before
 // it, and the position of its first element.
 
 struct Part {
