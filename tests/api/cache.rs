@@ -125,9 +125,22 @@ fn a_prompt_does_not_depend_on_its_batch_or_its_padding() -> Result<()> {
 }
 
 #[test]
+fn padding_on_the_left_of_tokens_that_just_fill_a_ring_hides_no_key() -> Result<()> {
+    let device = device();
+    let (whole, ring) = (sequence(9, 33, &device)?, cache(1, 32, &device)?.window(28)?.per_sequence()?);
+    attend(&ring, &whole, 0..28)?;
+    let part = |of: usize| whole[of].narrow(27.., 2);
+    let mask = Tensor::new([1, 6], [false, true, true, true, true, true], &device)?;
+    let attended = ring.attend_padded(&part(0)?, &part(1)?, &part(2)?, &mask)?;
+    assert_close(&attended.narrow(1.., 2)?, &expected(&whole, 28)?.narrow(28.., 2)?);
+    Ok(())
+}
+
+#[test]
 fn a_full_cache_says_so_and_keeps_what_it_holds() -> Result<()> {
     let device = device();
     let whole = sequence(4, 12, &device)?;
+    assert_late_error(attend(&cache(1, 0, &device)?.window(2)?, &whole, 0..1), "room for 0 tokens");
     for (window, cache) in [(12, cache(1, 8, &device)?), (5, cache(1, 8, &device)?.window(5)?)] {
         attend(&cache, &whole, 0..6)?;
         assert_late_error(attend(&cache, &whole, 6..12), "the cache is full: it has room for 8 tokens");

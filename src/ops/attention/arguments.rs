@@ -87,7 +87,7 @@ pub(super) fn with_last(shape: &[usize], last: usize) -> Shape {
 impl Attention {
     /// Keys are numbered below this.
     pub fn key_limit(self, sizes: Sizes) -> usize {
-        if self.cache.is_ring { i32::MAX as usize } else { sizes.keys }
+        if self.cache.is_ring && sizes.keys > 0 { i32::MAX as usize } else { sizes.keys }
     }
 
     pub fn name_inputs<T>(self, inputs: &[T]) -> Inputs<'_, T> {

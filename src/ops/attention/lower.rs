@@ -165,7 +165,9 @@ impl Lowering {
     /// How many keys so many adjacent queries may see between them.
     pub fn most_keys(&self, queries: usize) -> usize {
         let causal = self.sizes.queries.saturating_add_signed(self.op.offset as isize);
-        causal.min(self.sizes.keys).min(self.op.window.saturating_add(queries - 1))
+        // Padding on the left sees one key before the first real query's window, so a ring may be gone round once more.
+        let held = self.sizes.keys + usize::from(self.op.cache.is_ring && self.op.cache.is_ragged);
+        causal.min(held).min(self.op.window.saturating_add(queries - 1))
     }
 
     /// The traversal that owns queries and sums `columns` for each. `pair` goes with the values.
