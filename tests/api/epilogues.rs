@@ -61,7 +61,7 @@ fn bias_activation_and_residual_run_inside_a_product() -> Result<()> {
 #[test]
 fn a_convolution_takes_its_bias_and_one_with_gaps_stays_right() -> Result<()> {
     for device in devices() {
-        let x = draw(&[&[2, 3, 9, 9], &[5, 3, 3, 3], &[5, 1, 1], &[3, 5, 1, 1]], DType::F32, &device)?;
+        let x = draw(&[&[3, 3, 9, 9], &[5, 3, 3, 3], &[5, 1, 1], &[3, 5, 1, 1]], DType::F32, &device)?;
         let (_, count) = replay(&x, |x| Ok(vec![(x[0].conv2d(&x[1], ConvOptions::default())? + &x[2])?.relu()?]))?;
         assert!(!has_room(&device) || count == 1, "{count}");
         replay(&x, |x| Ok(vec![(x[0].conv_transpose2d(&x[3], ConvOptions::default().stride(2))? + &x[2])?]))?;
