@@ -49,6 +49,12 @@ pub fn rows() -> Vec<Row> {
             let k = draw.rng.usize(2048..2200);
             matmul(draw, &[1, k], &[k, 2]).order(0)
         }),
+        row("matmul_long_of_quads", &[F16], |draw| {
+            let k = draw.rng.usize(2048..2200);
+            matmul(draw, &[2, k], &[k, 4]).order(0)
+        }),
+        // Enough tiles for the shape whose lanes load 16 bytes of each factor.
+        row("matmul_of_octets", &[F16], |draw| matmul(draw, &[48, 24, 8], &[48, 8, 24]).order(0)),
         row("conv2d", FLOATS, |draw| {
             let conv = Conv::draw(draw);
             let x = small_images(draw, conv.weight[1] * conv.groups);

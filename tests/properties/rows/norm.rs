@@ -72,6 +72,10 @@ pub fn rows() -> Vec<Row> {
             let options = |x: &[Tensor]| AttentionOptions::default().mask(&x[3]).offset(&x[4]);
             Case::new(inputs, move |x| x[0].attention(&x[1], &x[2], options(x))).order(0)
         }),
+        row("attention_in_parts", &[F32], |draw| {
+            let keys = draw.rng.usize(256..300);
+            Case::new(heads(draw, 5, keys), |x| x[0].attention(&x[1], &x[2], AttentionOptions::default())).order(0)
+        }),
         row("attention_in_a_window", &[F32], |draw| {
             let longest = if draw.size == Size::Large { 90 } else { 9 };
             let (queries, keys) = (draw.rng.usize(1..longest), draw.rng.usize(1..longest));
