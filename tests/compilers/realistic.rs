@@ -68,9 +68,11 @@ impl Calls<'_> {
 
     /// Decoding, a few sequences at once, and a prompt.
     fn quantized(&self) -> Result<()> {
-        let calls =
-            [(Quantization::Q4_0, [16384, 256]), (Quantization::Q6K, [64, 16384]), (Quantization::BF16, [8192, 512])];
-        for (format, shape @ [rows, columns]) in calls {
+        use Quantization::{Q4_0, Q4_1, Q5_1, Q5K, Q6K};
+        let calls = [(Q4_0, [16384, 256]), (Q6K, [64, 16384]), (Quantization::BF16, [8192, 512])];
+        // The property rows, as they are called here, leave these formats out.
+        let others = [Q4_1, Q5_1, Q5K].map(|format| (format, [256, 256]));
+        for (format, shape @ [rows, columns]) in calls.into_iter().chain(others) {
             let bytes = vec![0; rows * columns / format.block_size() * format.block_bytes()];
             let weight = Quantized::from_bytes(&bytes, format, shape, self.0)?;
             for tokens in [1, 4, 512] {
