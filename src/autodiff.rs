@@ -1,13 +1,10 @@
 //! Reverse-mode gradients of closures.
 
-use std::collections::hash_map::Entry;
 use std::marker::PhantomData;
 
-use rustc_hash::FxHashMap;
-
-use crate::error::{Result, Within, ensure, named};
+use crate::error::{Result, Within, ensure};
 use crate::layout::TensorType;
-use crate::tensor::{Call, Identity, Parameter, Tape, TapeEntry, Tensor, apply, journal};
+use crate::tensor::{Cotangents, Identity, Parameter, Tape, TapeEntry, Tensor, apply, journal};
 use crate::tree::{Leaves, Structure, Tree};
 
 /// Turns `f` into the function that gives its gradients, nested as its arguments are.
@@ -92,7 +89,16 @@ impl<A: Tree, R: Tree> Pullback<A, R> {
     /// [`Shape`](crate::ErrorKind::Shape) or [`DType`](crate::ErrorKind::DType) if `seeds` do not match the results,
     /// and [`Gradient`](crate::ErrorKind::Gradient) at an op that has none.
     pub fn call(&self, seeds: &R) -> Result<A> {
-        Ok(self.backward(self.entries.iter().cloned(), Some(seeds))?.0)
+        Ok(self.backward(self.entries.iter().cloned(), self.seed(Some(seeds)).within("grad")?)?.0)
+    }
+
+    /// As [`Self::call`], with a gradient for only one of the results.
+    pub(crate) fn call_on(&self, result: &Tensor, seed: Tensor) -> Result<A> {
+        let mut sums = Cotangents::default();
+        if result.dtype().is_float() {
+            sums.add(result.id(), seed)?;
+        }
+        Ok(self.backward(self.entries.iter().cloned(), sums)?.0)
     }
 
     /// As [`vjp`], watching `parameters` too.
@@ -106,7 +112,7 @@ impl<A: Tree, R: Tree> Pullback<A, R> {
         let aliases = tensors.into_iter().map(|tensor| apply(Identity::Alias, &[&tensor]));
         let aliases = aliases.collect::<Result<Vec<_>>>().within("grad")?;
         let arguments = aliases.iter().map(Tensor::without_elements).collect();
-        let (value, tape) = journal::with_tape(Tape::new(&aliases, parameters), || {
+        let (value, tape) = journal::with_level(Tape::new(&aliases, parameters), || {
             f(structure.fill(aliases.into_iter().map(|alias| journal::follow(&alias)).collect())?)
         });
         let value = value?;
@@ -129,19 +135,15 @@ impl<A: Tree, R: Tree> Pullback<A, R> {
     /// soon as the way back has passed it.
     pub(crate) fn finish(mut self, seeds: Option<&R>) -> Result<(A, Vec<Tensor>)> {
         let entries = std::mem::take(&mut self.entries);
-        self.backward(entries.into_iter(), seeds)
+        self.backward(entries.into_iter(), self.seed(seeds).within("grad")?)
     }
 
     fn backward(
         &self,
         entries: impl DoubleEndedIterator<Item = TapeEntry>,
-        seeds: Option<&R>,
+        mut sums: Cotangents,
     ) -> Result<(A, Vec<Tensor>)> {
-        let mut sums = named("grad", || self.seed(seeds))?;
-        for entry in entries.rev() {
-            let op = entry.op.clone();
-            named(op.name(), || sums.pull(entry)?.into_iter().try_for_each(|(id, grad)| sums.add(id, grad)))?;
-        }
+        sums.pull_through(entries)?;
         let mut total = |id: Option<u64>, ty: &TensorType, device| {
             id.and_then(|id| sums.take(id)).map_or_else(|| Tensor::filled(ty, 0, device), Tensor::trimmed)
         };
@@ -158,8 +160,7 @@ impl<A: Tree, R: Tree> Pullback<A, R> {
         let seeds = seeds.map(Leaves::of);
         let is_alike = seeds.as_ref().is_none_or(|seeds| seeds.structure == self.results.structure);
         ensure!(is_alike, Shape, "the output gradients are not nested as the outputs are");
-        let first_reads = self.parameters.iter().flat_map(|(_, reads)| reads.iter().skip(1).map(|&id| (id, reads[0])));
-        let mut sums = Cotangents { sums: FxHashMap::default(), first_reads: first_reads.collect() };
+        let mut sums = Cotangents::new(self.parameters.iter().map(|(_, reads)| &reads[..]));
         for (position, result) in
             self.results.tensors.iter().enumerate().filter(|(_, result)| result.dtype().is_float())
         {
@@ -179,44 +180,5 @@ impl<A: Tree, R: Tree> Pullback<A, R> {
 impl<A, R> std::fmt::Debug for Pullback<A, R> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Pullback({} ops)", self.entries.len())
-    }
-}
-
-/// The gradient so far of each tensor, by its id.
-struct Cotangents {
-    sums: FxHashMap<u64, Tensor>,
-    /// A parameter's later reads add to the sum of its first, so a layer that runs many times holds one gradient.
-    first_reads: FxHashMap<u64, u64>,
-}
-
-impl Cotangents {
-    fn add(&mut self, id: u64, grad: Tensor) -> Result<()> {
-        match self.sums.entry(*self.first_reads.get(&id).unwrap_or(&id)) {
-            Entry::Occupied(mut sum) => *sum.get_mut() = (sum.get() + grad)?,
-            Entry::Vacant(slot) => _ = slot.insert(grad),
-        }
-        Ok(())
-    }
-
-    fn take(&mut self, id: u64) -> Option<Tensor> {
-        self.sums.remove(&id)
-    }
-
-    /// The gradients of a call's inputs, by id. What it saved and the gradients of its results are freed here, before
-    /// the additions need room.
-    fn pull(&mut self, TapeEntry { op, inputs, outputs, wanted }: TapeEntry) -> Result<Vec<(u64, Tensor)>> {
-        let grads: Vec<_> = outputs.iter().map(|output| self.take(output.id())).collect();
-        let mut pulled = Vec::new();
-        if grads.iter().all(Option::is_none) {
-            return Ok(pulled);
-        }
-        let all = op.pullback(&Call { inputs: &inputs, outputs: &outputs, grads: &grads, wanted: &wanted })?;
-        for ((input, grad), &is_wanted) in inputs.iter().zip(all).zip(&wanted) {
-            if let Some(grad) = grad.filter(|_| is_wanted) {
-                ensure!(grad.ty() == input.ty(), Gradient, "the gradient of {} is {}", input.ty(), grad.ty());
-                pulled.push((input.id(), grad));
-            }
-        }
-        Ok(pulled)
     }
 }

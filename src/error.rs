@@ -37,6 +37,8 @@ pub enum ErrorKind {
     Io,
     /// A file whose contents are not what was asked for.
     Format,
+    /// Something that a function may not do under `vmap`.
+    Transform,
 }
 
 /// A failure, with the op that met it and the values at fault.

@@ -16,6 +16,7 @@
 //! | Choose where to run | [`Device`], [`DeviceOptions`] |
 //! | Compute | [`Tensor`], whose methods are the ops; [`tensor!`] for literals; [`Generator`] for random draws |
 //! | Differentiate | [`grad`], [`value_and_grad`], [`vjp`]; [`tree!`] for a struct as the argument |
+//! | Go further | [`jvp`], [`jacobian`], [`hessian`], [`vmap`], [`custom_vjp`], [`recompute`] |
 //! | Compile | [`jit`] |
 //! | Build and train a model | [`nn`], [`optim`] |
 //! | Load and save | [`io`] |
@@ -47,6 +48,8 @@ mod tree;
 mod autodiff;
 mod graph;
 
+mod transform;
+
 pub mod nn;
 
 #[cfg(feature = "mpi")]
@@ -74,6 +77,9 @@ pub use program::Tiles;
 #[doc(hidden)]
 pub use tensor::from_nested as __from_nested;
 pub use tensor::{Parameter, Switch, Tensor};
+#[doc(hidden)]
+pub use transform::nest_in_order as __nest_in_order;
+pub use transform::{Nested, custom_vjp, hessian, jacobian, jvp, recompute, vmap, vmap_along};
 pub use tree::{Leaves, Tree};
 #[doc(no_inline)]
 pub use wgpu;
@@ -88,4 +94,5 @@ pub use wgpu;
 #[doc = include_str!("../docs/memory.md")]
 #[doc = include_str!("../docs/quantized.md")]
 #[doc = include_str!("../docs/training.md")]
+#[doc = include_str!("../docs/transforms.md")]
 struct Manual;

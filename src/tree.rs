@@ -44,7 +44,8 @@ pub trait Tree: Sized {
     fn take(leaves: &mut Leaves) -> Result<Self>;
 }
 
-/// Implements [`Tree`](crate::Tree) for a struct, so that it can be an argument or a result of `grad` and `jit`. Every
+/// Implements [`Tree`](crate::Tree) and [`Nested`](crate::Nested) for a struct, so that it can be an argument or a
+/// result of `grad`, `jit` and the other transforms. Every
 /// field must be listed, so one that is forgotten does not compile. `field: _` holds no tensors, and
 /// [passes through](crate::Leaves::put_static) as it is. Generics come first, as in [`module!`](crate::module).
 ///
@@ -102,6 +103,17 @@ macro_rules! tree {
             fn take(_leaves: &mut $crate::Leaves) -> $crate::Result<Self> {
                 // Fields are evaluated in the order written, which is the order in which they were put.
                 $crate::Result::Ok(Self { $($field: $crate::tree!(@take _leaves $($marker)?)?),* })
+            }
+        }
+
+        impl<$($generics)*> $crate::Nested for $type {
+            type Of<__Item: $crate::Tree> = ::std::vec::Vec<__Item>;
+
+            fn nest<__Item: $crate::Tree>(
+                &self,
+                item: &mut impl ::std::ops::FnMut(&$crate::Tensor) -> $crate::Result<__Item>,
+            ) -> $crate::Result<::std::vec::Vec<__Item>> {
+                $crate::__nest_in_order(self, item)
             }
         }
     };

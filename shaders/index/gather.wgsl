@@ -2,12 +2,8 @@
 
 fn gather_source(i: u32) -> u32 {
     let column = divide(i, params.inner);
-    var entry = vec2(0u, column.x);
-    if params.outer > 1u {
-        entry = divide(column.x, params.entries);
-    }
-    let row_id = load_row_ids(entry.y);
-    return select(NO_INDEX, (entry.x * params.rows + row_id) * params.inner.x + column.y, row_id < params.rows);
+    let row = picked_row(column.x);
+    return select(row * params.inner.x + column.y, NO_INDEX, row == NO_INDEX);
 }
 
 fn gather_one(i: u32) -> T {

@@ -3,16 +3,16 @@
 
 // `owners` starts as zeros, and ends as one more than the last entry that names each row.
 fn claim_rows(entry: u32) {
-    let row_id = load_row_ids(entry);
-    if row_id != NO_INDEX {
-        atomic_max_owners(row_id, entry + 1u);
+    let row = picked_row(entry);
+    if row != NO_INDEX {
+        atomic_max_owners(row, entry + 1u);
     }
 }
 
 fn keep_owners(entry: u32) {
-    let row_id = load_row_ids(entry);
-    let is_owner = row_id != NO_INDEX && load_owners(row_id) == entry + 1u;
-    store_kept(entry, select(NO_INDEX, row_id, is_owner));
+    let row = picked_row(entry);
+    let is_owner = row != NO_INDEX && load_owners(row) == entry + 1u;
+    store_kept(entry, select(NO_INDEX, load_row_ids(entry), is_owner));
 }
 
 fn same_position(index: u32) -> u32 {
@@ -27,9 +27,9 @@ fn position_in_parts(index: u32) -> u32 {
 // Each invocation moves one piece of one update.
 fn put_rows(thread: u32) {
     let piece = divide(thread, params.pieces);
-    let row_id = load_row_ids(params.first + piece.x);
-    if row_id != NO_INDEX {
-        store_result(piece_start(row_id * params.pieces.x + piece.y), load_update(UPDATE(piece_start(thread))));
+    let row = picked_row(params.first + piece.x);
+    if row != NO_INDEX {
+        store_result(piece_start(row * params.pieces.x + piece.y), load_update(UPDATE(piece_start(thread))));
     }
 }
 

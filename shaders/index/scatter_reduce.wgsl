@@ -1,5 +1,5 @@
 // A segmented reduction. It combines updates into the rows of y, in an order that the row ids alone decide. `keys`
-// holds the row ids, sorted, and `order` the update that each came from. The first entry of each stretch of equal keys
+// holds each list of row ids, sorted, and `order` the update that each came from. The first entry of each stretch of equal keys
 // owns its row.
 //
 // So that no invocation walks a long stretch, aligned blocks that lie within one are combined beforehand: a block of
@@ -7,6 +7,8 @@
 
 struct Cursor {
     outer: u32,
+    // Where its list starts in `keys` and `order`.
+    list: u32,
     // An entry, or the first entry of a block.
     at: u32,
     column: u32,
@@ -23,7 +25,7 @@ fn start_cursor(thread: u32, level: u32) -> Cursor {
     if params.outer > 1u {
         block = divide(piece.x, params.blocks);
     }
-    return Cursor(block.x, block.y * block_length(level), piece_start(piece.y));
+    return Cursor(block.x, list_start(block.x), block.y * block_length(level), piece_start(piece.y));
 }
 
 fn partial_position(cursor: Cursor, level: u32) -> u32 {
@@ -33,19 +35,19 @@ fn partial_position(cursor: Cursor, level: u32) -> u32 {
 
 fn load_block(cursor: Cursor, level: u32) -> Piece {
     if level == 0u {
-        return load_update((cursor.outer * params.entries + load_order(cursor.at)) * params.inner + cursor.column);
+        return load_update((cursor.outer * params.entries.x + load_order(cursor.list + cursor.at)) * params.inner + cursor.column);
     }
     return load_partial(partial_position(cursor, level));
 }
 
-fn has_key(at: u32, key: u32) -> bool {
-    return at < params.entries && load_keys(at) == key;
+fn has_key(list: u32, at: u32, key: u32) -> bool {
+    return at < params.entries.x && load_keys(list + at) == key;
 }
 
 fn fold_blocks(thread: u32) {
     let block = start_cursor(thread, params.level);
-    let key = load_keys(block.at);
-    if key >= params.rows || !has_key(block.at + block_length(params.level) - 1u, key) {
+    let key = load_keys(block.list + block.at);
+    if key >= params.rows || !has_key(block.list, block.at + block_length(params.level) - 1u, key) {
         return;
     }
     let below = params.level - 1u;
@@ -59,11 +61,11 @@ fn fold_blocks(thread: u32) {
 }
 
 // The level of the longest block that starts at `at` and holds only `key`.
-fn longest_block(at: u32, key: u32) -> u32 {
+fn longest_block(list: u32, at: u32, key: u32) -> u32 {
     var level = 0u;
     while level < params.level {
         let longer = block_length(level + 1u);
-        if (at & (longer - 1u)) != 0u || !has_key(at + longer - 1u, key) {
+        if (at & (longer - 1u)) != 0u || !has_key(list, at + longer - 1u, key) {
             break;
         }
         level++;
@@ -73,15 +75,15 @@ fn longest_block(at: u32, key: u32) -> u32 {
 
 fn fold_rows(thread: u32) {
     var cursor = start_cursor(thread, 0u);
-    let key = load_keys(cursor.at);
+    let key = load_keys(cursor.list + cursor.at);
     // Before the first entry, the position wraps past the last.
-    if key >= params.rows || has_key(cursor.at - 1u, key) {
+    if key >= params.rows || has_key(cursor.list, cursor.at - 1u, key) {
         return;
     }
     var total = load_block(cursor, 0u);
     cursor.at++;
-    while has_key(cursor.at, key) {
-        let level = longest_block(cursor.at, key);
+    while has_key(cursor.list, cursor.at, key) {
+        let level = longest_block(cursor.list, cursor.at, key);
         total = combine_pieces(total, load_block(cursor, level));
         cursor.at += block_length(level);
     }

@@ -11,9 +11,9 @@ fn is_tied(a: f32, b: f32) -> bool {
 // The element of y that each update is equal to, if it is.
 fn find_ties(i: u32) {
     let column = divide(i, params.inner);
-    let row_id = load_row_ids(column.x);
-    let at = row_id * params.inner.x + column.y;
-    store_ties(i, select(NO_INDEX, at, row_id != NO_INDEX && is_tied(load_updates(i), load_y(at))));
+    let row = picked_row(column.x);
+    let at = row * params.inner.x + column.y;
+    store_ties(i, select(NO_INDEX, at, row != NO_INDEX && is_tied(load_updates(i), load_y(at))));
 }
 
 // `keys` is the ties, sorted. `x_weights` starts as ones, and belongs to the first tie with each element.

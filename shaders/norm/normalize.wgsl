@@ -26,6 +26,15 @@ fn groups_of_channel(quad: Quad) -> vec4<u32> {
     return quotients(quad.at, params.group_length);
 }
 
+// In a stack of norms, each has a run of the lines, and its indices of the other kind are a stride further on.
+fn norm_offset(line: u32) -> u32 {
+    return divide(line, params.norm_lines).x * params.norm_lines.w;
+}
+
+fn crossing(quad: Quad) -> vec4<u32> {
+    return CROSSING(quad) + norm_offset(quad.line);
+}
+
 // Whether a quad's channels are one vector too.
 const WHOLE_CHANNELS = WHOLE && BY_INDEX;
 
@@ -53,7 +62,7 @@ fn norm_summary(work: LaneWork, moments: vec4<f32>) -> vec2<f32> {
 }
 
 fn norm_apply(quad: Quad, summary: vec2<f32>) {
-    let channel = CROSSING(quad);
+    let channel = crossing(quad);
     var y = (read_x(quad) - summary.x) * summary.y * scales_of(channel);
     if CENTERED {
         y += biases_of(channel);
@@ -81,7 +90,7 @@ fn inverse_deviation_of(statistic: u32) -> f32 {
 }
 
 fn norm_backward_terms(quad: Quad) -> vec4<f32> {
-    let g = read_grad(quad) * scales_of(CROSSING(quad));
+    let g = read_grad(quad) * scales_of(crossing(quad));
     return vec4(live_total(quad, g), live_total(quad, g * (read_x(quad) - load_mean(quad.line))), 0.0, 0.0);
 }
 
@@ -90,7 +99,7 @@ fn norm_backward_summary(work: LaneWork, sums: vec4<f32>) -> NormSlope {
 }
 
 fn norm_backward_apply(quad: Quad, slope: NormSlope) {
-    let g = read_grad(quad) * scales_of(CROSSING(quad));
+    let g = read_grad(quad) * scales_of(crossing(quad));
     let z = (read_x(quad) - slope.mean) * slope.inverse_deviation;
     write_y(quad, (g - slope.mean_grad - z * slope.mean_product) * slope.inverse_deviation);
 }
@@ -106,9 +115,12 @@ fn standardize(x: f32, statistic: u32) -> f32 {
 }
 
 fn affine_terms(quad: Quad) -> vec4<f32> {
+    return affine_terms_at(quad, crossing(quad));
+}
+
+fn affine_terms_at(quad: Quad, at: vec4<u32>) -> vec4<f32> {
     let x = read_x(quad);
     let grad = read_grad(quad);
-    let at = CROSSING(quad);
     let z = vec4(standardize(x.x, at.x), standardize(x.y, at.y), standardize(x.z, at.z), standardize(x.w, at.w));
     return vec4(live_total(quad, grad), live_total(quad, grad * z), 0.0, 0.0);
 }
@@ -121,14 +133,14 @@ fn affine_store(work: LaneWork, sums: vec4<f32>) {
 // A batch's two kinds of line are the same, so one fold serves all three gradients.
 
 fn batch_backward_terms(quad: Quad) -> vec4<f32> {
-    return affine_terms(quad);
+    return affine_terms_at(quad, vec4(quad.line));
 }
 
 fn batch_backward_summary(work: LaneWork, sums: vec4<f32>) -> NormSlope {
     if work.leads && work.part == 0u {
         affine_store(work, sums);
     }
-    return norm_slope(work.line, sums.xy * load_scale(work.line));
+    return norm_slope(work.line, sums.xy * load_scale(work.line + norm_offset(work.line)));
 }
 
 fn batch_backward_apply(quad: Quad, slope: NormSlope) {

@@ -72,4 +72,6 @@ counters! {
     fallbacks,
     /// Buffers of parameters that a step took over, to update them in place, because nothing else held them.
     donations,
+    /// Ops that a `vmap` ran once for each sample, because they have no rule for a whole batch.
+    vmap_loops,
 }

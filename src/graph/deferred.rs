@@ -12,11 +12,10 @@ use crate::tree::{Leaves, Tree};
 /// Runs `update`, which must not read a tensor on the host or let one escape but as its result. Its ops are fused, and
 /// the parameters that it assigns are updated in place, all or none.
 ///
-/// On the host, under a tape, and where ops are verified or on several devices, they run singly. So `update` should
+/// On the host, under any transform but `jit`, and where ops are verified or on several devices, they run singly. So `update` should
 /// assign last.
 pub(crate) fn in_place<R: Tree>(device: &Device, update: impl Fn() -> Result<R>) -> Result<R> {
-    let can_defer = !journal::is_taping() && !journal::is_deferring();
-    let Some(gpu) = device.gpu().filter(|gpu| can_defer && !gpu.verifies) else { return update() };
+    let Some(gpu) = device.gpu().filter(|gpu| journal::can_defer() && !gpu.verifies) else { return update() };
     let run = || {
         let (value, mut trace) = journal::deferring(&update);
         let Leaves { tensors, structure, .. } = Leaves::of(&value?);

@@ -146,8 +146,8 @@ impl<F> Jit<F> {
         Self { cache: Mutex::default(), ..self }
     }
 
-    /// Replays the function, or runs and records it. Inside `grad` or another compiled function it simply runs, and
-    /// becomes a part of that.
+    /// Replays the function, or runs and records it. Inside any transform, such as `grad` or another compiled function,
+    /// it simply runs, and becomes a part of that.
     ///
     /// # Errors
     /// Those of the function. A call that fails leaves no recording, so the next one records again.
@@ -177,7 +177,7 @@ impl<F> Jit<F> {
         let tensors: Vec<_> = tensors.iter().map(|tensor| tensor.unlinked()).collect();
         let trace = Trace::new(&tensors, self.options.strict && self.options.mode == Mode::Graph);
         let run = || (self.f)(signature.0.fill(tensors.iter().map(journal::follow).collect())?);
-        let ((value, trace), overshoot) = with_overshoot(|| journal::with_trace(trace, run));
+        let ((value, trace), overshoot) = with_overshoot(|| journal::with_level(trace, run));
         let (value, is_unfused) = (value?, !self.options.fuse);
         let terms = Terms { is_unfused, views: views(&tensors), overshoot: Some(overshoot) };
         self.options

@@ -10,3 +10,4 @@ mod recording;
 
 pub(crate) use deferred::in_place;
 pub use jit::{BoxedJit, Jit, Mode, jit};
+pub(crate) use passes::Graph;

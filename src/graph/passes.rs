@@ -3,10 +3,11 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::tensor::{DynKey, Node, Origin, Parameter, Storage, Trace};
+use crate::error::Result;
+use crate::tensor::{DynKey, Node, Origin, Parameter, Storage, Tensor, Trace, apply_shared};
 
 #[derive(Clone)]
-pub(super) struct Graph {
+pub(crate) struct Graph {
     pub trace: Trace,
     /// The function's results, and then the new value of each of `assigned`.
     pub outputs: Vec<usize>,
@@ -33,6 +34,34 @@ impl Graph {
     /// The types of these values, for a message.
     pub fn describe(&self, values: &[usize]) -> String {
         values.iter().map(|&value| self.trace.types[value].to_string()).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Runs the ops one by one, on the device of the inputs.
+    pub fn interpret(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
+        let Self { trace, outputs, .. } = self;
+        let mut uses = vec![0; trace.types.len()];
+        trace.nodes.iter().flat_map(|node| &node.inputs).chain(outputs).for_each(|&value| uses[value] += 1);
+        let mut values = vec![None; uses.len()];
+        for (value, origin) in &trace.inputs {
+            values[*value] = Some(match origin {
+                Origin::Argument(position) => arguments[*position].clone(),
+                Origin::Parameter(parameter) => parameter.load(),
+                Origin::Captured(tensor) => tensor.clone(),
+            });
+        }
+        let mut take = |values: &mut [Option<Tensor>], wanted: &[usize]| -> Vec<Tensor> {
+            let take_one = |&value: &usize| {
+                uses[value] -= 1;
+                if uses[value] == 0 { values[value].take() } else { values[value].clone() }
+            };
+            wanted.iter().filter_map(take_one).collect()
+        };
+        for node in &trace.nodes {
+            let inputs = take(&mut values, &node.inputs);
+            let outputs = apply_shared(&node.op, &inputs.iter().collect::<Vec<_>>())?;
+            node.outputs.iter().zip(outputs).for_each(|(&value, output)| values[value] = Some(output));
+        }
+        Ok(take(&mut values, outputs))
     }
 }
 

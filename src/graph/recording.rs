@@ -7,7 +7,7 @@ use super::passes::Graph;
 use super::plan::Plan;
 use crate::device::{Device, Gpu};
 use crate::error::{ErrorKind, Result, Within, error};
-use crate::tensor::{Origin, Tensor, apply_shared, journal};
+use crate::tensor::{Origin, Tensor, journal};
 use crate::tree::{Structure, Tree};
 
 pub(super) struct Recording {
@@ -39,7 +39,7 @@ impl Recording {
         let mut results = match self.plan.as_ref().zip(self.device.gpu()) {
             Some((plan, gpu)) => self.run(plan, gpu, name, arguments)?,
             None => {
-                let results = self.interpret(self.inputs(arguments))?;
+                let results = self.graph.interpret(arguments)?;
                 assigned.iter().rev().zip(results.iter().rev()).for_each(|(parameter, value)| parameter.store(value));
                 results
             }
@@ -64,7 +64,7 @@ impl Recording {
             }
         }
         // Verification runs the ops singly, which checks each against the host, and compares the plan with them.
-        let wanted = gpu.verifies.then(|| self.interpret(self.inputs(&arguments))).transpose()?;
+        let wanted = gpu.verifies.then(|| self.graph.interpret(&arguments)).transpose()?;
         let check = |results: &[Tensor]| wanted.map_or(Ok(()), |wanted| self.compare(results, &wanted));
         let results = plan.run(&arguments, (gpu, &self.device), check);
         let results = results.or_else(|error| {
@@ -89,15 +89,6 @@ impl Recording {
         Ok(self.compact_plan.get_or_init(|| plan))
     }
 
-    fn inputs(&self, arguments: &[Tensor]) -> Vec<Tensor> {
-        let input = |(_, origin): &(usize, Origin)| match origin {
-            Origin::Argument(position) => arguments[*position].clone(),
-            Origin::Parameter(parameter) => parameter.load(),
-            Origin::Captured(tensor) => tensor.clone(),
-        };
-        self.graph.trace.inputs.iter().map(input).collect()
-    }
-
     fn compare(&self, results: &[Tensor], wanted: &[Tensor]) -> Result<()> {
         for node in &self.graph.trace.nodes {
             let made = self
@@ -116,27 +107,5 @@ impl Recording {
             }
         }
         Ok(())
-    }
-
-    /// Runs the ops one by one, on the device of `inputs`.
-    fn interpret(&self, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
-        let Graph { trace, outputs, .. } = &self.graph;
-        let mut uses = vec![0; trace.types.len()];
-        trace.nodes.iter().flat_map(|node| &node.inputs).chain(outputs).for_each(|&value| uses[value] += 1);
-        let mut values = vec![None; uses.len()];
-        trace.inputs.iter().zip(inputs).for_each(|((value, _), input)| values[*value] = Some(input));
-        let mut take = |values: &mut [Option<Tensor>], wanted: &[usize]| -> Vec<Tensor> {
-            let take_one = |&value: &usize| {
-                uses[value] -= 1;
-                if uses[value] == 0 { values[value].take() } else { values[value].clone() }
-            };
-            wanted.iter().filter_map(take_one).collect()
-        };
-        for node in &trace.nodes {
-            let inputs = take(&mut values, &node.inputs);
-            let outputs = apply_shared(&node.op, &inputs.iter().collect::<Vec<_>>())?;
-            node.outputs.iter().zip(outputs).for_each(|(&value, output)| values[value] = Some(output));
-        }
-        Ok(take(&mut values, outputs))
     }
 }

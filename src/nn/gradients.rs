@@ -3,6 +3,7 @@
 use crate::dtype::DType;
 use crate::error::{Result, ensure, named};
 use crate::tensor::{Parameter, Tensor};
+use crate::transform::{Nested, nest_in_order};
 use crate::tree::{Leaves, Tree};
 
 /// A gradient for each of some parameters, from [`Module::value_and_grad`](super::Module::value_and_grad).
@@ -66,5 +67,14 @@ impl Tree for Gradients {
 
     fn take(leaves: &mut Leaves) -> Result<Self> {
         Tree::take(leaves).map(Self)
+    }
+}
+
+/// One item for each parameter, in the order of [`Gradients::iter`].
+impl Nested for Gradients {
+    type Of<T: Tree> = Vec<T>;
+
+    fn nest<T: Tree>(&self, item: &mut impl FnMut(&Tensor) -> Result<T>) -> Result<Vec<T>> {
+        nest_in_order(self, item)
     }
 }

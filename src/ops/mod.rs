@@ -2,6 +2,7 @@
 //! same name under `shaders/`.
 
 mod attention;
+mod batch;
 mod conv;
 mod custom;
 mod elementwise;

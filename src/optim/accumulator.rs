@@ -38,7 +38,7 @@ impl Accumulator {
     /// [`Shape`](crate::ErrorKind::Shape) if a gradient does not have its parameter's shape.
     pub fn add(&self, gradients: &Gradients) -> Result<()> {
         named("Accumulator", || {
-            let mut changes = vec![(&self.count, (self.count.value() + 1.0)?)];
+            let mut changes = vec![(&*self.count, (self.count.value() + 1.0)?)];
             for (_, parameter, sum) in self.trainable() {
                 let gradient =
                     gradients.get(parameter).ok_or_else(|| error!(Argument, "{parameter:?} has no gradient"))?;
@@ -50,7 +50,7 @@ impl Accumulator {
                 );
                 changes.push((sum, (sum.value() + gradient.cast(DType::F32))?));
             }
-            changes.iter().try_for_each(|(state, value)| state.assign(value))
+            Parameter::assign_all(&changes)
         })
     }
 

@@ -124,7 +124,7 @@ impl Optimizer {
             changes.push((parameter, update.value.cast(parameter.dtype())?));
             changes.extend(state.iter().map(|state| &**state).zip(update.state));
         }
-        changes.iter().try_for_each(|(parameter, value)| parameter.assign(value))
+        Parameter::assign_all(&changes)
     }
 
     /// The learning rate of the next step, with the schedule applied, as an `f32` of rank 0.

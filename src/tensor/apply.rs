@@ -1,4 +1,4 @@
-//! The one way that ops run: infer, execute, then tell the logs open on this thread.
+//! The one way that ops run: down through the levels open on this thread, and then on a device.
 
 use std::sync::Arc;
 
@@ -17,6 +17,9 @@ pub(crate) fn apply_all(op: impl Op + 'static, inputs: &[&Tensor]) -> Result<Vec
 }
 
 pub(crate) fn apply_shared(op: &Arc<dyn Op>, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+    if let Some(outputs) = journal::enter(op, inputs) {
+        return outputs;
+    }
     let scope = journal::scope_of(inputs).within(op.name())?;
     let run = if journal::is_deferring() { defer } else { execute };
     let mut outputs = run(&**op, inputs).within(op.name())?;
@@ -26,6 +29,6 @@ pub(crate) fn apply_shared(op: &Arc<dyn Op>, inputs: &[&Tensor]) -> Result<Vec<T
     if scope.is_some() {
         outputs.iter_mut().for_each(|output| Arc::make_mut(&mut output.0).scope.clone_from(&scope));
     }
-    journal::note_call(op, inputs, &outputs);
+    journal::on_deferred(|trace| trace.note_call(op, inputs, &outputs));
     Ok(outputs)
 }

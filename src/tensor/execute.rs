@@ -92,7 +92,7 @@ impl Tensor {
             }
             Storage::Constant(value) => Ok(Operand::constant(*value, self.dtype())),
             Storage::Host(_) => Err(error!(Device, "the tensor is on the host")),
-            Storage::Absent(_) | Storage::Unloaded(_) => Err(self.absent()),
+            Storage::Absent(_) | Storage::Unloaded(_) | Storage::Sample(..) => Err(self.absent()),
         }
     }
 
@@ -105,13 +105,20 @@ impl Tensor {
                 HostArray::from_fn(&self.ty().with_dtype(dtype), |_| *value)
             }
             Storage::Buffer(..) => Err(error!(Device, "the tensor is not on the host")),
-            Storage::Absent(_) | Storage::Unloaded(_) => Err(self.absent()),
+            Storage::Absent(_) | Storage::Unloaded(_) | Storage::Sample(..) => Err(self.absent()),
         }
     }
 
-    /// Refuses the value of a parameter that had none.
+    /// Refuses the value of a parameter that had none, and a sample that no `vmap` took back to its batch.
     pub(crate) fn check_loaded(&self) -> Result<()> {
+        self.check_unbatched("it cannot be used after that or on another thread; return it")?;
         if matches!(self.storage(), Storage::Unloaded(_)) { Err(self.absent()) } else { Ok(()) }
+    }
+
+    pub(super) fn check_unbatched(&self, consequence: &str) -> Result<()> {
+        let is_sample = matches!(self.storage(), Storage::Sample(..));
+        ensure!(!is_sample, Transform, "this {} has a value for each sample of a vmap, so {consequence}", self.ty());
+        Ok(())
     }
 
     fn absent(&self) -> Error {

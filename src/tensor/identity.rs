@@ -1,6 +1,6 @@
 //! The ops that leave every element as it is.
 
-use super::{Call, Gradient, Op, Saved, Storage, Tensor, apply};
+use super::{BatchCall, Call, Gradient, Op, Saved, Storage, Tensor, apply};
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Layout, TensorType};
@@ -53,6 +53,10 @@ impl Op for Identity {
     fn stops_gradient(&self) -> bool {
         *self == Self::StopGradient
     }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.as_map()
+    }
 }
 
 impl Tensor {
@@ -91,8 +95,8 @@ impl Tensor {
 
     /// Whether this is a view of matrices whose columns are adjacent in memory, and whose rows are not.
     pub(crate) fn is_column_major(&self) -> bool {
-        let (Storage::Buffer(_, layout) | Storage::Absent(layout)) = self.storage() else { return false };
-        matches!(layout.strides[..], [.., 1, (2..)])
+        let (Storage::Buffer(_, layout) | Storage::Absent(layout)) = self.physical().storage() else { return false };
+        self.rank() >= 2 && matches!(layout.strides[..], [.., 1, (2..)])
     }
 
     /// Its layout and the size of its buffer, if [`Tensor::contiguous`] would copy it.

@@ -37,7 +37,7 @@ macro_rules! tensor {
 #[diagnostic::on_unimplemented(
     note = "`tensor!` takes a number, a `bool` or nested arrays of them; for a `Vec` or a slice, use `Tensor::new`"
 )]
-pub trait Nested {
+pub trait NestedArray {
     type Element: Element;
 
     /// Appends the size of each axis. The type gives them, so an empty array has its inner ones too.
@@ -47,7 +47,7 @@ pub trait Nested {
     fn push_elements(&self, elements: &mut Vec<Self::Element>);
 }
 
-impl<T: Element> Nested for T {
+impl<T: Element> NestedArray for T {
     type Element = T;
 
     fn push_shape(_: &mut Vec<usize>) {}
@@ -57,7 +57,7 @@ impl<T: Element> Nested for T {
     }
 }
 
-impl<A: Nested, const N: usize> Nested for [A; N] {
+impl<A: NestedArray, const N: usize> NestedArray for [A; N] {
     type Element = A::Element;
 
     fn push_shape(shape: &mut Vec<usize>) {
@@ -71,7 +71,7 @@ impl<A: Nested, const N: usize> Nested for [A; N] {
 }
 
 /// What `tensor!` expands to.
-pub fn from_nested<A: Nested>(values: &A, device: &Device) -> Result<Tensor> {
+pub fn from_nested<A: NestedArray>(values: &A, device: &Device) -> Result<Tensor> {
     let mut shape = Vec::new();
     let mut elements = try_with_capacity((size_of::<A>() / size_of::<A::Element>()) as u64).within("tensor")?;
     A::push_shape(&mut shape);

@@ -1,6 +1,7 @@
-//! Tensors, the [`Op`] trait that makes them, parameters, and the logs that gradients and graphs are built from.
+//! Tensors, the [`Op`] trait that makes them, parameters, and the levels that transforms are built from.
 
 mod apply;
+mod cotangents;
 mod defaults;
 mod display;
 mod execute;
@@ -19,11 +20,13 @@ mod verify;
 use std::sync::{Arc, Weak};
 
 pub(crate) use apply::{apply, apply_all, apply_shared};
+pub(crate) use cotangents::Cotangents;
 pub(crate) use defaults::ParameterDefaults;
 pub(crate) use identity::Identity;
+pub(crate) use journal::Level;
 pub(crate) use key::{DynKey, identified_by};
 pub use literal::from_nested;
-pub(crate) use op::{Call, Gradient, Op, Saved};
+pub(crate) use op::{BatchCall, Call, Gradient, Op, Saved};
 pub(crate) use parameter::{Locked, WeakParameter};
 pub use parameter::{Parameter, Switch};
 pub(crate) use tape::{Tape, TapeEntry};
@@ -74,6 +77,17 @@ pub(crate) enum Storage {
     Absent(Layout),
     /// What a parameter holds until it is first assigned. It knows that parameter, so that errors can name it.
     Unloaded(Weak<dyn Holder>),
+    /// Any one sample of the `vmap` with this id. The samples lie along the first axis of the tensor.
+    Sample(u64, Tensor),
+}
+
+/// Tells whether a tensor is still held, without holding it.
+pub(crate) struct WeakTensor(Weak<Inner>);
+
+impl WeakTensor {
+    pub fn upgrade(&self) -> Option<Tensor> {
+        self.0.upgrade().map(Tensor)
+    }
 }
 
 impl Tensor {
@@ -141,12 +155,30 @@ impl Tensor {
 
     /// What a log knows of this tensor, without the memory. An op on it is an error.
     pub(crate) fn without_elements(&self) -> Self {
-        let layout = match self.storage() {
-            Storage::Buffer(_, layout) => layout.clone(),
-            Storage::Host(_) => Layout::dense(self.shape()),
+        let storage = match self.storage() {
+            Storage::Buffer(_, layout) => Storage::Absent(layout.clone()),
+            Storage::Host(_) => Storage::Absent(Layout::dense(self.shape())),
+            Storage::Sample(vmap, batch) => Storage::Sample(*vmap, batch.without_elements()),
             Storage::Constant(_) | Storage::Absent(_) | Storage::Unloaded(_) => return self.clone(),
         };
-        self.changed(|inner| inner.storage = Storage::Absent(layout))
+        self.changed(|inner| inner.storage = storage)
+    }
+
+    /// This tensor, the batch that it is a sample of, if any, and so on.
+    pub(crate) fn and_batches(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(
+            Some(self),
+            |x| if let Storage::Sample(_, batch) = x.storage() { Some(batch) } else { None },
+        )
+    }
+
+    /// The tensor that holds this one's elements: the outermost of its batches, or itself.
+    pub(crate) fn physical(&self) -> &Self {
+        self.and_batches().last().unwrap_or(self)
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakTensor {
+        WeakTensor(Arc::downgrade(&self.0))
     }
 
     /// The tensor that logs know as this one, with the elements of `other`.

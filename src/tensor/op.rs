@@ -1,6 +1,7 @@
 //! What an op is.
 
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use super::Tensor;
 use super::key::DynKey;
@@ -37,6 +38,11 @@ pub(crate) trait Op: Debug + Send + Sync + DynKey {
         true
     }
 
+    /// The results for every sample of a `vmap`, one sample after another. Their shapes need not say so.
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.in_a_loop()
+    }
+
     /// Only a user's op may lack one.
     fn has_reference(&self) -> bool {
         true
@@ -46,6 +52,28 @@ pub(crate) trait Op: Debug + Send + Sync + DynKey {
     fn stops_gradient(&self) -> bool {
         false
     }
+}
+
+impl dyn Op {
+    /// Whether a gradient can flow back from these results of it.
+    pub fn passes_gradient(&self, outputs: &[Tensor]) -> bool {
+        !self.stops_gradient() && outputs.iter().any(|output| output.dtype().is_float())
+    }
+}
+
+/// A call under `vmap`, which is still to run.
+pub(crate) struct BatchCall<'a> {
+    pub op: &'a Arc<dyn Op>,
+    /// The id that its samples carry.
+    pub vmap: u64,
+    /// The number of samples.
+    pub size: usize,
+    /// Those that are batched have the samples along a new first axis, and all samples share the others.
+    pub inputs: &'a [&'a Tensor],
+    /// At least one is.
+    pub is_batched: &'a [bool],
+    /// The types of one sample's results.
+    pub outputs: &'a [TensorType],
 }
 
 /// One of a call's tensors, by position.
@@ -72,6 +100,11 @@ impl Call<'_> {
     /// The gradient of the first output.
     pub fn grad(&self) -> Result<&Tensor> {
         self.grads[0].as_ref().ok_or_else(|| error!(Gradient, "only this op's first result has a gradient"))
+    }
+
+    /// The gradient of every output, for a user's rule.
+    pub fn grads_or_zeros(&self) -> Result<Vec<Tensor>> {
+        self.grads.iter().zip(self.outputs).map(|(grad, y)| grad.clone().map_or_else(|| y.zeros_like(), Ok)).collect()
     }
 
     /// `rule(input)` for each input whose gradient is wanted.

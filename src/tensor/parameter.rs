@@ -12,6 +12,8 @@ use crate::error::{Result, Within, ensure, named};
 use crate::layout::TensorType;
 use crate::sync::{lock, next_id};
 
+const ONE_VALUE: &str = "a parameter cannot hold it; return it, or put a batch norm in eval mode";
+
 /// A shared holder of a tensor: a weight, or any other state that changes from step to step.
 ///
 /// Clones are the same parameter, which is how weights are tied. Its shape, dtype and device never change. A
@@ -83,8 +85,7 @@ impl Parameter {
             return value;
         }
         let value = journal::follow(&value.unlinked());
-        journal::on_tapes(|tape| tape.note_read(self, &value));
-        journal::on_traces(|trace| trace.note_read(self, &value));
+        journal::on_levels(|level| level.note_read(self, &value));
         value
     }
 
@@ -92,21 +93,29 @@ impl Parameter {
     ///
     /// # Errors
     /// [`Shape`](crate::ErrorKind::Shape), [`DType`](crate::ErrorKind::DType) or
-    /// [`Device`](crate::ErrorKind::Device) if that of `value` is not the parameter's.
+    /// [`Device`](crate::ErrorKind::Device) if that of `value` is not the parameter's, and
+    /// [`Transform`](crate::ErrorKind::Transform) if `value` differs from sample to sample of a [`vmap`](crate::vmap).
     pub fn assign(&self, value: &Tensor) -> Result<()> {
         let value = named("assign", || {
             ensure!(value.shape() == self.shape(), Shape, "{self:?} cannot hold {}", value.ty());
             ensure!(value.dtype() == self.dtype(), DType, "{self:?} cannot hold {}; cast first", value.ty());
             let (own, other) = (self.device(), value.device());
             ensure!(own == other, Device, "{self:?} is on {own:?}, and the value on {other:?}");
+            value.check_unbatched(ONE_VALUE)?;
             // Always an op, because a value that is dense now may be a view when a recording replays.
             value.contiguous()
         })?;
-        journal::on_traces(|trace| trace.note_assign(self, &value));
+        journal::on_levels(|level| level.note_assign(self, &value));
         if !journal::is_deferring() {
             self.store(&value);
         }
         Ok(())
+    }
+
+    /// Assigns none if `vmap` would refuse one, so that a counter does not run ahead of what it counts.
+    pub(crate) fn assign_all(changes: &[(&Parameter, Tensor)]) -> Result<()> {
+        changes.iter().try_for_each(|(_, value)| value.check_unbatched(ONE_VALUE))?;
+        changes.iter().try_for_each(|(parameter, value)| parameter.assign(value))
     }
 
     /// The shape of its tensor.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Op, Parameter, Saved, Tensor};
+use super::{Level, Op, Parameter, Saved, Tensor, apply_shared};
+use crate::error::Result;
 
 /// The calls that depend on some watched tensors and parameters, in order. Tensors hold no links to each other, so
 /// dropping a long chain needs no recursion.
@@ -35,10 +36,6 @@ impl Tape {
         tape
     }
 
-    pub fn follows(&self, tensor: &Tensor) -> bool {
-        self.followed.contains(&tensor.id())
-    }
-
     /// Dead code elimination: the calls that `results` depend on. The others free what they saved.
     pub fn leading_to(self, results: &[Tensor]) -> Vec<TapeEntry> {
         let mut needed: FxHashSet<_> = results.iter().map(Tensor::id).collect();
@@ -56,23 +53,30 @@ impl Tape {
     fn watch(&mut self, tensor: &Tensor) {
         self.followed.extend(tensor.dtype().is_float().then(|| tensor.id()));
     }
+}
 
-    pub(super) fn note_call(&mut self, op: &Arc<dyn Op>, inputs: &[&Tensor], outputs: &[Tensor]) {
-        let has_gradient = !op.stops_gradient() && outputs.iter().any(|output| output.dtype().is_float());
-        if has_gradient && inputs.iter().any(|input| self.follows(input)) {
-            let wanted: Vec<_> = inputs.iter().map(|input| self.follows(input)).collect();
-            outputs.iter().for_each(|output| self.watch(output));
+impl Level for Tape {
+    fn call(&mut self, op: &Arc<dyn Op>, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        let results = apply_shared(op, inputs)?;
+        if op.passes_gradient(&results) && inputs.iter().any(|input| self.differentiates(input)) {
+            let wanted: Vec<_> = inputs.iter().map(|input| self.differentiates(input)).collect();
+            results.iter().for_each(|result| self.watch(result));
             let keep = |value, x: &Tensor| if op.saves(value, &wanted) { x.clone() } else { x.without_elements() };
             let inputs = inputs.iter().enumerate().map(|(at, x)| keep(Saved::Input(at), x)).collect();
-            let outputs = outputs.iter().enumerate().map(|(at, y)| keep(Saved::Output(at), y)).collect();
+            let outputs = results.iter().enumerate().map(|(at, y)| keep(Saved::Output(at), y)).collect();
             self.entries.push(TapeEntry { op: op.clone(), inputs, outputs, wanted });
         }
+        Ok(results)
     }
 
-    pub(super) fn note_read(&mut self, parameter: &Parameter, value: &Tensor) {
+    fn note_read(&mut self, parameter: &Parameter, value: &Tensor) {
         if let Some(reads) = self.reads.get_mut(&parameter.id()) {
             reads.push(value.id());
             self.watch(value);
         }
+    }
+
+    fn differentiates(&self, tensor: &Tensor) -> bool {
+        self.followed.contains(&tensor.id())
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Op, Parameter, Switch, Tensor, WeakParameter};
+use super::{Level, Op, Parameter, Switch, Tensor, WeakParameter, apply_shared};
 use crate::device::Device;
 use crate::error::{Result, ensure};
 use crate::layout::TensorType;
@@ -64,6 +64,10 @@ impl Trace {
         trace
     }
 
+    pub fn knows(&self, tensor: &Tensor) -> bool {
+        self.tensors.contains_key(&tensor.id())
+    }
+
     /// The number of `tensor`, which is captured if it is new.
     pub fn value(&mut self, tensor: &Tensor) -> usize {
         let known = self.tensors.get(&tensor.id()).copied();
@@ -93,24 +97,10 @@ impl Trace {
         self.types.len() - 1
     }
 
-    pub(super) fn note_call(&mut self, op: &Arc<dyn Op>, inputs: &[&Tensor], outputs: &[Tensor]) {
+    pub fn note_call(&mut self, op: &Arc<dyn Op>, inputs: &[&Tensor], outputs: &[Tensor]) {
         let inputs = inputs.iter().map(|input| self.value(input)).collect();
         let outputs = outputs.iter().map(|output| self.define(output)).collect();
         self.nodes.push(Node { op: op.clone(), inputs, outputs });
-    }
-
-    pub(super) fn note_read(&mut self, parameter: &Parameter, tensor: &Tensor) {
-        let held = self.state.get(&parameter.id()).copied();
-        let value = held.unwrap_or_else(|| self.input(tensor, Origin::Parameter(parameter.clone())));
-        self.state.insert(parameter.id(), value);
-        self.tensors.insert(tensor.id(), value);
-    }
-
-    pub(super) fn note_assign(&mut self, parameter: &Parameter, tensor: &Tensor) {
-        let value = self.value(tensor);
-        self.state.insert(parameter.id(), value);
-        self.assigned.retain(|(other, _)| other != parameter);
-        self.assigned.push((parameter.clone(), value));
     }
 
     pub(super) fn note_get(&mut self, switch: &Switch, value: bool) {
@@ -124,5 +114,25 @@ impl Trace {
         ensure!(!self.is_strict, Graph, "this reads a tensor on the host, so a strict compiled function cannot use it");
         self.obstacle.get_or_insert_with(|| format!("{op} reads a tensor on the host"));
         Ok(())
+    }
+}
+
+impl Level for Trace {
+    fn call(&mut self, op: &Arc<dyn Op>, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        apply_shared(op, inputs).inspect(|outputs| self.note_call(op, inputs, outputs))
+    }
+
+    fn note_read(&mut self, parameter: &Parameter, tensor: &Tensor) {
+        let held = self.state.get(&parameter.id()).copied();
+        let value = held.unwrap_or_else(|| self.input(tensor, Origin::Parameter(parameter.clone())));
+        self.state.insert(parameter.id(), value);
+        self.tensors.insert(tensor.id(), value);
+    }
+
+    fn note_assign(&mut self, parameter: &Parameter, tensor: &Tensor) {
+        let value = self.value(tensor);
+        self.state.insert(parameter.id(), value);
+        self.assigned.retain(|(other, _)| other != parameter);
+        self.assigned.push((parameter.clone(), value));
     }
 }

@@ -176,8 +176,7 @@ impl Tensor {
             return Ok(self.clone());
         }
         named("to_device", || {
-            let mut is_followed = false;
-            journal::on_tapes(|tape| is_followed |= tape.follows(self));
+            let is_followed = journal::is_differentiated(self);
             ensure!(!is_followed, Gradient, "gradients do not cross devices; use stop_gradient first");
             Ok(())
         })?;

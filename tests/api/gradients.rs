@@ -53,9 +53,3 @@ fn nested_gradients_keep_their_variables_apart() -> Result<()> {
     assert_eq!(floats(&grad(f)(vector([1.0], &device()))?), [1.0]);
     Ok(())
 }
-
-#[test]
-fn a_missing_second_derivative_is_an_error_that_names_the_op() {
-    let error = grad(grad(|x: Tensor| x.softmax(0)?.square()))(vector([1.0, 2.0], &device())).unwrap_err();
-    assert!(error.kind() == ErrorKind::Gradient && error.op().starts_with("softmax"), "{error}");
-}

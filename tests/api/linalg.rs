@@ -156,15 +156,6 @@ fn a_window_past_the_loop_cap_is_complete() -> Result<()> {
 }
 
 #[test]
-fn a_second_derivative_of_a_convolution_is_an_error() -> Result<()> {
-    let x = whole(&[1, 1, 1, 1], &device())?;
-    let first = |x: Tensor| grad(|x: Tensor| x.conv2d(&x, ConvOptions::default()))(x);
-    let error = grad(first)(x).unwrap_err();
-    assert_eq!((error.kind(), error.op()), (ErrorKind::Gradient, "conv2d_backward"));
-    Ok(())
-}
-
-#[test]
 fn bad_arguments_are_errors_that_name_the_op() -> Result<()> {
     use ErrorKind::{Argument, Limit, Shape};
     let device = device();

@@ -27,11 +27,15 @@ mod misuse;
 mod norm;
 mod quantized;
 mod random;
+mod recompute;
 mod sampling;
 mod structure;
 mod tape;
 mod tensors;
 mod tiles;
+mod transform_pairs;
+mod transforms;
+mod vmap;
 
 use wspore::{Device, DeviceKind, Tensor};
 
@@ -48,6 +52,22 @@ fn has_adapter(device: &Device) -> bool {
 /// Whether `Device::profile` works, which needs timestamp queries.
 fn can_profile(device: &Device) -> bool {
     device.wgpu().is_some_and(|(raw, _)| raw.features().contains(wspore::wgpu::Features::TIMESTAMP_QUERY))
+}
+
+/// Within the conformance tolerance for f32, taken from the largest element.
+#[track_caller]
+fn assert_close(got: &Tensor, want: &Tensor, what: &str) {
+    assert_eq!(got.shape(), want.shape(), "{what}");
+    let (got, want) = (floats(got), floats(want));
+    let tolerance = 1e-4 * want.iter().fold(0.1, |most, x| x.abs().max(most));
+    assert!(got.iter().zip(&want).all(|(a, b)| (a - b).abs() <= tolerance), "{what}: {got:?}, not {want:?}");
+}
+
+/// Asserts that the call fails, and that its message gives the reason.
+#[track_caller]
+fn assert_refused<T: std::fmt::Debug>(result: wspore::Result<T>, kind: wspore::ErrorKind, op: &str, reason: &str) {
+    let error = result.expect_err(reason);
+    assert!((error.kind(), error.op()) == (kind, op) && error.message().contains(reason), "{error:?}");
 }
 
 fn vector<const N: usize>(values: [f32; N], device: &Device) -> Tensor {

@@ -5,8 +5,6 @@ use wspore::{AttentionOptions, DType, Device, DeviceOptions, ErrorKind, Result, 
 
 use crate::{device, has_adapter};
 
-type Op = fn(&[Tensor]) -> Result<Tensor>;
-
 /// Tensors of these shapes, with the same values between -1 and 1 on any device.
 fn inputs(shapes: &[&[usize]], device: &Device) -> Result<Vec<Tensor>> {
     let mut rng = fastrand::Rng::with_seed(7);
@@ -166,17 +164,8 @@ fn a_bad_label_is_reported_by_the_loss_and_by_its_gradient() -> Result<()> {
 }
 
 #[test]
-fn missing_derivatives_are_errors_that_name_the_op() -> Result<()> {
+fn the_gradient_of_a_mask_is_an_error() -> Result<()> {
     let x = inputs(&[&[2, 2]], &Device::host())?.remove(0);
-    let ops: [(&str, Op); 4] = [
-        ("max", |x| x[0].max(0)),
-        ("softmax", |x| x[0].softmax(0)),
-        ("rms_norm", |x| x[0].rms_norm(&x[1], 1e-5)),
-        ("attention", causal),
-    ];
-    for (name, op) in ops {
-        assert_fails(grad(grad(|x: Vec<Tensor>| op(&x)))(vec![x.clone(); 3]), ErrorKind::Gradient, name);
-    }
     let masked = |mask: Tensor| x.attention(&x, &x, AttentionOptions::default().mask(&mask));
     assert_fails(grad(masked)(x.clone()), ErrorKind::Gradient, "attention");
     Ok(())

@@ -5,8 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A module may use those before it.
-const MODULES: &str = "error sync dtype layout host wgsl program device tensor tree ops autodiff graph nn optim io \
-                       distributed doctor prelude";
+const MODULES: &str = "error sync dtype layout host wgsl program device tensor tree ops autodiff graph transform nn \
+                       optim io distributed doctor prelude";
 
 fn files(path: &Path) -> Vec<PathBuf> {
     fs::read_dir(path)
@@ -62,8 +62,9 @@ fn the_readme_shows_the_quickstart_as_it_is() {
 
 /// Siblings that import each other, by folder, with the reason.
 const CIRCLES: [(&str, &[&str]); 1] = [
-    // Reading a parameter must tell the open tapes and traces, and they hold the parameters that they were told of.
-    ("tensor", &["journal", "parameter", "tape", "trace"]),
+    // Reading a parameter must tell the open levels, and a trace holds the parameters that it was told of. An op enters
+    // the top level, which applies it again below.
+    ("tensor", &["apply", "journal", "parameter", "trace"]),
 ];
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

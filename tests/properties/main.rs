@@ -1,12 +1,16 @@
 //! Seeded property tests, from one table. Each op is compared with its host reference on dense, strided, empty and
-//! odd-sized inputs, with buffers poisoned, and its gradients with finite differences. No result may pin a far larger
-//! temporary. Then every function in `shaders/` must have been part of a shader that ran.
+//! odd-sized inputs, with buffers poisoned, its `jvp` and first two derivatives with finite differences, and its `vmap`
+//! with a loop. No result may pin a far larger temporary.
+//! Then every function in `shaders/` must have been part of a shader that ran.
 //!
 //! `WSPORE_SEED` picks another seed.
 
+mod batches;
 mod check;
 #[path = "../common/mod.rs"]
 mod common;
+mod compare;
+mod derivatives;
 mod draw;
 mod rows;
 mod shaders;

@@ -9,6 +9,7 @@ mod npy;
 mod optimizers;
 mod release;
 mod shards;
+mod transforms;
 
 use std::path::{Path, PathBuf};
 

@@ -153,6 +153,72 @@ def optimizers() -> None:
             keep(f"fit.{name}.{key}", value)
 
 
+def higher_order(name: str, module: nn.Module, inputs: list[Tensor], run: Callable) -> None:
+    """Weights and inputs, and what `run` derives from them."""
+    for parameter in module.parameters():
+        parameter.data = 0.5 * torch.randn_like(parameter)
+    module.double()
+    for key, value in module.state_dict().items():
+        keep(f"{name}.before.{key}", value)
+    for kind, tensors in [("input", inputs), ("output", run(module, *inputs))]:
+        for position, tensor in enumerate(tensors):
+            keep(f"{name}.{kind}.{position}", tensor)
+
+
+def gradient_penalty(critic: nn.Module, x: Tensor) -> list[Tensor]:
+    (slopes,) = torch.autograd.grad(critic(x.requires_grad_()).sum(), x, create_graph=True)
+    penalty = (slopes.flatten(1).norm(dim=1) - 1).square().mean()
+    return [penalty, *torch.autograd.grad(penalty, list(critic.parameters()), materialize_grads=True)]
+
+
+def maml(net: nn.Module, *tasks: Tensor) -> list[Tensor]:
+    def loss(weights: dict, x: Tensor, labels: Tensor) -> Tensor:
+        return F.cross_entropy(torch.func.functional_call(net, weights, x), labels)
+
+    def adapted(weights: dict, x: Tensor, labels: Tensor, test_x: Tensor, test_labels: Tensor) -> Tensor:
+        slopes = torch.func.grad(loss)(weights, x, labels)
+        return loss({key: weights[key] - 0.4 * slopes[key] for key in weights}, test_x, test_labels)
+
+    weights = dict(net.named_parameters())
+    mean = torch.stack([adapted(weights, *task) for task in zip(*tasks, strict=True)]).mean()
+    return [mean, *torch.autograd.grad(mean, list(weights.values()))]
+
+
+def per_sample(block: nn.Module, xs: Tensor) -> list[Tensor]:
+    mask = nn.Transformer.generate_square_subsequent_mask(xs.shape[1]).double()
+    each = [torch.autograd.grad(block(x[None], mask).square().mean(), list(block.parameters())) for x in xs]
+    return [torch.stack(gradients) for gradients in zip(*each, strict=True)]
+
+
+def third_derivative(norm: nn.Module, x: Tensor, *directions: Tensor) -> list[Tensor]:
+    # Written out, because the third derivative of PyTorch's own layer_norm differs from finite differences.
+    centered = x.requires_grad_() - x.mean(-1, keepdim=True)
+    rows = centered * (centered.square().mean(-1, keepdim=True) + norm.eps).rsqrt() * norm.weight + norm.bias
+    attended = (rows @ rows.T / 2).softmax(-1) @ x
+    y = F.gelu(attended).logsumexp(1).prod() + x.std(correction=0)
+    for direction in directions:
+        y = (torch.autograd.grad(y, x, create_graph=True)[0] * direction).sum()
+    return list(torch.autograd.grad(y, x))
+
+
+def transforms() -> None:
+    critic = nn.Sequential(
+        nn.Conv2d(2, 4, 3, padding=1),
+        nn.GroupNorm(2, 4),
+        nn.SiLU(),
+        nn.MaxPool2d(2),
+        nn.Conv2d(4, 2, 2),
+        nn.Tanh(),
+        nn.AvgPool2d(2),
+    )
+    higher_order("penalty", critic, [draw(3, 2, 6, 6)], gradient_penalty)
+    tasks = [part for _ in range(2) for part in (draw(2, 5, 4), torch.randint(3, (2, 5)))]
+    higher_order("maml", nn.Sequential(nn.Linear(4, 6), nn.Tanh(), nn.Linear(6, 3)), tasks, maml)
+    block = nn.TransformerEncoderLayer(8, 2, 12, dropout=0.0, activation="gelu", batch_first=True, norm_first=True)
+    higher_order("per_sample", block, [draw(3, 5, 8)], per_sample)
+    higher_order("third", nn.LayerNorm(4), [draw(3, 4) for _ in range(3)], third_derivative)
+
+
 def arrays() -> None:
     """Each holds 0, 1, 2, ... in row-major order."""
     ramp = np.arange(24).reshape(2, 3, 4)
@@ -171,6 +237,6 @@ def arrays() -> None:
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    for part in (layers, losses, optimizers, arrays):
+    for part in (layers, losses, optimizers, transforms, arrays):
         part()
     save_file(saved, DATA / "pytorch.safetensors")

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod decode;
+mod decomposed;
 mod lower;
 mod op;
 mod reference;

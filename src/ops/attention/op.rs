@@ -1,15 +1,15 @@
 //! Attention and its backward as ops.
 
 use super::arguments::{Attention, CacheLayout, Inputs, Sizes, with_last};
+use super::decomposed::decomposed_backward;
 use super::lower::Lowering;
 use super::reference::OnHost;
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{TensorType, broadcast_shapes, same_dtype};
-use crate::ops::reduce::no_second_derivative;
 use crate::program::{LOOP_BUDGET, Operand, Program};
-use crate::tensor::{Call, Gradient, Op, apply_all};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Tensor, apply_all};
 
 /// One tile takes a loop iteration or so for each quad of two rows.
 const MOST_WIDTH: usize = LOOP_BUDGET;
@@ -76,6 +76,21 @@ impl Op for Attention {
         let grads = apply_all(AttentionBackward(*self), &inputs)?;
         call.each(|input| Ok(grads[input].clone()))
     }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        batch_attention(*self, call)
+    }
+}
+
+/// The samples are one more leading axis, unless they differ in how many keys they see.
+fn batch_attention(op: Attention, call: &BatchCall) -> Result<Vec<Tensor>> {
+    let positions: Vec<_> = (0..call.inputs.len()).collect();
+    let Inputs { mask, offset, .. } = op.name_inputs(&positions);
+    if op.cache.is_ragged || offset.is_some_and(|&offset| call.is_batched[offset]) {
+        return call.in_a_loop();
+    }
+    let is_shareable = |input| [mask, offset].contains(&Some(&input));
+    call.again(|input| if is_shareable(input) { call.aligned(input, call.shape(0).len()) } else { call.whole(input) })
 }
 
 /// From the inputs and results of [`Attention`], and the gradient of its first result, to those of `q`, `k` and `v`.
@@ -104,7 +119,11 @@ impl Op for AttentionBackward {
         OnHost::new(self.0, call.inputs).backward(y, grad, call.outputs)
     }
 
-    fn pullback(&self, _: &Call) -> Result<Vec<Gradient>> {
-        no_second_derivative()
+    fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        call.through(|inputs| decomposed_backward(self.0, inputs))
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        batch_attention(self.0, call)
     }
 }

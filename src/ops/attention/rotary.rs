@@ -5,7 +5,7 @@ use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall, try_collect};
 use crate::layout::{Layout, Span, TensorType};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::{Snippet, source};
 
 /// The options of [`Tensor::rotary`]. By default the base is 10,000, and element `i` pairs with `i + width / 2`.
@@ -171,6 +171,22 @@ impl Op for Rotary {
             Saved::Input(input) => input > 0,
             Saved::Output(_) => wanted[1] || wanted[2],
         }
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        if call.is_batched[2] {
+            return call.in_a_loop();
+        }
+        let (shape, by_token) = (call.shape(0), by_token(call.shape(1)));
+        let ([batch, heads, tokens, ..], _) = self.paired(shape);
+        let rows = call.size.saturating_mul(batch);
+        call.again(|input| match input {
+            0 => call.whole(0)?.reshape([rows, heads, tokens, shape[shape.len() - 1]]),
+            1 if call.is_batched[1] || by_token[0] != 1 => {
+                call.aligned(1, 2)?.broadcast_to([call.size, batch, tokens])?.reshape([rows, tokens])
+            }
+            _ => Ok(call.inputs[input].clone()),
+        })
     }
 }
 

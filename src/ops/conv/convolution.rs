@@ -10,15 +10,15 @@ use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall, sums_for};
 use crate::layout::{TensorType, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply, apply_all};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Convolution {
     name: &'static str,
     geometry: Geometry,
     result: Role,
-    /// The name of its gradients, which have none of their own.
-    backward: Option<&'static str>,
+    /// The name of its gradients, and of theirs.
+    backward: &'static str,
 }
 
 impl Op for Convolution {
@@ -50,18 +50,40 @@ impl Op for Convolution {
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
-        let name = self.backward.ok_or_else(|| error!(Gradient, "a convolution has no second derivative"))?;
         let (sources, grad) = (self.result.sources(), call.grad()?);
         let tensor = |role| sources.iter().position(|&source| source == role).map_or(grad, |at| &call.inputs[at]);
         call.each(|input| {
             let result = sources[input];
-            apply(Convolution { name, result, backward: None, ..*self }, &result.sources().map(tensor))
+            apply(Convolution { name: self.backward, result, ..*self }, &result.sources().map(tensor))
         })
     }
 
     /// Each factor is read only for the gradient of the other.
     fn saves(&self, value: Saved, wanted: &[bool]) -> bool {
         matches!(value, Saved::Input(input) if wanted[1 - input])
+    }
+
+    /// Samples that share a weight are more images. Otherwise each is a set of groups of its own.
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        let (sources, mut geometry) = (self.result.sources(), self.geometry);
+        let grow = |size: &mut usize| *size = size.saturating_mul(call.size);
+        if sources[0] == Role::Weight && !call.is_batched[0] {
+            [&mut geometry.input[0], &mut geometry.output[0]].into_iter().for_each(grow);
+            return apply_all(Self { geometry, ..*self }, &[call.inputs[0], &call.merged(1)?]);
+        }
+        if call.size == 0 {
+            return call.in_a_loop();
+        }
+        [&mut geometry.input[1], &mut geometry.output[1], &mut geometry.weight[0], &mut geometry.groups]
+            .into_iter()
+            .for_each(grow);
+        let swapped = |role, x: Tensor| if role == Role::Weight { Ok(x) } else { x.transpose(0, 1) };
+        let grouped =
+            |input: usize| swapped(sources[input], call.whole(input)?)?.reshape(geometry.shape(sources[input]));
+        let y = call.with(Self { geometry, ..*self }, grouped)?.remove(0);
+        let [images, channels, height, width] = self.geometry.shape(self.result);
+        let y = if self.result == Role::Weight { y } else { y.reshape([images, call.size, channels, height, width])? };
+        Ok(vec![swapped(self.result, y)?])
     }
 }
 
@@ -142,7 +164,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn conv_transpose2d(&self, weight: &Tensor, options: ConvOptions) -> Result<Tensor> {
-        let (name, backward) = ("conv_transpose2d", Some("conv_transpose2d_backward"));
+        let (name, backward) = ("conv_transpose2d", "conv_transpose2d_backward");
         let geometry = named(name, || Geometry::transposed(self.shape(), weight.shape(), options))?;
         apply(Convolution { name, geometry, result: Role::Input, backward }, &[weight, self])
     }
@@ -155,6 +177,6 @@ impl Tensor {
         backward: &'static str,
     ) -> Result<Self> {
         let geometry = named(name, || Geometry::forward(self.shape(), weight.shape(), options))?;
-        apply(Convolution { name, geometry, result: Role::Output, backward: Some(backward) }, &[weight, self])
+        apply(Convolution { name, geometry, result: Role::Output, backward }, &[weight, self])
     }
 }

@@ -8,7 +8,7 @@ use crate::error::{Result, named};
 use crate::host::{HostArray, HostCall, sums_for};
 use crate::layout::TensorType;
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::{Source, source};
 
 const SHADER: Source = source!("conv/max_pool.wgsl");
@@ -71,6 +71,10 @@ impl Op for MaxPool {
     fn saves(&self, value: Saved, _: &[bool]) -> bool {
         value == Saved::Input(0)
     }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.again(|input| call.merged(input))
+    }
 }
 
 /// Takes the pool's input and the gradient of its result.
@@ -104,6 +108,54 @@ impl Op for MaxPoolBackward {
             }
         }
         Ok(vec![HostArray::from_fn(&x.ty, |index| sums[index])?])
+    }
+
+    /// Winners are constant between ties, so only the gradient has a gradient.
+    fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        let at_winners = || {
+            let winners = apply(MaxPoolWinners(self.0), &[&call.inputs[0]])?;
+            // Position -1 is a zero behind the rest.
+            call.grad()?.flatten(0)?.pad([[0, 1]], 0)?.gather(&winners, 0)
+        };
+        call.each(|input| (input == 1).then(at_winners).transpose())
+    }
+
+    fn saves(&self, value: Saved, wanted: &[bool]) -> bool {
+        value == Saved::Input(0) && wanted[1]
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.again(|input| call.merged(input))
+    }
+}
+
+/// The `i32` position of each window's winner among all of the input's elements, or -1 if it has none.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct MaxPoolWinners(MaxPool);
+
+impl Op for MaxPoolWinners {
+    fn name(&self) -> &str {
+        "max_pool2d_backward"
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        Ok(vec![resized(&inputs[0], self.0.size).with_dtype(DType::I32)])
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
+        let winners = self.0.search(program, "max_pool_winners", &inputs[0], &outputs[0].with_dtype(DType::U32))?;
+        Ok(vec![Operand { dtype: DType::I32, ..winners }])
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        let position = |index| self.0.winner(&call.inputs[0], index).map_or(-1, |at| at as i32);
+        Ok(vec![HostArray::from_fn(&call.outputs[0], position)?])
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        let winners = call.again(|input| call.merged(input))?.remove(0);
+        let elements = call.shape(0).iter().product::<usize>().max(1);
+        Ok(vec![winners.lt(0)?.select(-1, &winners % elements)?])
     }
 }
 

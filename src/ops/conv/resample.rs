@@ -4,11 +4,11 @@ use super::image::{Band, ONE_PASS, gcd, image_shape, image_size, over_pixels, pi
 use super::window::{Window, pool_windows};
 use super::{Align, Pair, PoolOptions};
 use crate::dtype::{DType, Domain};
-use crate::error::{Result, ensure, error, named};
+use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall, sums_for};
 use crate::layout::TensorType;
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::{Source, source};
 
 const SHADER: Source = source!("conv/resample.wgsl");
@@ -186,14 +186,15 @@ impl Op for Resample {
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
-        if self.backward {
-            return Err(error!(Gradient, "pooling and resizing have no second derivative"));
-        }
-        call.each(|_| apply(Self { backward: true, ..*self }, &[call.grad()?]))
+        call.each(|_| apply(Self { backward: !self.backward, ..*self }, &[call.grad()?]))
     }
 
     fn saves(&self, _: Saved, _: &[bool]) -> bool {
         false
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.again(|input| call.merged(input))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::host::{HostArray, HostCall};
 use crate::layout::{TensorType, same_dtype};
 use crate::ops::elementwise::{broadcast_result, each_element, floats};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply, identified_by};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply, identified_by};
 use crate::wgsl::{Snippet, UserFunctions};
 
 /// An elementwise op of your own, from WGSL functions on `f32`. It broadcasts, takes `f32`, `f16` and `bf16`,
@@ -54,6 +54,8 @@ struct UserFunction {
     reference: Option<Arc<ScalarFn>>,
     /// For each input.
     backward: Vec<Option<UserFunction>>,
+    /// Whether it is a backward function, and so linear in its first argument.
+    is_backward: bool,
 }
 
 impl ElementwiseOp {
@@ -66,7 +68,16 @@ impl ElementwiseOp {
             let functions = UserFunctions::intern(name, wgsl)?;
             let find = |given: String, name: String| {
                 let (arguments, snippet) = functions.get(&given)?;
-                Some(UserFunction { name, given, arguments, snippet, reference: None, backward: Vec::new() })
+                let is_backward = given != "forward";
+                Some(UserFunction {
+                    name,
+                    given,
+                    arguments,
+                    snippet,
+                    reference: None,
+                    backward: Vec::new(),
+                    is_backward,
+                })
             };
             let forward = find("forward".into(), name.into()).filter(|forward| forward.arguments > 0);
             let mut forward =
@@ -151,6 +162,10 @@ impl Op for UserFunction {
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         let arguments: Vec<_> = [call.grad()?].into_iter().chain(call.inputs).collect();
         call.each(|input| {
+            if self.is_backward && input == 0 {
+                return apply(self.clone(), &[&arguments[..1], &arguments[2..]].concat())?
+                    .sum_to(call.inputs[0].shape());
+            }
             let backward = self.backward.get(input).cloned().flatten();
             let backward =
                 backward.ok_or_else(|| error!(Gradient, "there is no backward function on f32 for input {input}"))?;
@@ -160,5 +175,9 @@ impl Op for UserFunction {
 
     fn saves(&self, value: Saved, _: &[bool]) -> bool {
         matches!(value, Saved::Input(_))
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.as_map()
     }
 }

@@ -143,12 +143,7 @@ impl Op for ShaderCall {
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         let backward = self.op.backward.as_ref().ok_or_else(|| error!(Gradient, "this op was given no backward"))?;
-        let grads = call
-            .grads
-            .iter()
-            .zip(call.outputs)
-            .map(|(grad, output)| grad.clone().map_or_else(|| output.zeros_like(), Ok));
-        let grads = backward(call.inputs, call.outputs, &grads.collect::<Result<Vec<_>>>()?)?;
+        let grads = backward(call.inputs, call.outputs, &call.grads_or_zeros()?)?;
         ensure!(
             grads.len() == call.inputs.len(),
             Gradient,

@@ -6,7 +6,7 @@ use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{TensorType, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::Snippet;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -51,6 +51,10 @@ impl Op for AddN {
 
     fn saves(&self, _: Saved, _: &[bool]) -> bool {
         false
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.shifted(Self)
     }
 }
 

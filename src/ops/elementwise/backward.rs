@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::host::{HostArray, HostCall};
 use crate::layout::{TensorType, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply, identified_by};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply, identified_by};
 use crate::wgsl::Snippet;
 
 /// Takes the gradient of the result and the saved values.
@@ -111,5 +111,9 @@ impl Op for &'static Backward {
     fn saves(&self, value: Saved, wanted: &[bool]) -> bool {
         let needs_curvature = self.curvature.is_some() && wanted[1..].contains(&true);
         matches!(value, Saved::Input(input) if needs_curvature || (input > 0 && wanted[0]))
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.as_map()
     }
 }

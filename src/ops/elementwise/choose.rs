@@ -11,7 +11,7 @@ use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{TensorType, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::Snippet;
 
 static MAXIMUM: Function = Function::numbers("maximum", |x| maximum(x[0], x[1]), |x| x[0].max(x[1]))
@@ -98,6 +98,10 @@ impl Op for Select {
 
     fn saves(&self, value: Saved, _: &[bool]) -> bool {
         value == Saved::Input(0)
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.as_map()
     }
 }
 

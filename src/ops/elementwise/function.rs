@@ -13,7 +13,7 @@ use crate::error::{Result, Within};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{TensorType, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply, identified_by};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply, identified_by};
 use crate::wgsl::Snippet;
 
 type OnFloats = fn(&[f64]) -> f64;
@@ -178,5 +178,9 @@ impl Op for &'static Function {
             Derivative::Shaders(shaders) => shaders[input].reads(value),
             Derivative::Composed(reads, _) => matches!(value, Saved::Input(read) if reads[input].contains(&read)),
         })
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.as_map()
     }
 }

@@ -3,12 +3,12 @@
 use std::slice::from_ref;
 
 use super::Combine;
-use super::table::{Picks, Repeats, Table, row_id};
+use super::table::{Picks, Repeats, Table};
 use crate::error::{Result, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, Span, TensorType, resolve_axis};
 use crate::program::{Kernel, Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply, apply_all};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply, apply_all};
 use crate::wgsl::{Divisor, Source, source};
 
 const SOURCE: Source = source!("index/gather.wgsl");
@@ -21,12 +21,11 @@ struct Gather {
 }
 
 impl Gather {
-    /// The result for these entries of the row ids.
-    fn on_host(&self, call: &HostCall, entries: Span) -> Result<HostArray> {
-        let (row_ids, x, Table { rows, inner, .. }) = (&call.inputs[0], &call.inputs[1], self.table);
+    /// The result for the picks from `first` on.
+    fn on_host(&self, call: &HostCall, first: usize) -> Result<HostArray> {
+        let (row_ids, x, inner) = (&call.inputs[0], &call.inputs[1], self.table.inner);
         HostArray::from_bits(&x.ty.with_shape(&self.shape), |index| {
-            let (outer, entry) = (index / inner / entries.count, entries.at(index / inner % entries.count));
-            row_id(row_ids, entry).map_or(0, |row_id| x.bits((outer * rows + row_id) * inner + index % inner))
+            self.table.picked_row(row_ids, first + index / inner).map_or(0, |row| x.bits(row * inner + index % inner))
         })
     }
 }
@@ -49,18 +48,17 @@ impl Op for Gather {
             let kernel = Kernel::threads(SOURCE, "gather_elements", y.count().div_ceil(4)).class("T", x.dtype);
             kernel.input("x", &x).output_quads("y", &y.bits())
         };
-        let kernel = kernel
+        let kernel = self
+            .table
+            .describe(kernel, row_ids.count())
             .param("inner", Divisor(self.table.inner))
-            .param("entries", Divisor(row_ids.count()))
-            .param("outer", self.table.outer)
-            .param("rows", self.table.rows)
             .param("last", y.count().saturating_sub(1));
         program.launch(kernel.input("row_ids", &row_ids))?;
         Ok(vec![y])
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        Ok(vec![self.on_host(call, Span::run(0, call.inputs[0].count()))?])
+        Ok(vec![self.on_host(call, 0)?])
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
@@ -69,6 +67,16 @@ impl Op for Gather {
 
     fn saves(&self, value: Saved, _: &[bool]) -> bool {
         value == Saved::Input(0)
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        let Table { outer, inner, lists, .. } = self.table;
+        if call.is_batched[1] || lists != 1 {
+            return Ok(vec![self.table.batched(call)?.gather(&call.whole(1)?, &call.batched(&self.shape))?]);
+        }
+        // One long list reads a table that all samples share, as an embedding does, so that it is not copied.
+        let picks = Table { repeats: Repeats::Allowed, ..self.table }.at(&call.merged(0)?);
+        Ok(vec![picks.gather(call.inputs[1], &[outer, call.size, call.shape(0)[0], inner])?.transpose(0, 1)?])
     }
 }
 
@@ -111,7 +119,7 @@ impl Op for GatherParts {
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        self.parts(call.outputs).map(|(gather, entries)| gather.on_host(call, entries)).collect()
+        self.parts(call.outputs).map(|(gather, entries)| gather.on_host(call, entries.start)).collect()
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
@@ -120,6 +128,11 @@ impl Op for GatherParts {
 
     fn saves(&self, value: Saved, _: &[bool]) -> bool {
         value == Saved::Input(0)
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        let all = Gather { table: self.table, shape: [&[self.sizes.iter().sum()], &self.row[..]].concat().into() };
+        all.batch(call)?[0].in_shape(&call.batched(&all.shape))?.split(&self.sizes, 1)
     }
 }
 

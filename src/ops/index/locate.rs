@@ -6,7 +6,7 @@ use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Layout, Shape, Span, TensorType, coordinates};
 use crate::program::{Kernel, Operand, Program};
-use crate::tensor::{Op, Tensor, apply};
+use crate::tensor::{BatchCall, Op, Tensor, apply};
 use crate::wgsl::{Divisor, source};
 
 /// The row ids of the entries of its inputs, one input after another. An entry has an index for each steered axis.
@@ -78,6 +78,15 @@ impl Op for Locate {
             })
         });
         Ok(vec![write_row_ids(call.outputs[0].count(), |_| row_ids.next().flatten())?])
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        let locate = |(input, bases): (usize, &Layout)| {
+            let all = vec![bases.broadcast_to(&call.batched(&bases.shape))];
+            let row_ids = apply(Self { bases: all, axes: self.axes.clone(), ..*self }, &[&call.whole(input)?])?;
+            row_ids.reshape([call.size, bases.count()])
+        };
+        Ok(vec![Tensor::concat(&self.bases.iter().enumerate().map(locate).collect::<Result<Vec<_>>>()?, 1)?])
     }
 }
 

@@ -43,7 +43,8 @@ impl Op for SortByPart {
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        let (parts, order) = (&call.inputs[0], entries_by_row(&call.inputs[0])?);
+        let parts = &call.inputs[0];
+        let order = entries_by_row(parts.count(), |entry| row_id(parts, entry))?;
         let start = |part: usize| order.partition_point(|&entry| row_id(parts, entry as usize) < Some(part));
         // Entries with a bad id come last.
         let bad = (0..parts.count()).filter(|&entry| row_id(parts, entry).is_none());

@@ -1,12 +1,12 @@
 //! Writing rows, where the last write wins.
 
-use super::table::{Picks, Repeats, Table, filled, row_id, write_row_ids};
+use super::table::{Picks, Repeats, Table, batched_base, filled, row_id, write_row_ids};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, TensorType};
 use crate::program::{Bundle, Kernel, Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply, apply_all};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply, apply_all};
 use crate::wgsl::{Divisor, Source, source};
 
 const SOURCE: Source = source!("index/put.wgsl");
@@ -15,7 +15,7 @@ const SOURCE: Source = source!("index/put.wgsl");
 const CLEARED: usize = 32;
 
 /// Gives its row ids without those that a later one repeats, and for each row one more than the entry that owns it,
-/// or zero.
+/// or zero. Each of its tables has a list of its own.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Claim {
     table: Table,
@@ -27,12 +27,15 @@ impl Op for Claim {
     }
 
     fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
-        Ok(vec![inputs[0].clone(), TensorType::new(DType::U32, [self.table.rows])])
+        Ok(vec![inputs[0].clone(), TensorType::new(DType::U32, [self.table.lists.saturating_mul(self.table.rows)])])
     }
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
         let (kept, owners) = (program.allocate(&outputs[0])?, filled(program, 0, &outputs[1])?);
-        let kernel = |function| Kernel::threads(SOURCE, function, kept.count()).input("row_ids", &inputs[0].bits());
+        let kernel = |function| {
+            let kernel = self.table.describe(Kernel::threads(SOURCE, function, kept.count()), kept.count());
+            kernel.input("row_ids", &inputs[0].bits())
+        };
         program.launch(kernel("claim_rows").atomics("owners", &owners))?;
         program.launch(kernel("keep_owners").input("owners", &owners).output("kept", &kept.bits()))?;
         Ok(vec![kept, owners])
@@ -41,16 +44,23 @@ impl Op for Claim {
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         let (row_ids, mut owners) = (&call.inputs[0], HostArray::zeros(&call.outputs[1])?);
         for entry in 0..row_ids.count() {
-            if let Some(row) = row_id(row_ids, entry) {
+            if let Some(row) = self.table.picked_row(row_ids, entry) {
                 owners.set_bits(row, entry as u64 + 1)?;
             }
         }
-        let kept = |entry| row_id(row_ids, entry).filter(|&row| owners.bits(row) == entry as u64 + 1);
+        let is_owner =
+            |entry| self.table.picked_row(row_ids, entry).is_some_and(|row| owners.bits(row) == entry as u64 + 1);
+        let kept = |entry| row_id(row_ids, entry).filter(|_| is_owner(entry));
         Ok(vec![write_row_ids(row_ids.count(), kept)?, owners])
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        let Picks { table, row_ids } = self.table.batched(call)?;
+        apply_all(Self { table }, &[&row_ids])
     }
 }
 
-/// Takes distinct row ids, a ground, and any number of parts whose rows are the entries.
+/// Takes distinct row ids, a ground, and parts whose rows are the entries. Only one table can have several parts.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Put {
     table: Table,
@@ -91,7 +101,8 @@ impl Op for Put {
         let written = ("y", &y.bits());
         if self.ground == Ground::Owners {
             let sharers = pieces.per_row.div_ceil(CLEARED);
-            let kernel = pieces.kernel((SOURCE, "clear_gaps"), self.table.rows * sharers, &[], written);
+            let kernel =
+                pieces.kernel((SOURCE, "clear_gaps"), self.table.outer * self.table.rows * sharers, &[], written);
             let kernel = kernel.param("sharers", Divisor(sharers)).param("pieces", pieces.per_row);
             program.launch(kernel.input("owners", ground))?;
         }
@@ -109,7 +120,11 @@ impl Op for Put {
                     .parts("updates", Bundle::new(run.to_vec(), program.target, 2), by_quads)
                     .function("UPDATE", &["position_in_parts"]),
             };
-            let kernel = kernel.param("pieces", Divisor(pieces.per_row)).param("first", first);
+            let kernel = self
+                .table
+                .describe(kernel, row_ids.count())
+                .param("pieces", Divisor(pieces.per_row))
+                .param("first", first);
             program.launch(kernel.input("row_ids", &row_ids))?;
             first += entries;
         }
@@ -126,7 +141,7 @@ impl Op for Put {
         };
         let updates = call.inputs[2..].iter().flat_map(|part| (0..part.count()).map(|at| part.bits(at)));
         for (index, bits) in updates.enumerate() {
-            if let Some(row) = row_id(row_ids, index / inner) {
+            if let Some(row) = self.table.picked_row(row_ids, index / inner) {
                 y.set_bits(row * inner + index % inner, bits)?;
             }
         }
@@ -141,16 +156,37 @@ impl Op for Put {
         }
         call.each(|input| {
             if input == 1 {
-                let zeros = Tensor::filled(&grad.ty().with_shape([row_ids.len(), self.table.inner]), 0, grad.device())?;
+                let zeros = Tensor::filled(
+                    &grad.ty().with_shape([starts[starts.len() - 1], self.table.inner]),
+                    0,
+                    grad.device(),
+                )?;
                 return self.table.at(row_ids).put(grad, &zeros, &self.shape);
             }
-            let own = row_ids.narrow(starts[input - 2]..starts[input - 1], 0)?;
+            let own = if starts.len() == 2 {
+                row_ids.clone()
+            } else {
+                row_ids.narrow(starts[input - 2]..starts[input - 1], 0)?
+            };
             self.table.at(&own).gather(grad, call.inputs[input].shape())
         })
     }
 
     fn saves(&self, value: Saved, _: &[bool]) -> bool {
         value == Saved::Input(0)
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        let Picks { table, row_ids } = self.table.batched(call)?;
+        let part = |input| call.whole(input)?.reshape([call.size, call.shape(input).iter().product()]);
+        let updates = match call.inputs.len() {
+            3 => call.whole(2)?,
+            count => Tensor::concat(&(2..count).map(part).collect::<Result<Vec<_>>>()?, 1)?,
+        };
+        apply_all(
+            Self { table, shape: call.batched(&self.shape), ..*self },
+            &[&row_ids, &batched_base(call)?, &updates],
+        )
     }
 }
 

@@ -2,14 +2,14 @@
 //! to run, so the updates are sorted by row instead.
 
 use super::Combine;
-use super::table::{Picks, Table, entries_by_row};
+use super::table::{Picks, Table, batched_base, entries_by_row};
 use crate::dtype::{Domain, Number};
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, TensorType};
 use crate::ops::order::{Sorted, sort_keys};
 use crate::program::{Backing, Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::{Divisor, source};
 
 /// A block combines 64 of the level below.
@@ -50,9 +50,10 @@ impl Op for ScatterReduce {
     }
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], _: &[TensorType]) -> Result<Vec<Operand>> {
-        let (base, updates, entries) = (&inputs[1], &inputs[2], inputs[0].count());
+        let (base, updates, entries) = (&inputs[1], &inputs[2], self.table.entries(inputs[0].count()));
         let (Table { outer, rows, inner, .. }, pieces) = (self.table, self.table.pieces(program.target.tiles));
-        let Sorted { keys, order } = sort_keys(program, &inputs[0].bits(), None, Table::row_id_bits(rows))?;
+        let lists = program.reshape(&inputs[0].bits(), &[self.table.lists, entries])?;
+        let Sorted { keys, order } = sort_keys(program, &lists, None, Table::row_id_bits(rows))?;
         let y = program.copy(&base.broadcast_to(&self.shape))?;
 
         let blocks = |level: usize| entries >> (BLOCK_BITS * level);
@@ -69,13 +70,9 @@ impl Op for ScatterReduce {
             _ => "add",
         };
         let kernel = |function, blocks: usize, level: usize, inputs: &[_], output| {
-            pieces
-                .kernel(
-                    (source!("index/scatter_reduce.wgsl"), function),
-                    outer * blocks * pieces.per_row,
-                    inputs,
-                    output,
-                )
+            let (source, threads) = (source!("index/scatter_reduce.wgsl"), outer * blocks * pieces.per_row);
+            self.table
+                .describe(pieces.kernel((source, function), threads, inputs, output), keys.count())
                 .function("COMBINE", &[combine])
                 .constant("BLOCK_BITS", BLOCK_BITS)
                 .param("pieces", Divisor(pieces.per_row))
@@ -83,9 +80,6 @@ impl Op for ScatterReduce {
                 .param("level_starts", level_starts)
                 .param("level", level)
                 .param("all_blocks", all_blocks)
-                .param("entries", entries)
-                .param("outer", outer)
-                .param("rows", rows)
                 .param("inner", inner)
                 .input("keys", &keys)
                 .input("order", &order)
@@ -103,16 +97,18 @@ impl Op for ScatterReduce {
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         let (row_ids, base, updates) = (&call.inputs[0], &call.inputs[1], &call.inputs[2]);
-        let Table { outer, rows, inner, .. } = self.table;
+        let (inner, row) = (self.table.inner, |pick: usize| self.table.picked_row(row_ids, pick));
         let start = |at: usize| base.get(base.broadcast_index(at, &self.shape));
         let mut y = HostArray::from_fn(&call.outputs[0], start)?;
-        for entries in entries_by_row(row_ids)?.chunk_by(|&a, &b| row_ids.bits(a as usize) == row_ids.bits(b as usize))
-        {
-            let row = row_ids.bits(entries[0] as usize) as usize;
-            for (table, column) in (0..outer * inner).map(|index| (index / inner, index % inner)) {
-                let update = |&entry: &u32| updates.get((table * row_ids.count() + entry as usize) * inner + column);
-                let at = (table * rows + row) * inner + column;
-                y.set(at, entries.iter().map(update).fold(start(at), |a, b| self.combined(a, b)))?;
+        let by_row = entries_by_row(updates.count() / inner.max(1), row)?;
+        for picks in by_row.chunk_by(|&a, &b| row(a as usize) == row(b as usize)) {
+            let first = row(picks[0] as usize).unwrap_or_default() * inner;
+            for column in 0..inner {
+                let update = |&pick: &u32| updates.get(pick as usize * inner + column);
+                y.set(
+                    first + column,
+                    picks.iter().map(update).fold(start(first + column), |a, b| self.combined(a, b)),
+                )?;
             }
         }
         Ok(vec![y])
@@ -131,6 +127,11 @@ impl Op for ScatterReduce {
 
     fn saves(&self, value: Saved, wanted: &[bool]) -> bool {
         self.combine != Combine::Add || (value == Saved::Input(0) && wanted[2])
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        let (base, shape) = (batched_base(call)?, call.batched(&self.shape));
+        Ok(vec![self.table.batched(call)?.scatter_reduce(&base, &call.whole(2)?, &shape, self.combine)?])
     }
 }
 

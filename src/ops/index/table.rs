@@ -5,8 +5,8 @@ use crate::error::Result;
 use crate::host::{HostArray, try_collect};
 use crate::layout::TensorType;
 use crate::program::{Kernel, Operand, Program, Tiles};
-use crate::tensor::Tensor;
-use crate::wgsl::{Source, source};
+use crate::tensor::{BatchCall, Storage, Tensor};
+use crate::wgsl::{Divisor, Source, source};
 
 /// A dense tensor as `[outer, rows, inner]`. The rows that a list of row ids picks from it are `[outer, entries,
 /// inner]`.
@@ -18,13 +18,14 @@ pub(super) struct Table {
     pub rows: usize,
     pub inner: usize,
     pub repeats: Repeats,
+    /// How many lists of row ids there are, end to end. Each picks from an equal run of the `outer` tables.
+    pub lists: usize,
 }
 
 /// Whether a row may be picked twice. If not, writing the rows needs no sort.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Repeats {
     Allowed,
-    /// Only for a table whose `outer` is one.
     Never,
 }
 
@@ -40,7 +41,43 @@ const NO_ROW: i32 = -1;
 
 impl Table {
     pub fn new(name: &'static str, rows: usize, inner: usize, repeats: Repeats) -> Self {
-        Self { name, outer: 1, rows, inner, repeats }
+        Self { name, outer: 1, rows, inner, repeats, lists: 1 }
+    }
+
+    /// The length of each list, where there are `row_ids` in all.
+    pub fn entries(self, row_ids: usize) -> usize {
+        row_ids / self.lists.max(1)
+    }
+
+    /// Which list picks from the table `outer`.
+    pub fn list_of(self, outer: usize) -> usize {
+        outer / (self.outer / self.lists)
+    }
+
+    /// Among the rows of all tables, the one that is picked `at` this place among all picks.
+    pub fn picked_row(self, row_ids: &HostArray, at: usize) -> Option<usize> {
+        let entries = self.entries(row_ids.count());
+        let outer = at / entries;
+        Some(outer * self.rows + row_id(row_ids, self.list_of(outer) * entries + at % entries)?)
+    }
+
+    /// Adds what `shaders/index/table.wgsl` reads, for so many row ids in all.
+    pub fn describe(self, kernel: Kernel, row_ids: usize) -> Kernel {
+        kernel
+            .include(source!("index/table.wgsl"))
+            .param("entries", Divisor(self.entries(row_ids)))
+            .param("tables_per_list", Divisor(self.outer / self.lists.max(1)))
+            .param("outer", self.outer)
+            .param("rows", self.rows)
+    }
+
+    /// The samples of a `vmap` as more tables, for an op whose first input is its row ids.
+    pub fn batched(self, call: &BatchCall) -> Result<Picks> {
+        let table = Self { outer: self.outer.saturating_mul(call.size), ..self };
+        if !call.is_batched[0] && self.lists == 1 {
+            return Ok(table.at(call.inputs[0]));
+        }
+        Ok(Self { lists: self.lists.saturating_mul(call.size), ..table }.at(&call.merged(0)?))
     }
 
     pub fn at(self, row_ids: &Tensor) -> Picks {
@@ -97,6 +134,11 @@ pub(super) fn row_ids_type(count: usize) -> TensorType {
     TensorType::new(DType::I32, [count])
 }
 
+/// The base of a scatter under `vmap`. The number that stands for a table of zeros stays one.
+pub(super) fn batched_base(call: &BatchCall) -> Result<Tensor> {
+    if matches!(call.inputs[1].storage(), Storage::Constant(_)) { Ok(call.inputs[1].clone()) } else { call.whole(1) }
+}
+
 /// New memory of `ty`, full of `value`.
 pub(super) fn filled(program: &mut Program, value: i32, ty: &TensorType) -> Result<Operand> {
     program.copy(&Operand::constant(value, ty.dtype).broadcast_to(&ty.shape))
@@ -107,10 +149,10 @@ pub(super) fn row_id(row_ids: &HostArray, entry: usize) -> Option<usize> {
     usize::try_from(row_ids.get(entry).int()).ok()
 }
 
-/// The entries that name a row, sorted by it and otherwise in order.
-pub(super) fn entries_by_row(row_ids: &HostArray) -> Result<Vec<u32>> {
-    let row = |entry: u32| row_id(row_ids, entry as usize);
-    let mut entries = try_collect((0..row_ids.count() as u32).filter(|&entry| row(entry).is_some()))?;
+/// Those of `count` entries that name a `row`, sorted by it and otherwise in order.
+pub(super) fn entries_by_row(count: usize, row: impl Fn(usize) -> Option<usize>) -> Result<Vec<u32>> {
+    let row = |entry: u32| row(entry as usize);
+    let mut entries = try_collect((0..count as u32).filter(|&entry| row(entry).is_some()))?;
     entries.sort_unstable_by_key(|&entry| (row(entry), entry));
     Ok(entries)
 }

@@ -1,13 +1,13 @@
 //! How a scatter of maxima or minima divides its gradient.
 
-use super::table::{Picks, Table, filled, row_id};
+use super::table::{Picks, Table, filled};
 use crate::dtype::{DType, Domain};
 use crate::error::Result;
 use crate::host::{HostArray, HostCall, try_collect, try_repeat};
 use crate::layout::TensorType;
 use crate::ops::order::{Sorted, sort_keys};
 use crate::program::{Kernel, Operand, Program};
-use crate::tensor::{Op, Tensor, apply_all};
+use crate::tensor::{BatchCall, Op, Tensor, apply_all};
 use crate::wgsl::{Divisor, Source, source};
 
 const SOURCE: Source = source!("index/tie_weights.wgsl");
@@ -33,7 +33,7 @@ impl Op for TieWeights {
         let (row_ids, x, updates, y) = (inputs[0].bits(), &inputs[1], &inputs[2], &inputs[3]);
         let ties = program.allocate(&TensorType::new(DType::U32, [updates.count()]))?;
         let kernel = |function| Kernel::threads(SOURCE, function, ties.count()).input("y", y);
-        let find = kernel("find_ties").param("inner", Divisor(self.table.inner));
+        let find = self.table.describe(kernel("find_ties"), row_ids.count()).param("inner", Divisor(self.table.inner));
         program.launch(find.input("row_ids", &row_ids).input("updates", updates).output("ties", &ties))?;
         let Sorted { keys, order } = sort_keys(program, &ties, None, Table::row_id_bits(y.count()))?;
         let weights = vec![filled(program, 1, &outputs[0])?, program.allocate(&outputs[1])?];
@@ -47,7 +47,7 @@ impl Op for TieWeights {
         let inner = self.table.inner;
         let is_result = |value: f64, at: usize| value == y.get(at).float() || value.is_nan();
         let tie = |index: usize| {
-            let at = row_id(row_ids, index / inner)? * inner + index % inner;
+            let at = self.table.picked_row(row_ids, index / inner)? * inner + index % inner;
             is_result(updates.get(index).float(), at).then_some(at)
         };
         let mut ties = try_collect((0..x.count()).map(|at| u32::from(is_result(x.get(at).float(), at))))?;
@@ -67,6 +67,10 @@ impl Op for TieWeights {
     // The weights are constant between ties.
     fn stops_gradient(&self) -> bool {
         true
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        self.table.batched(call)?.tie_weights(&call.whole(1)?, &call.whole(2)?, &call.whole(3)?)
     }
 }
 

@@ -6,7 +6,7 @@ use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Layout, Shape, TensorType};
 use crate::program::{Kernel, Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::{Divisor, source};
 
 /// The side of the blocks of [`Tensor::depth_to_space`] and [`Tensor::space_to_depth`], and the order of their
@@ -125,6 +125,10 @@ impl Op for DepthToSpace {
 
     fn saves(&self, _: Saved, _: &[bool]) -> bool {
         false
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.again(|input| call.merged(input))
     }
 }
 

@@ -4,7 +4,7 @@ use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, Span, TensorType, resolve_axis, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply, apply_all};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply, apply_all};
 
 /// Spans of these sizes, end to end.
 fn spans(sizes: impl IntoIterator<Item = usize>) -> impl Iterator<Item = Span> {
@@ -71,6 +71,10 @@ impl Op for Concat {
     fn saves(&self, _: Saved, _: &[bool]) -> bool {
         false
     }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.shifted(Self { axis: self.axis + 1 })
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -112,6 +116,10 @@ impl Op for Split {
 
     fn saves(&self, _: Saved, _: &[bool]) -> bool {
         false
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.shifted(Self { axis: self.axis + 1, sizes: self.sizes.clone() })
     }
 }
 

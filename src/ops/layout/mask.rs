@@ -8,7 +8,7 @@ use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::TensorType;
 use crate::program::{Kernel, Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::{Divisor, Name, Snippet, Source, source};
 
 const SOURCE: Source = source!("layout/mask.wgsl");
@@ -73,6 +73,10 @@ impl Op for Diagonals {
     fn saves(&self, _: Saved, _: &[bool]) -> bool {
         false
     }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.as_map()
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -109,6 +113,10 @@ impl Op for OneHot {
             }
         }
         Ok(vec![y])
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.shifted(Self { ..*self })
     }
 }
 

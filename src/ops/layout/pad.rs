@@ -6,7 +6,7 @@ use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall, sums_for};
 use crate::layout::{Shape, Span, TensorType, coordinates, flat_index};
 use crate::program::{Kernel, LOOP_BUDGET, Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::{Divisor, Snippet, Source, source};
 
 const SOURCE: Source = source!("layout/pad.wgsl");
@@ -65,6 +65,11 @@ struct Padding {
 }
 
 impl Padding {
+    fn batched(&self, call: &BatchCall) -> Self {
+        let before = [0].iter().chain(&self.before).copied().collect();
+        Self { border: self.border, before, inner: call.batched(&self.inner), padded: call.batched(&self.padded) }
+    }
+
     /// The coordinates of the element that padded ones copy.
     fn source(&self, at: &[usize]) -> Shape {
         let along = |(axis, &at): (usize, &usize)| {
@@ -124,6 +129,10 @@ impl Op for Pad {
 
     fn saves(&self, _: Saved, _: &[bool]) -> bool {
         false
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.shifted(Self(self.0.batched(call)))
     }
 }
 
@@ -189,6 +198,10 @@ impl Op for PadBackward {
 
     fn saves(&self, _: Saved, _: &[bool]) -> bool {
         false
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.shifted(Self(self.0.batched(call)))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::layout::{Axes, Shape, Slice, Slices, Span, TensorType, broadcast_shap
 use crate::layout::{coordinates, resolve_axis, resolve_index, same_dtype};
 use crate::ops::IntoOperand;
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
 
 /// A span of each axis.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +26,11 @@ impl Region {
 
     fn shape(&self) -> Shape {
         self.0.iter().map(|span| span.count).collect()
+    }
+
+    /// The same region in each of `samples`.
+    fn batched(&self, samples: usize) -> Self {
+        Self([&[Span::run(0, samples)], &self.0[..]].concat())
     }
 
     fn of(&self, x: &Operand) -> Operand {
@@ -85,6 +90,10 @@ impl Op for Take {
     fn saves(&self, _: Saved, _: &[bool]) -> bool {
         false
     }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.shifted(Self(self.0.batched(call.size)))
+    }
 }
 
 /// Its first input, broadcast to `shape`, with `region` replaced by its second, broadcast to that.
@@ -137,6 +146,11 @@ impl Op for Paste {
 
     fn saves(&self, _: Saved, _: &[bool]) -> bool {
         false
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        let paste = Self { name: self.name, shape: call.batched(&self.shape), region: self.region.batched(call.size) };
+        call.with(paste, |input| call.aligned(input, self.shape.len()))
     }
 }
 

@@ -4,7 +4,7 @@ use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, TensorType, broadcast_shapes, resolve_axes};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Storage, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Storage, Tensor, apply};
 
 /// In a shape given to [`Tensor::reshape`], the one size that follows from the others: NumPy's `-1`.
 pub const INFER: usize = usize::MAX;
@@ -51,6 +51,10 @@ impl Op for Reshape {
 
     fn saves(&self, _: Saved, _: &[bool]) -> bool {
         false
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.shifted(Self { shape: call.batched(&call.outputs[0].shape) })
     }
 }
 
@@ -100,6 +104,10 @@ impl Op for Permute {
     fn saves(&self, _: Saved, _: &[bool]) -> bool {
         false
     }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.shifted(Self { axes: [0].into_iter().chain(self.axes.iter().map(|axis| axis + 1)).collect() })
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -134,6 +142,10 @@ impl Op for BroadcastTo {
 
     fn saves(&self, _: Saved, _: &[bool]) -> bool {
         false
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.with(Self { shape: call.batched(&self.shape) }, |input| call.aligned(input, self.shape.len()))
     }
 }
 
@@ -184,6 +196,11 @@ impl Tensor {
         apply(BroadcastTo { shape: shape.as_ref().into() }, &[self])
     }
 
+    /// As [`Tensor::reshape`], with no op if it has that shape already.
+    pub(crate) fn in_shape(&self, shape: &[usize]) -> Result<Tensor> {
+        if self.shape() == shape { Ok(self.clone()) } else { self.reshape(shape) }
+    }
+
     /// The adjoint of broadcasting from `shape`: sums over the axes that it added or stretched.
     pub(crate) fn sum_to(&self, shape: &[usize]) -> Result<Tensor> {
         if self.shape() == shape {
@@ -198,8 +215,8 @@ impl Tensor {
     pub(crate) fn trimmed(self) -> Result<Tensor> {
         /// The pool has no smaller buffer.
         const LEAST_BYTES: u64 = 256;
-        let most = 2 * self.ty().bytes() + LEAST_BYTES;
-        if matches!(self.storage(), Storage::Buffer(buffer, _) if buffer.bytes > most) {
+        let most = 2 * self.physical().ty().bytes() + LEAST_BYTES;
+        if matches!(self.physical().storage(), Storage::Buffer(buffer, _) if buffer.bytes > most) {
             self.contiguous()
         } else {
             Ok(self)

@@ -9,7 +9,7 @@ use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall, try_repeat};
 use crate::layout::{Shape, TensorType, broadcast_shapes, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
 
 /// Of operands whose rank is 2 or more.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -75,6 +75,10 @@ impl Op for Matmul {
     /// Each factor is read only for the gradient of the other.
     fn saves(&self, value: Saved, wanted: &[bool]) -> bool {
         matches!(value, Saved::Input(input) if wanted[1 - input])
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.as_map()
     }
 }
 

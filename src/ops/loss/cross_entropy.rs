@@ -4,9 +4,9 @@ use crate::dtype::{DType, Domain};
 use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Layout, Shape, TensorType, resolve_axis};
-use crate::ops::reduce::{Exponentials, LineKernel, Lines, no_second_derivative};
+use crate::ops::reduce::{Exponentials, LineKernel, Lines};
 use crate::program::{Kernel, Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply, apply_all};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply, apply_all};
 use crate::wgsl::{Source, source};
 
 const SHADER: Source = source!("loss/cross_entropy.wgsl");
@@ -94,10 +94,25 @@ impl CrossEntropy {
             .param("ignored", [ignored as u32, (ignored >> 32) as u32, u32::from(ignored < 0), 0])
     }
 
+    /// The same with a loss for each sample, and its classes along `axis`.
+    fn unreduced(self, axis: usize) -> Self {
+        Self { reduction: Reduction::None, axis, ..self }
+    }
+
+    /// 1 for each label that counts, and 0 for one that is ignored.
+    fn weights(self, labels: &Tensor) -> Result<Tensor> {
+        labels.cast(DType::I64)?.ne(self.ignore_index)?.cast(DType::F32)
+    }
+
     /// The sample's label, unless that is ignored.
     fn label(self, labels: &HostArray, sample: usize) -> Option<i128> {
         Some(labels.get(sample).int()).filter(|&label| label != self.ignore_index.into())
     }
+}
+
+/// `x`, computed so that it reports the bad label that `loss` does.
+fn with_faults_of(loss: &Tensor, x: &Tensor) -> Result<Tensor> {
+    loss.is_nan()?.select(x, x)
 }
 
 impl Op for CrossEntropy {
@@ -184,6 +199,19 @@ impl Op for CrossEntropy {
     fn saves(&self, value: Saved, _: &[bool]) -> bool {
         value != Saved::Output(0) || self.reduction == Reduction::None
     }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        let each = self.unreduced(self.axis + 1);
+        if self.reduction == Reduction::None {
+            return call.shifted(each);
+        }
+        let (logits, labels) = (call.whole(0)?, call.whole(1)?);
+        let total = |x: Tensor| x.reshape([call.size, call.shape(1).iter().product()])?.sum(1);
+        let sum = total(apply(each, &[&logits.cast(DType::F32)?, &labels])?)?;
+        let divisor = if self.reduction == Reduction::Mean { total(self.weights(&labels)?)? } else { sum.ones_like()? };
+        let divisor = with_faults_of(&sum, &divisor)?;
+        Ok(vec![(sum / &divisor)?.cast(logits.dtype())?, divisor])
+    }
 }
 
 /// From the logits, the labels, the gradient of the loss and its divisor to the gradient of the logits.
@@ -230,8 +258,36 @@ impl Op for CrossEntropyBackward {
         Ok(vec![gradient?])
     }
 
-    fn pullback(&self, _: &Call) -> Result<Vec<Gradient>> {
-        no_second_derivative()
+    fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        let (axis, labels) = (self.0.axis, &call.inputs[1]);
+        let last = &call.inputs[3].stop_gradient()?;
+        call.through(|inputs| {
+            let (logits, grad) = (inputs[0].cast(DType::F32)?, inputs[2].cast(DType::F32)?);
+            let weights = with_faults_of(last, &self.0.weights(labels)?)?;
+            // The kernel gives the probabilities less the label, which moves with the logits as the softmax does.
+            let excess = apply(Self(self.0.unreduced(axis)), &[&logits.stop_gradient()?, labels, &weights, last])?;
+            let is_counted = weights.unsqueeze(axis as isize)?.gt(0.0)?;
+            // An ignored sample's logits may be anything, and must not reach the softmax.
+            let p = is_counted.select(&logits, 0.0)?.softmax(axis as isize)?;
+            let grad = if self.0.reduction == Reduction::None {
+                grad.unsqueeze(axis as isize)
+            } else {
+                grad / last.maximum(1.0)
+            };
+            Ok(vec![((excess + (&p - p.stop_gradient()))? * grad)?.cast(inputs[0].dtype())?])
+        })
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        let samples = call.shape(1);
+        let aligned = |input| call.aligned(input, samples.len());
+        call.with(Self(self.0.unreduced(self.0.axis + 1)), |input| match input {
+            2 if self.0.reduction != Reduction::None => {
+                (aligned(2)?.cast(DType::F32)? / aligned(3))?.broadcast_to(call.batched(samples))
+            }
+            3 => aligned(3),
+            _ => call.whole(input),
+        })
     }
 }
 

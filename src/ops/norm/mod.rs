@@ -1,5 +1,7 @@
 //! Softmax and the norms.
 
+mod backward;
+mod forward;
 mod normalize;
 mod norms;
 mod softmax;

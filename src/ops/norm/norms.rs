@@ -21,7 +21,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn layer_norm(&self, weight: &Tensor, bias: &Tensor, eps: f32) -> Result<Tensor> {
-        apply(Normalize { kind: Kind::Layer, eps }, &[self, weight, bias])
+        apply(Normalize::new(Kind::Layer, eps), &[self, weight, bias])
     }
 
     /// `x / sqrt(mean(x²) + eps) * weight`, in the same shape. The mean is over the last axes, whose sizes are the
@@ -38,7 +38,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn rms_norm(&self, weight: &Tensor, eps: f32) -> Result<Tensor> {
-        apply(Normalize { kind: Kind::Rms, eps }, &[self, weight])
+        apply(Normalize::new(Kind::Rms, eps), &[self, weight])
     }
 
     /// Normalises `[samples, channels, ..]` over each of `groups` runs of channels in each sample, and then applies
@@ -57,7 +57,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn group_norm(&self, weight: &Tensor, bias: &Tensor, groups: usize, eps: f32) -> Result<Tensor> {
-        apply(Normalize { kind: Kind::Group(groups), eps }, &[self, weight, bias])
+        apply(Normalize::new(Kind::Group(groups), eps), &[self, weight, bias])
     }
 
     /// Normalises each channel of `[samples, channels, ..]` by its statistics in this batch, and then applies `weight`
@@ -79,7 +79,7 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn batch_norm(&self, weight: &Tensor, bias: &Tensor, eps: f32) -> Result<(Tensor, Tensor, Tensor)> {
-        let results = apply_all(Normalize { kind: Kind::Batch, eps }, &[self, weight, bias])?;
+        let results = apply_all(Normalize::new(Kind::Batch, eps), &[self, weight, bias])?;
         Ok((results[0].clone(), results[1].stop_gradient()?, results[2].stop_gradient()?))
     }
 
@@ -106,6 +106,6 @@ impl Tensor {
         variance: &Tensor,
         eps: f32,
     ) -> Result<Tensor> {
-        apply(Normalize { kind: Kind::Given, eps }, &[self, weight, bias, mean, variance])
+        apply(Normalize::new(Kind::Given, eps), &[self, weight, bias, mean, variance])
     }
 }

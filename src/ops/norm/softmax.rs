@@ -1,12 +1,12 @@
 //! Softmax and its logarithm.
 
-use crate::dtype::Domain;
+use crate::dtype::{DType, Domain};
 use crate::error::{Result, named};
 use crate::host::{HostArray, HostCall};
-use crate::layout::{TensorType, resolve_axis};
-use crate::ops::reduce::{Exponentials, LineKernel, Lines, no_second_derivative};
+use crate::layout::{KeepAxes, TensorType, resolve_axis};
+use crate::ops::reduce::{Exponentials, LineKernel, Lines};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,6 +50,10 @@ impl Op for Softmax {
     fn saves(&self, value: Saved, _: &[bool]) -> bool {
         value == Saved::Input(0)
     }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.shifted(Self { axis: self.axis + 1, ..*self })
+    }
 }
 
 /// From `x` and the gradient of the result to the gradient of `x`.
@@ -85,8 +89,17 @@ impl Op for SoftmaxBackward {
         Ok(vec![gradient?])
     }
 
-    fn pullback(&self, _: &Call) -> Result<Vec<Gradient>> {
-        no_second_derivative()
+    fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        let axis = self.0.axis as isize;
+        call.through(|inputs| {
+            let (p, grad) = (inputs[0].cast(DType::F32)?.softmax(axis)?, inputs[1].cast(DType::F32)?);
+            let grad = if self.0.is_log { grad } else { (grad * &p)? };
+            Ok(vec![(&grad - p * grad.sum(KeepAxes(axis)))?.cast(inputs[0].dtype())?])
+        })
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.shifted(Self(Softmax { axis: self.0.axis + 1, ..self.0 }))
     }
 }
 

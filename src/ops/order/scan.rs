@@ -5,7 +5,7 @@ use crate::error::{Result, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{TensorType, resolve_axis};
 use crate::program::{Kernel, Operand, Program, Tiles};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::{Divisor, source};
 
 /// The lanes of a workgroup that shares a run: `SIDE` squared, in the shader.
@@ -112,6 +112,10 @@ impl Op for Scan {
 
     fn saves(&self, _: Saved, _: &[bool]) -> bool {
         false
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.shifted(Self { axis: self.axis + 1, ..*self })
     }
 }
 

@@ -9,7 +9,7 @@ use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall, try_collect};
 use crate::layout::{Shape, Span, TensorType, resolve_axis};
 use crate::program::{Kernel, Operand, Program};
-use crate::tensor::{Op, Tensor, apply};
+use crate::tensor::{BatchCall, Op, Tensor, apply};
 use crate::wgsl::{Divisor, Name, Snippet, Source, source};
 
 const SOURCE: Source = source!("order/sort.wgsl");
@@ -107,6 +107,10 @@ impl Op for Argsort {
             }
         }
         Ok(vec![positions])
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.shifted(Self { axis: self.axis + 1, ..*self })
     }
 }
 

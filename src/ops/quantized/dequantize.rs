@@ -9,7 +9,7 @@ use crate::host::{HostArray, HostCall};
 use crate::layout::{Layout, TensorType};
 use crate::ops::linalg::Decoder;
 use crate::program::{Kernel, Operand, Program};
-use crate::tensor::Op;
+use crate::tensor::{BatchCall, Op, Tensor};
 use crate::wgsl::source;
 
 /// Takes the two planes, with any leading axes.
@@ -55,5 +55,9 @@ impl Op for Dequantize {
             f64::from(block[at % size])
         };
         Ok(vec![HostArray::from_fn(&call.outputs[0], weight)?])
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.shifted(Self { ..*self })
     }
 }

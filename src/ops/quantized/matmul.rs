@@ -9,7 +9,7 @@ use crate::host::{HostArray, HostCall, sums_for, try_collect, try_repeat};
 use crate::layout::{Layout, TensorType};
 use crate::ops::linalg::{multiply, multiply_decoded};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply, apply_all};
 
 /// `x · wᵀ`, or its adjoint `x · w`. Takes `x` and the planes of `w`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -94,6 +94,10 @@ impl Op for MatmulQuantized {
 
     fn saves(&self, value: Saved, _: &[bool]) -> bool {
         matches!(value, Saved::Input(1..))
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        if call.is_batched[1..].contains(&true) { call.in_a_loop() } else { apply_all(*self, call.inputs) }
     }
 }
 

@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex};
 use super::draw::{Distribution, Draw};
 use crate::device::Device;
 use crate::dtype::DType;
-use crate::error::{Result, error, named};
+use crate::error::{Result, ensure, error, named};
 use crate::layout::TensorType;
 use crate::ops::Order;
 use crate::sync::lock;
-use crate::tensor::{Parameter, Tensor, apply_all};
+use crate::tensor::{Parameter, Tensor, apply_all, journal};
 
 /// Further out than any of the 2^24 quantiles that a normal draw takes.
 const UNTRUNCATED: f64 = 8.0;
@@ -180,6 +180,15 @@ impl Generator {
     }
 
     fn draw(&self, name: &'static str, distribution: Distribution, ty: TensorType) -> Result<Tensor> {
+        named(name, || {
+            let is_batching = journal::any_level(|level| level.is_batching());
+            ensure!(
+                !is_batching,
+                Transform,
+                "under vmap, all samples would get one draw; draw outside and pass it in, or put dropout in eval mode"
+            );
+            Ok(())
+        })?;
         let _drawing = lock(&self.draw_lock);
         let mut results = apply_all(Draw { name, distribution, ty }, &[&self.state.value()])?;
         self.state.assign(&results[1])?;

@@ -1,19 +1,17 @@
 //! The gradients of the reductions that are not linear.
 
+use crate::ops::TensorExt;
+use smallvec::smallvec;
+
 use super::kind::{Reduce, ReduceKind};
 use super::{Exponentials, LineKernel, Lines};
 use crate::dtype::{DType, Number};
 use crate::error::{Error, Result, error};
 use crate::host::{HostArray, HostCall, try_collect};
-use crate::layout::TensorType;
+use crate::layout::{KeepAxes, TensorType};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Tensor, apply};
 use crate::wgsl::source;
-
-/// The pullback of a hand-written backward op.
-pub(crate) fn no_second_derivative() -> Result<Vec<Gradient>> {
-    Err(error!(Gradient, "this op has no second derivative; write it with elementwise ops and sums to get one"))
-}
 
 /// From `x` and the gradient of the result to the gradient of `x`.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -56,6 +54,51 @@ impl ReduceBackward {
             | ReduceKind::ArgMin => Err(no_rule()),
         }
     }
+
+    /// The same from ordinary ops, in `f32` and with a line in each row.
+    fn decomposed(&self, x: &Tensor, grad: &Tensor) -> Result<Tensor> {
+        let (axes, length) = (&self.0.axes, self.0.length(x.shape()));
+        let order: Vec<_> = (0..x.rank()).filter(|axis| !axes.contains(axis)).chain(axes.iter().copied()).collect();
+        let mut inverse = vec![0; order.len()];
+        order.iter().zip(0..).for_each(|(&from, to)| inverse[from] = to);
+        let lines = x.cast(DType::F32)?.permute(Vec::from_iter(order.iter().map(|&axis| axis as isize)))?;
+        let grad = grad.cast(DType::F32)?.reshape([grad.len(), 1])?;
+        let slopes = self.slopes_of_rows(&lines.reshape([grad.len(), length])?)?;
+        (slopes * grad)?.reshape(lines.shape())?.permute(inverse)?.cast(x.dtype())
+    }
+
+    fn slopes_of_rows(&self, x: &Tensor) -> Result<Tensor> {
+        let (kind, [rows, length]) = (self.0.kind, x.dims()?);
+        let reduce = Reduce { kind, axes: smallvec![1], keep: true };
+        match kind {
+            ReduceKind::Prod => products_of_others(x),
+            ReduceKind::LogSumExp => x.softmax(1),
+            ReduceKind::Var { .. } | ReduceKind::Std { .. } | ReduceKind::Norm => {
+                let centered = if kind == ReduceKind::Norm { x.clone() } else { (x - x.mean(KeepAxes(1)))? };
+                let slopes = (centered * kind.divisor(length).recip())?;
+                if !kind.is_root() {
+                    return slopes * 2.0;
+                }
+                let root = apply(reduce, &[x])?;
+                let is_flat = root.eq(0.0)?;
+                is_flat.select(0.0, slopes / is_flat.select(1.0, root))
+            }
+            // The slopes of an extreme are constant between ties.
+            _ => apply(Self(reduce), &[&x.stop_gradient()?, &Tensor::ones([rows, 1], x.dtype(), x.device())?]),
+        }
+    }
+}
+
+/// For each element, the product of the rest of its row. A tree of pairs needs no division, so every derivative is
+/// right at a zero too.
+fn products_of_others(x: &Tensor) -> Result<Tensor> {
+    let [rows, length] = x.dims()?;
+    if length <= 1 {
+        return x.ones_like();
+    }
+    let pairs = x.pad([[0, 0], [0, length % 2]], 1.0)?.reshape([rows, length.div_ceil(2), 2])?;
+    let other_pairs = products_of_others(&(pairs.at(0, 2)? * pairs.at(1, 2))?)?;
+    (pairs.flip(2)? * other_pairs.unsqueeze(2))?.flatten(1)?.narrow(..length, 1)
 }
 
 /// Sums and means need no kernel, and the other kinds give no floats.
@@ -109,7 +152,11 @@ impl Op for ReduceBackward {
         Ok(vec![gradient?])
     }
 
-    fn pullback(&self, _: &Call) -> Result<Vec<Gradient>> {
-        no_second_derivative()
+    fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        call.through(|inputs| Ok(vec![self.decomposed(&inputs[0], &inputs[1])?]))
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.shifted(Self(self.0.shifted()))
     }
 }

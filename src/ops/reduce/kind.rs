@@ -116,6 +116,11 @@ pub(super) struct Reduce {
 }
 
 impl Reduce {
+    /// The same reduction behind a new first axis.
+    pub fn shifted(&self) -> Self {
+        Self { axes: self.axes.iter().map(|axis| axis + 1).collect(), ..*self }
+    }
+
     pub fn length(&self, shape: &[usize]) -> usize {
         self.axes.iter().map(|&axis| shape[axis]).product()
     }

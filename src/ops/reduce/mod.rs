@@ -7,6 +7,5 @@ mod lines;
 mod methods;
 mod op;
 
-pub(crate) use backward::no_second_derivative;
 pub(crate) use line_kernel::{LineKernel, STATISTICS, innermost_first};
 pub(crate) use lines::{Exponentials, Lines, mean_and_squares};

@@ -10,7 +10,7 @@ use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, TensorType};
 use crate::program::{Operand, Program};
-use crate::tensor::{Call, Gradient, Op, Saved, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::source;
 
 impl Reduce {
@@ -120,5 +120,9 @@ impl Op for Reduce {
 
     fn saves(&self, value: Saved, _: &[bool]) -> bool {
         value == Saved::Input(0) && !matches!(self.kind, ReduceKind::Sum | ReduceKind::Mean)
+    }
+
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        call.shifted(self.shifted())
     }
 }

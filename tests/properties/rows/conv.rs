@@ -10,14 +10,14 @@ pub fn rows() -> Vec<Row> {
             let shape = draw.shape(3..=6);
             let (batch, &[m, k, n]) = shape.split_last_chunk().expect("the rank is 3 or more");
             let [a, b] = [[m, k], [k, n]].map(|matrix| [draw.broadcastable(batch), matrix.to_vec()].concat());
-            matmul(draw, &a, &b).order(2)
+            matmul(draw, &a, &b)
         }),
         row("matmul_vector", &[F32], |draw| {
             let shape = draw.shape(1..=3);
             if draw.rng.bool() {
-                matmul(draw, &shape, &shape[shape.len() - 1..]).order(2)
+                matmul(draw, &shape, &shape[shape.len() - 1..])
             } else {
-                matmul(draw, &[shape[shape.len().saturating_sub(2)]], &shape).order(2)
+                matmul(draw, &[shape[shape.len().saturating_sub(2)]], &shape)
             }
         }),
         row("matmul_tiles", &[F32, I16], |draw| {

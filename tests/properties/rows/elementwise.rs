@@ -45,7 +45,7 @@ fn other_operand(draw: &mut Draw, shape: &[usize], range: &Range<f64>) -> Tensor
 fn unary(name: &'static str, dtypes: &'static [DType], range: Range<f64>, op: Unary) -> Row {
     row(name, dtypes, move |draw| {
         let shape = short_shape(draw);
-        Case::new([operand(draw, &shape, &range)], move |x| op(&x[0])).order(2)
+        Case::new([operand(draw, &shape, &range)], move |x| op(&x[0]))
     })
 }
 
@@ -53,7 +53,7 @@ fn binary(name: &'static str, dtypes: &'static [DType], [left, right]: [Range<f6
     row(name, dtypes, move |draw| {
         let shape = short_shape(draw);
         let inputs = [operand(draw, &shape, &left), other_operand(draw, &shape, &right)];
-        Case::new(inputs, move |x| op(&x[0], &x[1])).order(2)
+        Case::new(inputs, move |x| op(&x[0], &x[1]))
     })
 }
 
@@ -61,7 +61,7 @@ fn broadcasting(name: &'static str, dtypes: &'static [DType], op: Binary) -> Row
     row(name, dtypes, move |draw| {
         let shape = draw.shape(0..=8);
         let other = draw.broadcastable(&shape);
-        Case::new([draw.tensor(&shape), draw.tensor(&other)], move |x| op(&x[0], &x[1])).order(2)
+        Case::new([draw.tensor(&shape), draw.tensor(&other)], move |x| op(&x[0], &x[1]))
     })
 }
 
@@ -135,7 +135,7 @@ fn piecewise() -> Vec<Row> {
             let shape = short_shape(draw);
             let bounds = [-2.0..-0.5, 0.5..2.0].map(|range| other_operand(draw, &shape, &range));
             let [low, high] = bounds;
-            Case::new([operand(draw, &shape, &ANY), low, high], |x| x[0].clamp(&x[1], &x[2])).order(2).exact()
+            Case::new([operand(draw, &shape, &ANY), low, high], |x| x[0].clamp(&x[1], &x[2])).exact()
         }),
     ]
 }
@@ -170,11 +170,11 @@ fn others() -> Vec<Row> {
             let shape = draw.shape(0..=2);
             let condition = draw.broadcastable(&shape);
             let inputs = [draw.integers(&condition, 0..2, Bool), draw.tensor(&shape), draw.tensor(&shape)];
-            Case::new(inputs, |x| x[0].select(&x[1], &x[2])).order(2).exact()
+            Case::new(inputs, |x| x[0].select(&x[1], &x[2])).exact()
         }),
         row("add_n", &[F32, F16, U8, I64], |draw| {
             let (shape, count) = (short_shape(draw), [1, 3, 12][draw.rng.usize(..3)]);
-            Case::new((0..count).map(|_| draw.tensor(&shape)).collect::<Vec<_>>(), Tensor::add_n).order(2)
+            Case::new((0..count).map(|_| draw.tensor(&shape)).collect::<Vec<_>>(), Tensor::add_n)
         }),
         row("cast_between_classes", &[F32, F64, I32, U32, I64, U64], |draw| {
             let shape = short_shape(draw);
@@ -184,9 +184,9 @@ fn others() -> Vec<Row> {
         }),
         row("cast", STORED, |draw| {
             let (shape, to) = (short_shape(draw), STORED[draw.rng.usize(..STORED.len())]);
+            let case = Case::new([operand(draw, &shape, &(-300.0..300.0))], move |x| x[0].cast(to)).exact();
             // Rounding would drown a finite difference.
-            let order = if draw.dtype == F32 && to.size() == 2 { 0 } else { 2 };
-            Case::new([operand(draw, &shape, &(-300.0..300.0))], move |x| x[0].cast(to)).order(order).exact()
+            if draw.dtype == F32 && to.size() == 2 { case.not_differentiable() } else { case }
         }),
     ]
 }

@@ -15,7 +15,7 @@ pub fn rows() -> Vec<Row> {
             let axis = draw.rng.usize(..shape.len());
             let entries = entries(draw, shape[axis], 0..=2);
             let inputs = [draw.tensor(&shape), indices(draw, &entries, shape[axis], true)];
-            Case::new(inputs, move |x| x[0].gather(&x[1], axis as isize)).order(2).exact()
+            Case::new(inputs, move |x| x[0].gather(&x[1], axis as isize)).exact()
         }),
         row("gather_by_every_index_dtype", &[I8, U8, I16, U16, I32, U32, I64, U64], |draw| {
             let (shape, low) = (draw.shape(1..=2), if draw.dtype.name().starts_with('i') { -9 } else { 0 });
@@ -26,12 +26,12 @@ pub fn rows() -> Vec<Row> {
             let shape = table(draw);
             let batch = draw.rng.usize(..shape.len());
             let (indices, _) = tuples(draw, &shape, batch);
-            Case::new([draw.tensor(&shape), indices], move |x| x[0].gather_nd_batched(&x[1], batch)).order(2).exact()
+            Case::new([draw.tensor(&shape), indices], move |x| x[0].gather_nd_batched(&x[1], batch)).exact()
         }),
         row("gather_elements", &[F32, U8], |draw| {
             let shape = draw.shape(1..=8);
             let (indices, axis) = elements(draw, &shape);
-            Case::new([draw.tensor(&shape), indices], move |x| x[0].gather_elements(&x[1], axis)).order(2).exact()
+            Case::new([draw.tensor(&shape), indices], move |x| x[0].gather_elements(&x[1], axis)).exact()
         }),
         scatter_nd("scatter_nd_replace", MOVED, Combine::Replace),
         scatter_nd("scatter_nd_add", NUMBERS, Combine::Add),
@@ -42,13 +42,13 @@ pub fn rows() -> Vec<Row> {
             let (indices, axis) = elements(draw, &shape);
             let combine = if draw.rng.bool() { Combine::Add } else { Combine::Replace };
             let inputs = [draw.tensor(&shape), draw.tensor(indices.shape()), indices];
-            Case::new(inputs, move |x| x[0].scatter_elements(&x[2], &x[1], axis, combine)).order(2)
+            Case::new(inputs, move |x| x[0].scatter_elements(&x[2], &x[1], axis, combine))
         }),
         row("segment_sum", &[F32, BF16], |draw| {
             let (shape, segments) = (table(draw), draw.rng.usize(1..6));
             let leading = draw.rng.usize(..=shape.len());
             let inputs = [draw.tensor(&shape), indices(draw, &shape[..leading], segments, false)];
-            Case::new(inputs, move |x| x[0].segment_sum(&x[1], segments)).order(2)
+            Case::new(inputs, move |x| x[0].segment_sum(&x[1], segments))
         }),
         // Enough rows in a segment to be summed in blocks, by quads and by elements.
         row("segment_sum_of_long_segments", &[I8, F16], |draw| {
@@ -70,7 +70,7 @@ pub fn rows() -> Vec<Row> {
                 (indices, data) if is_sized => Tensor::dynamic_stitch_sized(indices, data, shape[0]),
                 (indices, data) => Tensor::dynamic_stitch(indices, data),
             };
-            Case::new(inputs, stitch).order(2).exact()
+            Case::new(inputs, stitch).exact()
         }),
         row("dynamic_partition", &[F32, U8], |draw| {
             let (shape, parts) = (table(draw), draw.rng.usize(1..4));
@@ -79,7 +79,7 @@ pub fn rows() -> Vec<Row> {
                 let (padded, counts) = x[0].dynamic_partition_sized(&x[1], vec![shape[0]; parts])?;
                 Ok([x[0].dynamic_partition(&x[1], parts)?, padded, vec![counts]].concat())
             };
-            Case::many(inputs, both).order(2).exact()
+            Case::many(inputs, both).exact()
         }),
         row("nonzero", &[Bool, F32, I64], |draw| {
             let shape = draw.shape(0..=8);
@@ -97,7 +97,7 @@ pub fn rows() -> Vec<Row> {
                 let (padded, count) = x[0].masked_select_sized(&x[1], x[0].len() + 1)?;
                 Ok(vec![x[0].masked_select(&x[1])?, padded, count])
             };
-            Case::many([draw.tensor(&shape), draw.integers(&masked, 0..2, Bool)], both).order(2).exact()
+            Case::many([draw.tensor(&shape), draw.integers(&masked, 0..2, Bool)], both).exact()
         }),
         row("unique", &[I32, F16], |draw| {
             let shape = draw.shape(0..=4);
@@ -118,7 +118,7 @@ fn scatter_nd(name: &'static str, dtypes: &'static [DType], combine: Combine) ->
         // The offset keeps the updates from tying with the base, where finite differences would not hold.
         let base = draw.distinct(&shape);
         let base = if draw.dtype == F32 { base.add(1.0 / 64.0).expect("floats add") } else { base };
-        Case::new([base, indices, draw.distinct(&picked)], move |x| x[0].scatter_nd(&x[1], &x[2], combine)).order(2)
+        Case::new([base, indices, draw.distinct(&picked)], move |x| x[0].scatter_nd(&x[1], &x[2], combine))
     })
 }
 

@@ -15,7 +15,7 @@ pub fn rows() -> Vec<Row> {
 
 /// A rearrangement of one tensor.
 fn moved(x: Tensor, run: impl Fn(&Tensor) -> Result<Tensor> + 'static) -> Case {
-    Case::new([x], move |x| run(&x[0])).order(2).exact()
+    Case::new([x], move |x| run(&x[0])).exact()
 }
 
 fn slices(draw: &mut Draw, shape: &[usize]) -> Vec<Slice> {
@@ -56,7 +56,7 @@ fn creation() -> Vec<Row> {
         row("tril_and_triu", &[F32, BF16, Bool, F64], |draw| {
             let (shape, diagonal) = (draw.shape(2..=4), draw.rng.isize(-3..=3));
             let run = move |x: &[Tensor], _: &_| Ok(vec![x[0].tril(diagonal)?, x[0].triu(diagonal + 1)?]);
-            Case::many([draw.tensor(&shape)], run).order(2).exact()
+            Case::many([draw.tensor(&shape)], run).exact()
         }),
     ]
 }
@@ -108,7 +108,7 @@ fn views() -> Vec<Row> {
             let shape = draw.shape(0..=4);
             let (x, slices) = (draw.tensor(&shape), slices(draw, &shape));
             let values = draw.broadcastable(x.slice(slices.clone()).expect("the slices fit").shape());
-            Case::new([x, draw.tensor(&values)], move |x| x[0].slice_assign(slices.clone(), &x[1])).order(2).exact()
+            Case::new([x, draw.tensor(&values)], move |x| x[0].slice_assign(slices.clone(), &x[1])).exact()
         }),
     ]
 }
@@ -121,7 +121,7 @@ fn joins() -> Vec<Row> {
             *shape.last_mut().expect("it has an axis") *= unit;
             let sizes = [shape[axis], 0, unit, shape[axis] / unit / 2 * unit];
             let parts = sizes.map(|size| draw.tensor(&[&shape[..axis], &[size], &shape[axis + 1..]].concat()));
-            Case::new(parts, move |x| Tensor::concat(x, axis as isize)).order(2).exact()
+            Case::new(parts, move |x| Tensor::concat(x, axis as isize)).exact()
         })
     };
     vec![
@@ -130,14 +130,14 @@ fn joins() -> Vec<Row> {
         row("stack", SIZES, |draw| {
             let shape = draw.shape(0..=3);
             let axis = draw.axis(shape.len() + 1);
-            Case::new([draw.tensor(&shape), draw.tensor(&shape)], move |x| Tensor::stack(x, axis)).order(2).exact()
+            Case::new([draw.tensor(&shape), draw.tensor(&shape)], move |x| Tensor::stack(x, axis)).exact()
         }),
         row("split", SIZES, |draw| {
             let shape = draw.shape(1..=4);
             let (axis, chunks) = (draw.axis(shape.len()), draw.rng.usize(1..=4));
             // The parts that are dropped have no gradient.
             let run = move |x: &[Tensor], _: &_| Ok(x[0].chunk(chunks, axis)?.into_iter().step_by(2).collect());
-            Case::many([draw.tensor(&shape)], run).order(2).exact()
+            Case::many([draw.tensor(&shape)], run).exact()
         }),
         row("roll", SIZES, |draw| {
             let shape = draw.shape(1..=4);

@@ -22,6 +22,9 @@ const FLOATS: &[DType] = &[F32, F16, BF16];
 const NUMBERS: &[DType] = &[F32, F16, BF16, I8, U8, I16, U16, I32, U32, I64, U64];
 const STORED: &[DType] = &[F32, F16, BF16, F64, I8, U8, I16, U16, I32, U32, I64, U64, Bool];
 
+/// The rows that read their result's size, and so run eagerly under `jit`. Every other row must replay.
+pub const FALL_BACK: &[&str] = &["dynamic_partition", "dynamic_stitch", "masked_select", "nonzero", "unique"];
+
 pub fn all() -> Vec<Row> {
     [conv::rows, elementwise::rows, index::rows, layout::rows, norm::rows, order::rows, quantized::rows, reduce::rows]
         .iter()
@@ -52,25 +55,32 @@ type Run = dyn Fn(&[Tensor], &Device) -> Result<Vec<Tensor>>;
 pub struct Case {
     pub inputs: Vec<Tensor>,
     pub run: Rc<Run>,
-    /// How many orders of derivative are checked.
+    /// How many orders of derivative run on the adapter.
     pub order: usize,
+    /// How many are compared with finite differences, on the host.
+    pub measured_order: usize,
     pub is_exact: bool,
 }
 
 impl Case {
-    /// A call with one result, whose gradient is checked.
+    /// A call with one result, whose derivatives are checked.
     fn new(inputs: impl Into<Vec<Tensor>>, run: impl Fn(&[Tensor]) -> Result<Tensor> + 'static) -> Self {
         Self::many(inputs, move |inputs, _| Ok(vec![run(inputs)?]))
     }
 
     /// A call with several results, or one that needs to be told its device.
     fn many(inputs: impl Into<Vec<Tensor>>, run: impl Fn(&[Tensor], &Device) -> Result<Vec<Tensor>> + 'static) -> Self {
-        Self { inputs: inputs.into(), run: Rc::new(run), order: 1, is_exact: false }
+        Self { inputs: inputs.into(), run: Rc::new(run), order: 2, measured_order: 2, is_exact: false }
     }
 
-    /// 0 for an op with no gradient, and 2 for one whose gradient has a gradient.
+    /// 0 for a row that is there to reach a forward kernel, or that gives no floats.
     fn order(self, order: usize) -> Self {
         Self { order, ..self }
+    }
+
+    /// For a call that refuses or stops a gradient, or that jumps at the values that it draws.
+    fn not_differentiable(self) -> Self {
+        Self { order: 0, measured_order: 0, ..self }
     }
 
     /// The results have no tolerance.

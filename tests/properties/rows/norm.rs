@@ -39,7 +39,7 @@ pub fn rows() -> Vec<Row> {
         }),
         row("batch_norm_statistics", &[F32], |draw| {
             let statistics = |x: &[Tensor]| x[0].batch_norm(&x[1], &x[2], EPS).map(|all| vec![all.1, all.2]);
-            Case::many(by_channels(draw, 2), move |x, _| statistics(x)).order(0)
+            Case::many(by_channels(draw, 2), move |x, _| statistics(x)).not_differentiable()
         }),
         row("batch_norm_with", &[F32], |draw| {
             let mut inputs = by_channels(draw, 3);
@@ -70,7 +70,7 @@ pub fn rows() -> Vec<Row> {
             let keys = inputs[1].shape()[1];
             inputs.extend([draw.tensor(&[keys]), draw.integers(&[], -2..keys as i128 + 10, I32)]);
             let options = |x: &[Tensor]| AttentionOptions::default().mask(&x[3]).offset(&x[4]);
-            Case::new(inputs, move |x| x[0].attention(&x[1], &x[2], options(x))).order(0)
+            Case::new(inputs, move |x| x[0].attention(&x[1], &x[2], options(x))).not_differentiable()
         }),
         row("attention_in_parts", &[F32], |draw| {
             let keys = draw.rng.usize(256..300);
@@ -95,7 +95,7 @@ pub fn rows() -> Vec<Row> {
                 cache.rewind(2 * tokens - 1)?;
                 Ok(vec![first, second, cache.attend_padded(&x[0], &keys, &values, &x[1])?, cache.length()])
             };
-            Case::many(inputs, run).order(0)
+            Case::many(inputs, run).not_differentiable()
         }),
         row("rotary", FLOATS, |draw| {
             let mut shape = draw.shape(2..=8);
@@ -104,13 +104,13 @@ pub fn rows() -> Vec<Row> {
             let by_batch = [shape[0], shape[last - 1]];
             let positions = &by_batch[usize::from(last == 1 || draw.rng.bool())..];
             let inputs = [draw.tensor(&shape), draw.integers(positions, 0..5000, I32)];
-            Case::new(inputs, move |x| x[0].rotary(&x[1], RotaryOptions::default().interleaved(interleaved))).order(2)
+            Case::new(inputs, move |x| x[0].rotary(&x[1], RotaryOptions::default().interleaved(interleaved)))
         }),
         row("rotary_of_learned_angles", &[F32], |draw| {
             let (pairs, interleaved) = (draw.rng.usize(1..4), draw.rng.bool());
             let inputs = [&[2, 2, 3, 2 * pairs][..], &[2, 3], &[pairs]].map(|shape| draw.tensor(shape));
             let options = move |x: &[Tensor]| RotaryOptions::default().interleaved(interleaved).frequencies(&x[2]);
-            Case::new(inputs, move |x| x[0].rotary(&x[1], options(x))).order(2)
+            Case::new(inputs, move |x| x[0].rotary(&x[1], options(x)))
         }),
         row("attention_of_split_heads", TWO_FLOATS, |draw| {
             let shape = [2, draw.rng.usize(5..9), draw.rng.usize(2..4), draw.rng.usize(1..9)];

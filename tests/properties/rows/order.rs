@@ -11,7 +11,7 @@ pub fn rows() -> Vec<Row> {
         row("cumsum", NUMBERS, |draw| {
             let shape = draw.shape(1..=8);
             let axis = draw.axis(shape.len());
-            Case::new([draw.tensor(&shape)], move |x| x[0].cumsum(axis)).order(2)
+            Case::new([draw.tensor(&shape)], move |x| x[0].cumsum(axis))
         }),
         // Lines of several runs and tiles, whose integers show any slip exactly.
         row("cumsum_of_long_lines", &[I8], |draw| {
@@ -25,9 +25,7 @@ pub fn rows() -> Vec<Row> {
         row("sort", SORTED, |draw| {
             let shape = draw.shape(1..=8);
             let (axis, order) = (draw.axis(shape.len()), order(draw));
-            Case::many([draw.distinct(&shape)], move |x, _| Ok(<[_; 2]>::from(x[0].sort(axis, order)?).into()))
-                .order(2)
-                .exact()
+            Case::many([draw.distinct(&shape)], move |x, _| Ok(<[_; 2]>::from(x[0].sort(axis, order)?).into())).exact()
         }),
         row("sort_of_long_rows", &[I16, I64], |draw| {
             let (length, order) = (long(draw, 2100..2300), order(draw));
@@ -40,7 +38,7 @@ pub fn rows() -> Vec<Row> {
                 (draw.rng.usize(..shape.len()), if draw.rng.bool() { Tensor::top_k } else { Tensor::bottom_k });
             let k = draw.rng.usize(shape[axis].min(1)..=shape[axis]);
             let run = move |x: &[Tensor], _: &_| Ok(<[_; 2]>::from(pick(&x[0], k, axis as isize)?).into());
-            Case::many([draw.distinct(&shape)], run).order(2).exact()
+            Case::many([draw.distinct(&shape)], run).exact()
         }),
         // Bytes tie all the time, and their greatest has the key that pads the last block.
         row("top_k_of_long_rows", &[F32, U8], |draw| {

@@ -29,7 +29,7 @@ pub fn rows() -> Vec<Row> {
         }),
         weight_row("matmul_quantized", &[F32], |draw, weight| {
             let batch = [draw.rng.usize(1..3), draw.rng.usize(17..20)];
-            product(draw, &batch, weight).order(2)
+            product(draw, &batch, weight)
         }),
         row("matmul_by_strips", FLOATS, |draw| {
             let (m, k, n) = ([1, 3, 6][draw.rng.usize(..3)], 8 * draw.rng.usize(16..40), draw.rng.usize(16..40));
