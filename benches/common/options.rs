@@ -27,12 +27,17 @@ pub const DECODE: &str = "decode";
 /// The name of wspore's products with packed weights, which no peer has.
 pub const WEIGHTS: &str = "weights";
 
+/// The name of wspore's comparison of a training step with and without `recompute`.
+pub const RECOMPUTE: &str = "recompute";
+
 pub struct Options {
     pub workloads: Vec<Workload>,
     /// Whether a filter takes in [`DECODE`].
     pub decode: bool,
     /// Whether one takes in [`WEIGHTS`].
     pub weights: bool,
+    /// Whether one takes in [`RECOMPUTE`].
+    pub recompute: bool,
     pub size: Size,
     pub json: Option<PathBuf>,
     pub reference: Option<PathBuf>,
@@ -48,6 +53,7 @@ impl Options {
             workloads: vec![],
             decode: false,
             weights: false,
+            recompute: false,
             size: Size::Small,
             json: None,
             reference: None,
@@ -93,10 +99,11 @@ impl Options {
         workloads.retain(|workload| workload.is_compared || !only_compared);
         let mut names: Vec<_> = workloads.iter().map(|workload| workload.name.clone()).collect();
         if !only_compared {
-            names.extend([DECODE, WEIGHTS].map(String::from));
+            names.extend([DECODE, WEIGHTS, RECOMPUTE].map(String::from));
         }
         let chosen = select(&names, &filters)?;
-        [options.decode, options.weights] = [DECODE, WEIGHTS].map(|name| chosen.contains(&name));
+        [options.decode, options.weights, options.recompute] =
+            [DECODE, WEIGHTS, RECOMPUTE].map(|name| chosen.contains(&name));
         options.workloads = workloads.into_iter().filter(|workload| chosen.contains(&workload.name.as_str())).collect();
         Ok(options)
     }

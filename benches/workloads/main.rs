@@ -12,6 +12,7 @@ mod heads;
 mod measure;
 mod models;
 mod programs;
+mod recompute;
 mod report;
 mod training;
 mod weights;
@@ -23,7 +24,7 @@ use wspore::{Device, Mode};
 use crate::ceilings::Ceilings;
 use crate::check::Expected;
 use crate::common::Outcome;
-use crate::common::options::{DECODE, Options, WEIGHTS, save};
+use crate::common::options::{DECODE, Options, RECOMPUTE, WEIGHTS, save};
 use crate::common::suite::Op;
 use crate::measure::measure;
 use crate::report::{Report, mode_name};
@@ -81,6 +82,10 @@ fn run() -> Outcome<()> {
     }
     if options.weights {
         add(WEIGHTS, weights::measure(&options).map(|rows| rows.iter().map(|row| report.products(row)).collect()))?;
+    }
+    if options.recompute {
+        let modes = [Mode::Graph].into_iter().chain(options.eager.then_some(Mode::Eager));
+        add(RECOMPUTE, modes.map(|mode| Ok(report.recomputing(mode, &recompute::measure(mode, &options)?))).collect())?;
     }
     if failures.is_empty() { Ok(()) } else { Err(format!("these failed: {}", failures.join(", ")).into()) }
 }

@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 use wspore::{Device, Mode};
 
 use crate::ceilings::Ceilings;
-use crate::common::options::{DECODE, WEIGHTS};
+use crate::common::options::{DECODE, RECOMPUTE, WEIGHTS};
 use crate::common::suite::Op;
 use crate::decode::{Decoding, TOKENS};
 use crate::measure::Row;
+use crate::recompute::Cost;
 use crate::weights::Products;
 
 pub struct Report {
@@ -110,6 +111,27 @@ impl Report {
                 "first_ms": first_ms,
                 "peak_bytes": peak_bytes,
             })
+        })
+    }
+
+    /// Prints what `recompute` costs and saves, and gives the row of JSON.
+    pub fn recomputing(&self, mode: Mode, [plain, recomputed]: &[Cost; 2]) -> Value {
+        let (mode, ratio) = (mode_name(mode), recomputed.warm_ms / plain.warm_ms);
+        println!(
+            "{RECOMPUTE}, {mode}: {:.1} ms for {:.1}, or {ratio:.2} times as long; {} bytes of activations for {}",
+            recomputed.warm_ms,
+            plain.warm_ms,
+            bytes(recomputed.activation_bytes),
+            bytes(plain.activation_bytes)
+        );
+        json!({
+            "name": RECOMPUTE,
+            "mode": mode,
+            "adapter": self.adapter,
+            "warm_ms": recomputed.warm_ms,
+            "plain_ms": plain.warm_ms,
+            "activation_bytes": recomputed.activation_bytes,
+            "plain_activation_bytes": plain.activation_bytes,
         })
     }
 

@@ -21,13 +21,18 @@ pub fn transformer_step(weights: Vec<Tensor>) -> Result<Program> {
         let (blocks, head) = net[2..].split_at(net.len() - 6);
         let mut x = (net[0].value().gather(tokens, 0)? + net[1].value())?;
         for block in blocks.chunks(12) {
-            let attended = attend(&linear(&block[2..], &norm(block, &x)?)?)?;
-            x = (&x + linear(&block[4..], &attended)?)?;
-            let expanded = linear(&block[8..], &norm(&block[6..], &x)?)?.gelu()?;
-            x = (&x + linear(&block[10..], &expanded)?)?;
+            x = transformer_block(block, x)?;
         }
         linear(&head[2..], &norm(head, &x)?)
     })
+}
+
+/// Its twelve parameters are the weight and bias of a norm, two linear layers, a norm and two more linear layers.
+pub fn transformer_block(block: &[Parameter], mut x: Tensor) -> Result<Tensor> {
+    let attended = attend(&linear(&block[2..], &norm(block, &x)?)?)?;
+    x = (&x + linear(&block[4..], &attended)?)?;
+    let expanded = linear(&block[8..], &norm(&block[6..], &x)?)?.gelu()?;
+    &x + linear(&block[10..], &expanded)?
 }
 
 type Logits = fn(&[Parameter], &Tensor) -> Result<Tensor>;
