@@ -39,9 +39,6 @@ const ADAPTERS: [Adapter; 6] = [
     Adapter(Tiles::Hardware, Offer::Downlevel),
 ];
 
-/// The rows whose ops read a size back from the device, and so must really run.
-const READ_BACK: [&str; 5] = ["dynamic_partition", "dynamic_stitch", "masked_select", "nonzero", "unique"];
-
 /// Replaces `folder` with a file for each variant.
 pub fn write(folder: &Path) -> Result<(), Box<dyn Error>> {
     let start = Instant::now();
@@ -72,7 +69,8 @@ impl Adapter {
         }
         let real = Device::new(lavapipe().tiles(self.0).baseline(!matches!(self.1, Offer::Features(..))))?;
         for row in rows::all() {
-            let device = if READ_BACK.contains(&row.name) { &real } else { &device };
+            // An op that reads a size back must really run.
+            let device = if rows::FALL_BACK.contains(&row.name) { &real } else { &device };
             call(&row, device, seed).map_err(|error| format!("{}: {error}", row.name))?;
         }
         if self.1 != Offer::SmallBindings {

@@ -67,7 +67,7 @@ fn sample(case: &Case, is_batched: &[bool], draw: &mut Draw) -> Outcome<(Vec<Ten
     let usual = (case.run)(&case.inputs, &draw.host)?;
     for shuffles_integers in [true, false] {
         let vary = |(x, &is_batched): (&Tensor, &bool)| {
-            if is_batched && (shuffles_integers || x.dtype().is_float()) { draw.shuffled(x) } else { Ok(x.clone()) }
+            if is_batched && (shuffles_integers || x.dtype().is_float()) { shuffled(x, draw) } else { Ok(x.clone()) }
         };
         let inputs = case.inputs.iter().zip(is_batched).map(vary).collect::<Result<Vec<_>, _>>()?;
         let is_usual = |(got, usual): (&Tensor, &Tensor)| got.shape() == usual.shape() && got.to_bytes().is_ok();
@@ -78,4 +78,10 @@ fn sample(case: &Case, is_batched: &[bool], draw: &mut Draw) -> Outcome<(Vec<Ten
         }
     }
     Ok((case.inputs.clone(), usual))
+}
+
+/// The same elements, in another order along the first axis, and along the others if they are floats.
+fn shuffled(x: &Tensor, draw: &mut Draw) -> wspore::Result<Tensor> {
+    let axes = if x.dtype().is_float() { x.rank() } else { x.rank().min(1) };
+    (0..axes as isize).try_fold(x.clone(), |x, axis| x.roll(draw.rng.isize(0..60), axis))
 }

@@ -6,8 +6,23 @@ use wspore::{DType, Device, Tensor, jvp, vjp};
 
 use crate::common::Values;
 use crate::compare::{Outcome, compare};
-use crate::draw::Draw;
+use crate::draw::{Draw, Size};
 use crate::rows::Case;
+
+impl Draw {
+    /// Whether finite differences are accurate and cheap.
+    pub fn is_measurable(&self) -> bool {
+        self.dtype == DType::F32 && self.size == Size::Small
+    }
+
+    /// As [`Self::tensor`], in the shape and dtype of another.
+    fn like(&mut self, other: &Tensor) -> Tensor {
+        let dtype = std::mem::replace(&mut self.dtype, other.dtype());
+        let random = self.tensor(other.shape());
+        self.dtype = dtype;
+        random
+    }
+}
 
 /// Measures the derivatives of `case` on the host, and gives the case that computes its gradients, if it has any.
 pub fn check(case: &Case, draw: &mut Draw) -> Outcome<Option<Case>> {

@@ -92,25 +92,6 @@ impl Draw {
         self.upload(&Values::Floats(values), shape, self.dtype)
     }
 
-    /// Whether finite differences are accurate and cheap.
-    pub fn is_measurable(&self) -> bool {
-        self.dtype == DType::F32 && self.size == Size::Small
-    }
-
-    /// As [`Self::tensor`], in the shape and dtype of another.
-    pub fn like(&mut self, other: &Tensor) -> Tensor {
-        let dtype = std::mem::replace(&mut self.dtype, other.dtype());
-        let random = self.tensor(other.shape());
-        self.dtype = dtype;
-        random
-    }
-
-    /// The same elements, in another order along the first axis, and along the others if they are floats.
-    pub fn shuffled(&mut self, x: &Tensor) -> wspore::Result<Tensor> {
-        let axes = if x.dtype().is_float() { x.rank() } else { x.rank().min(1) };
-        (0..axes as isize).try_fold(x.clone(), |x, axis| x.roll(self.rng.isize(0..60), axis))
-    }
-
     /// The same values on `device`, reversed along one axis, transposed, and cut from a larger tensor at an odd offset.
     pub fn view(&mut self, input: &Tensor, device: &Device) -> wspore::Result<Tensor> {
         let mut axes: Vec<_> = (0..input.rank() as isize).collect();
