@@ -31,7 +31,14 @@ struct Way {
     is_view: bool,
     is_compiled: bool,
     is_mapped: bool,
+    /// How many orders of derivative may run there.
+    most_order: usize,
     row: &'static str,
+}
+
+/// Whether to run every round, rather than each flavour of a row's first dtype and one of each other dtype.
+pub fn is_thorough() -> bool {
+    std::env::var_os("WSPORE_THOROUGH").is_some_and(|value| value == "1")
 }
 
 pub fn row(row: &Row, devices: &[(&str, Device)], seed: u64) -> Result<(), String> {
@@ -59,8 +66,7 @@ fn pins_little(mut kept: Kept) -> Result<(), String> {
 
 fn cases(row: &Row, devices: &[(&str, Device)], seed: u64, kept: &mut Vec<Kept>) -> Result<(), String> {
     let mut rng = row.rng(seed);
-    // Fused groups are new shaders, so by default the adapter compiles only a row's first case.
-    let (mut is_first, compiles_all) = (true, std::env::var_os("WSPORE_JIT_ALL").is_some_and(|value| value == "1"));
+    let compiles_all = std::env::var_os("WSPORE_JIT_ALL").is_some_and(|value| value == "1");
     for (position, &dtype) in row.dtypes.iter().enumerate() {
         // Compiling takes most of the time, so only a row's first dtype meets every flavour on every device.
         let (first, rounds) = if position == 0 { (0, FLAVOURS.len() * devices.len()) } else { (rng.usize(..12), 2) };
@@ -70,12 +76,22 @@ fn cases(row: &Row, devices: &[(&str, Device)], seed: u64, kept: &mut Vec<Kept>)
         for (round, ((size, is_view), (label, device))) in flavours.enumerate() {
             let _shared = COUNTERS.read().unwrap_or_else(PoisonError::into_inner);
             let mut draw = Draw { rng: rng.fork(), dtype, size, host: Device::host() };
+            let usual_rounds = if position == 0 { FLAVOURS.len() } else { 1 };
+            if round >= usual_rounds && (size != Size::Empty || position > 0) && !is_thorough() {
+                continue;
+            }
             let case = (row.build)(&mut draw);
             let inputs = format!("{:?}", case.inputs);
-            let is_compiled = std::mem::take(&mut is_first) || compiles_all;
-            // A large batch would not fit the small bindings.
-            let is_mapped = position == 0 && round < FLAVOURS.len() && (size != Size::Large || is_view);
-            let way = Way { is_view, is_compiled, is_mapped: is_mapped || size == Size::Empty, row: row.name };
+            let (is_first, is_early) = (position == 0 && round == 0, position == 0 && round < 2);
+            let way = Way {
+                is_view,
+                // Fused groups are new shaders, so by default the adapter compiles only a row's first case.
+                is_compiled: is_first || compiles_all,
+                // A large batch would not fit the small bindings, which the third device has.
+                is_mapped: is_early || (is_thorough() && size != Size::Large),
+                most_order: if is_first || is_thorough() { 2 } else { 1 },
+                row: row.name,
+            };
             check(&case, &mut draw, device, way, kept)
                 .map_err(|why| format!("{why}\non {inputs}, as views: {is_view}, with the device of {label}"))?;
         }
@@ -100,14 +116,15 @@ fn check(case: &Case, draw: &mut Draw, device: &Device, way: Way, kept: &mut Vec
         batches::compare_with_a_loop(case, draw, device, way.row).map_err(|why| format!("under vmap: {why}"))?;
     }
     let Some(gradient) = derivatives::check(case, draw)? else { return Ok(()) };
-    if case.order == 0 {
-        return Ok(());
+    if case.order == 0 || way.most_order == 0 {
+        return derivatives::check_the_rest(gradient, draw);
     }
     // Only a device has views, and some pullbacks follow their layout.
     if way.is_view && draw.is_measurable() {
         derivatives::each_subset(case, &moved, &gradient, device)?;
     }
-    check(&gradient, draw, device, way, kept).map_err(|why| format!("gradient: {why}").into())
+    check(&gradient, draw, device, Way { most_order: way.most_order - 1, ..way }, kept)
+        .map_err(|why| format!("gradient: {why}").into())
 }
 
 /// Records the case on zeros, so that a value frozen into the plan shows, and then replays it on `inputs`.

@@ -35,12 +35,14 @@ pub fn check(case: &Case, draw: &mut Draw) -> Outcome<Option<Case>> {
     if draw.is_measurable() {
         finite_differences(case, &seeds, &(gradient.run)(&gradient.inputs, &draw.host)?, draw)?;
         each_subset(case, &case.inputs, &gradient, &draw.host).map_err(|why| format!("on the host: {why}"))?;
-        // Otherwise the caller goes on to the gradient.
-        if case.order == 0 {
-            check(&gradient, draw).map_err(|why| format!("gradient: {why}"))?;
-        }
     }
     Ok(Some(gradient))
+}
+
+/// Measures the higher derivatives of a gradient that does not run on the device.
+pub fn check_the_rest(gradient: Case, draw: &mut Draw) -> Outcome {
+    let higher = check(&Case { order: 0, ..gradient }, draw).map_err(|why| format!("gradient: {why}"))?;
+    higher.map_or(Ok(()), |higher| check_the_rest(higher, draw))
 }
 
 /// From the inputs of `case` and then the `seeds` of its results to its gradients, with one order less to check.

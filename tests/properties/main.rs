@@ -1,9 +1,9 @@
 //! Seeded property tests, from one table. Each op is compared with its host reference on dense, strided, empty and
-//! odd-sized inputs, with buffers poisoned, its `jvp` and first two derivatives with finite differences, and its `vmap`
+//! odd-sized inputs, with buffers poisoned; its `jvp` and first two derivatives with finite differences; and its `vmap`
 //! with a loop. No result may pin a far larger temporary.
-//! Then every function in `shaders/` must have been part of a shader that ran.
 //!
-//! `WSPORE_SEED` picks another seed.
+//! `WSPORE_SEED` picks another seed. `WSPORE_THOROUGH=1` runs more cases of each row, and then every function in
+//! `shaders/` must have been part of a shader that ran.
 
 mod batches;
 mod check;
@@ -51,7 +51,7 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
 
     let sources = shaders::distinct(devices.iter().flat_map(|(_, device)| device.shaders()).collect());
     println!("{} shaders ran\n", sources.len());
-    if conclusion.num_filtered_out == 0 {
+    if conclusion.num_filtered_out == 0 && check::is_thorough() {
         shaders::check_all_are_reached(&sources, |file| has_no_use_for(&devices[0].1, file))?;
     }
     Ok(ExitCode::SUCCESS)
