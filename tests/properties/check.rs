@@ -83,12 +83,13 @@ fn cases(row: &Row, devices: &[(&str, Device)], seed: u64, kept: &mut Vec<Kept>)
             let case = (row.build)(&mut draw);
             let inputs = format!("{:?}", case.inputs);
             let (is_first, is_early) = (position == 0 && round == 0, position == 0 && round < 2);
+            let is_small = size != Size::Large && case.inputs.iter().all(|x| x.len() < 1000);
             let way = Way {
                 is_view,
                 // Fused groups are new shaders, so by default the adapter compiles only a row's first case.
                 is_compiled: is_first || compiles_all,
                 // A large batch would not fit the small bindings, which the third device has.
-                is_mapped: is_early || (is_thorough() && size != Size::Large),
+                is_mapped: is_early || (is_thorough() && is_small),
                 most_order: if is_first || is_thorough() { 2 } else { 1 },
                 row: row.name,
             };
