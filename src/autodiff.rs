@@ -3,8 +3,7 @@
 use std::marker::PhantomData;
 
 use crate::error::{Result, Within, ensure};
-use crate::layout::TensorType;
-use crate::tensor::{Cotangents, Identity, Parameter, Tape, TapeEntry, Tensor, apply, journal};
+use crate::tensor::{Cotangents, Gradient, Identity, Parameter, Tape, TapeEntry, Tensor, apply, journal};
 use crate::tree::{Leaves, Structure, Tree};
 
 /// Turns `f` into the function that gives its gradients, nested as its arguments are.
@@ -133,7 +132,16 @@ impl<A: Tree, R: Tree> Pullback<A, R> {
 
     /// The gradients of the arguments and of the parameters, from `seeds` or from ones. Each saved tensor is freed as
     /// soon as the way back has passed it.
-    pub(crate) fn finish(mut self, seeds: Option<&R>) -> Result<(A, Vec<Tensor>)> {
+    pub(crate) fn finish(self, seeds: Option<&R>) -> Result<(A, Vec<Tensor>)> {
+        let parameters: Vec<_> = self.parameters.iter().map(|(parameter, _)| parameter.clone()).collect();
+        let (arguments, gradients) = self.finish_sparsely(seeds)?;
+        let or_zeros =
+            |(p, gradient): (&Parameter, Gradient)| gradient.map_or_else(|| Tensor::filled(p.ty(), 0, p.device()), Ok);
+        Ok((arguments, parameters.iter().zip(gradients).map(or_zeros).collect::<Result<_>>()?))
+    }
+
+    /// As [`Self::finish`], with `None` for a parameter that no result depends on.
+    pub(crate) fn finish_sparsely(mut self, seeds: Option<&R>) -> Result<(A, Vec<Gradient>)> {
         let entries = std::mem::take(&mut self.entries);
         self.backward(entries.into_iter(), self.seed(seeds).within("grad")?)
     }
@@ -142,17 +150,13 @@ impl<A: Tree, R: Tree> Pullback<A, R> {
         &self,
         entries: impl DoubleEndedIterator<Item = TapeEntry>,
         mut sums: Cotangents,
-    ) -> Result<(A, Vec<Tensor>)> {
+    ) -> Result<(A, Vec<Gradient>)> {
         sums.pull_through(entries)?;
-        let mut total = |id: Option<u64>, ty: &TensorType, device| {
-            id.and_then(|id| sums.take(id)).map_or_else(|| Tensor::filled(ty, 0, device), Tensor::trimmed)
-        };
-        let arguments =
-            self.arguments.iter().map(|x| total(Some(x.id()), x.ty(), x.device())).collect::<Result<_>>()?;
-        let parameters = self
-            .parameters
-            .iter()
-            .map(|(p, reads)| total(reads.first().copied(), &TensorType::new(p.dtype(), p.shape()), p.device()));
+        let total =
+            |x: &Tensor| sums.take(x.id()).map_or_else(|| Tensor::filled(x.ty(), 0, x.device()), Tensor::trimmed);
+        let arguments = self.arguments.iter().map(total).collect::<Result<_>>()?;
+        let totals = self.parameters.iter().map(|(_, reads)| reads.first().and_then(|&id| sums.take(id)));
+        let parameters = totals.map(|total| total.map(Tensor::trimmed).transpose());
         Ok((self.argument_structure.fill(arguments)?, parameters.collect::<Result<_>>()?))
     }
 

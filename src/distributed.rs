@@ -86,6 +86,12 @@ impl World {
                 state.iter().map(|(name, part)| (name, part.dtype(), part.shape())).collect::<Vec<_>>(),
             )?;
             state.iter().try_for_each(|(_, part)| {
+                let mut is_blank = part.is_blank();
+                self.0.process_at_rank(0).broadcast_into(&mut is_blank);
+                if is_blank {
+                    part.blank();
+                    return Ok(());
+                }
                 let mut bytes = self.together(part.value().to_bytes())?;
                 bytes.chunks_mut(4 * BUCKET).for_each(|bucket| self.0.process_at_rank(0).broadcast_into(bucket));
                 part.assign(&Tensor::from_bytes(part.shape(), part.dtype(), &bytes, part.device())?)
@@ -116,6 +122,18 @@ impl World {
         })
     }
 
+    /// Every rank's message, by rank.
+    pub(crate) fn all_gather(&self, message: Result<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
+        let mut message = self.together(message)?;
+        let mut lengths = vec![0u64; self.size()];
+        self.0.all_gather_into(&(message.len() as u64), &mut lengths[..]);
+        let longest = lengths.iter().fold(1, |longest, &length| longest.max(length as usize));
+        message.resize(longest, 0);
+        let mut all = try_repeat(0u8, (longest * self.size()) as u64)?;
+        self.0.all_gather_into(&message[..], &mut all[..]);
+        Ok(all.chunks(longest).zip(lengths).map(|(padded, length)| padded[..length as usize].to_vec()).collect())
+    }
+
     fn average_bucket(&self, bucket: &[&Tensor]) -> Result<Vec<Tensor>> {
         let flat = bucket
             .iter()
@@ -136,9 +154,7 @@ impl World {
     /// Fails on every rank if a read failed on one, as it does after a bad batch, so that all can go on together.
     fn together<T>(&self, read: Result<T>) -> Result<T> {
         let agreed = self.agree("a message", read.is_ok());
-        read.and_then(|value| {
-            agreed.map(|()| value).map_err(|_| error!(Device, "another rank could not read its tensors"))
-        })
+        read.and_then(|value| agreed.map(|()| value).map_err(|_| error!(Device, "another rank has failed")))
     }
 
     /// Every call opens with this same exchange, so ranks that are at different calls find out, and do not hang.

@@ -39,6 +39,8 @@ pub enum ErrorKind {
     Format,
     /// Something that a function may not do under `vmap`.
     Transform,
+    /// Training whose loss or weights have turned NaN or infinite.
+    Diverged,
 }
 
 /// A failure, with the op that met it and the values at fault.
@@ -126,13 +128,18 @@ impl Error {
     }
 
     /// More about the failure: for a device that is out of memory, the tensor that was asked for and the largest that
-    /// are live. `Debug` shows it on a second line, and `Display` and `==` ignore it.
+    /// are live; for a dataset, the sample that failed to load. `Debug` shows it on a second line, and `Display` and `==` ignore it.
     pub fn note(&self) -> Option<&str> {
         self.0.note.as_deref()
     }
 
     pub(crate) fn with_note(mut self, note: String) -> Self {
         self.0.note = Some(note);
+        self
+    }
+
+    pub(crate) fn or_note(mut self, note: String) -> Self {
+        self.0.note.get_or_insert(note);
         self
     }
 

@@ -18,7 +18,8 @@
 //! | Differentiate | [`grad`], [`value_and_grad`], [`vjp`]; [`tree!`] for a struct as the argument |
 //! | Go further | [`jvp`], [`jacobian`], [`hessian`], [`vmap`], [`custom_vjp`], [`recompute`] |
 //! | Compile | [`jit`] |
-//! | Build and train a model | [`nn`], [`optim`] |
+//! | Build a model | [`nn`] |
+//! | Train it | [`train`], [`data`], [`optim`]; [`autocast`] for mixed precision |
 //! | Load and save | [`io`] |
 //! | Check a driver | [`doctor`] |
 //! | Add an op | [`ElementwiseOp`], [`ShaderOp`] |
@@ -52,11 +53,13 @@ mod transform;
 
 pub mod nn;
 
+pub mod data;
 #[cfg(feature = "mpi")]
 pub mod distributed;
 pub mod doctor;
 pub mod io;
 pub mod optim;
+pub mod train;
 
 pub mod prelude;
 
@@ -79,7 +82,7 @@ pub use tensor::from_nested as __from_nested;
 pub use tensor::{Parameter, Switch, Tensor};
 #[doc(hidden)]
 pub use transform::nest_in_order as __nest_in_order;
-pub use transform::{Nested, custom_vjp, hessian, jacobian, jvp, recompute, vmap, vmap_along};
+pub use transform::{Nested, autocast, custom_vjp, hessian, jacobian, jvp, recompute, vmap, vmap_along};
 pub use tree::{Leaves, Tree};
 #[doc(no_inline)]
 pub use wgpu;

@@ -23,6 +23,6 @@ pub use crate::optim::{self, Optimizer};
 #[doc(no_inline)]
 pub use crate::{
     BoxedJit, DType, Device, Error, ErrorKind, Generator, INFER, Jit, KeepAxes, Parameter, Result, Sequence, Slice,
-    Tensor, Tree, custom_vjp, grad, hessian, jacobian, jit, jvp, module, recompute, tensor, tree, value_and_grad, vjp,
-    vmap, vmap_along,
+    Tensor, Tree, autocast, custom_vjp, grad, hessian, jacobian, jit, jvp, module, recompute, tensor, tree,
+    value_and_grad, vjp, vmap, vmap_along,
 };

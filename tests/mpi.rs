@@ -1,24 +1,30 @@
 //! Starts this binary twice under `mpirun`. `WSPORE_RANK_TASK` tells a copy that it is a rank, and what to do.
 
+use std::path::Path;
 use std::process::{Command, ExitCode, Output};
 
 use libtest_mimic::{Arguments, Trial};
+use wspore::data::Dataset;
 use wspore::distributed::{self, World};
 use wspore::nn::loss::{self, Reduction};
 use wspore::nn::{Cell, Linear, Module, Sequential};
 use wspore::optim::{Adam, Optimizer};
-use wspore::{DType, Device, Generator, Parameter, Result, Tensor, jit};
+use wspore::train::{CsvLog, Metric, Model, PeriodicCheckpoint, TrainOptions};
+use wspore::{DType, Device, ErrorKind, Generator, Parameter, Result, Tensor, jit};
 
 fn main() -> ExitCode {
     if let Ok(task) = std::env::var("WSPORE_RANK_TASK") {
         distributed::run(|world| rank(&task, world)).unwrap();
         return ExitCode::SUCCESS;
     }
-    let mut trials = vec![Trial::test("two_ranks_with_half_a_batch_each_match_one_process", || {
-        let output = mpirun("train");
-        let matches = String::from_utf8_lossy(&output.stdout).matches("matches").count();
-        if output.status.success() && matches == 2 { Ok(()) } else { Err(format!("{output:?}").into()) }
-    })];
+    let mut trials = Vec::new();
+    for task in ["with_half_a_batch_each", "of_a_model_with_uneven_data"] {
+        trials.push(Trial::test(format!("two_ranks_{task}_match_one_process"), move || {
+            let output = mpirun(task);
+            let matches = String::from_utf8_lossy(&output.stdout).matches("matches").count();
+            if output.status.success() && matches == 2 { Ok(()) } else { Err(format!("{output:?}").into()) }
+        }));
+    }
     for (task, said) in [
         ("is_killed", ""),
         ("panics", "rank 1 panicked"),
@@ -54,8 +60,10 @@ fn mpirun(task: &str) -> Output {
 }
 
 fn rank(task: &str, world: &World) -> Result<()> {
-    if task == "train" {
-        return compare(world);
+    match task {
+        "with_half_a_batch_each" => return compare(world),
+        "of_a_model_with_uneven_data" => return compare_models(world),
+        _ => {}
     }
     let weight = Parameter::new(Tensor::full([2], 1f32, &Device::host())?)?;
     println!("started");
@@ -106,4 +114,53 @@ fn train(world: Option<&World>, device: &Device) -> Result<Sequential> {
         step.call(world.map_or(Ok(gradients.clone()), |world| world.average(&gradients))?)?;
     }
     Ok(net)
+}
+
+fn compare_models(world: &World) -> Result<()> {
+    let (device, [own, other]) = (Device::auto()?, [(); 2].map(|()| tempfile::tempdir().unwrap()));
+    for batches_per_step in [1, 2] {
+        let folder = own.path().join(batches_per_step.to_string());
+        fit(Some(world), &device, &folder, batches_per_step, 2)?;
+        let resumed = fit(Some(world), &device, &folder, batches_per_step, 0)?;
+        let alone = fit(None, &device, &other.path().join(batches_per_step.to_string()), batches_per_step, 0)?;
+        assert!(approx::abs_diff_eq!(&resumed[..], &alone[..], epsilon = 1e-5), "{resumed:?}, not {alone:?}");
+        assert_eq!(folder.read_dir().map_or(0, Iterator::count), [2, 0][world.rank()]);
+    }
+
+    // The second rank alone meets the NaN.
+    let net = Linear::new(1, 1, &Generator::new(0, &device)?)?;
+    let (optimizer, x) = (Optimizer::new(&net, Adam::new(0.1))?, Tensor::new([2, 1], [0.0, f32::NAN], &device)?);
+    let model = Model::new(&net, |x, y| loss::mse(x, y, Reduction::Mean), &optimizer).distributed(world);
+    let error = model.train(1, &Dataset::from_tensors((x.clone(), x))?.batch(2)?).unwrap_err();
+    assert_eq!((error.kind(), optimizer.steps().item::<i32>()?), (ErrorKind::Diverged, 0));
+    println!("rank {} matches", world.rank());
+    Ok(())
+}
+
+/// The history and weights of three epochs, or of `steps` steps. The 21 samples make batches of 5, 5, 5, 5 and 1, and
+/// some labels are ignored.
+fn fit(
+    world: Option<&World>,
+    device: &Device,
+    folder: &Path,
+    batches_per_step: usize,
+    steps: usize,
+) -> Result<Vec<f32>> {
+    let (own, shared) = (Generator::new(world.map_or(0, World::rank) as u64, device)?, Generator::new(99, device)?);
+    let x = shared.normal([21, 3], 0.0, 1.0, DType::F32)?;
+    let labels = shared.bernoulli([21], 0.3)?.select(-100, x.argmax(1))?;
+    let (data, net) = (Dataset::from_tensors((x, labels))?.shuffle(0).batch(5)?, Linear::new(3, 3, &own)?);
+    let optimizer = Optimizer::new(&net, Adam::new(0.05))?;
+    let mut model = Model::classifier(&net, Reduction::Mean, &optimizer).metric(Metric::accuracy());
+    model = world.into_iter().fold(model.accumulate(batches_per_step).clip_norm(0.5), Model::distributed);
+    let options = TrainOptions::default().validation(&data).resume(folder.join("last")).progress(false);
+    let options =
+        options.callback(PeriodicCheckpoint::every(2, folder.join("last"))).callback(CsvLog::new(folder.join("log")));
+    let options = options.after_step(|run| {
+        (run.steps() == steps).then(|| run.stop());
+        Ok(())
+    });
+    let history = model.train_with(3, &data, options)?;
+    let scores = history.epochs().iter().flat_map(|scores| scores.iter().map(|(_, value)| value));
+    Ok(scores.chain(net.weight.value().to_vec()?).collect())
 }

@@ -70,6 +70,16 @@ fn mul_f32(a: f32, b: f32) -> f32 {
     return a * b;
 }
 
+// A zero weight cancels an infinity.
+fn weigh_f32(weight: f32, x: f32) -> f32 {
+    return select(weight * x, 0.0, (magnitude_bits(weight) == 0u) & (magnitude_bits(x) == params.infinity));
+}
+
+// Equal infinities are no distance apart.
+fn gap_f32(a: f32, b: f32) -> f32 {
+    return select(a - b, 0.0, (bitcast<u32>(a) == bitcast<u32>(b)) & !is_not_a_number(a));
+}
+
 fn mul_i32(a: i32, b: i32) -> i32 {
     return a * b;
 }

@@ -16,19 +16,50 @@ fn checked_class_of(sample_index: u32) -> u32 {
     return check_index(label, params.axis, params.classes);
 }
 
-// (loss, 1 if it counts) of the sample whose logits begin at `start`, given their peak and sum of exponentials.
-fn sample_loss(sample_index: u32, start: u32, peak: f32, total: f32) -> vec2<f32> {
+// Logits: the fold `exponentials`, whose plain sum counts the infinite logits. In the limit they share all the
+// probability, so that count stands for the sum of exponentials.
+
+fn are_infinite(x: vec4<f32>) -> vec4<f32> {
+    return vec4<f32>(bitcast<vec4<u32>>(x) == vec4(params.infinity));
+}
+
+fn logits_start() -> vec4<f32> {
+    return exponentials_start();
+}
+
+fn logits_absorb(state: vec4<f32>, quad: Quad) -> vec4<f32> {
+    let x = read_x(quad);
+    let raised = raise_peak(state, x);
+    let total = raised.y + live_total(quad, exp_quad(x - raised.x));
+    return vec4(raised.x, total, 0.0, state.w + live_total(quad, are_infinite(x)));
+}
+
+fn logits_merge(a: vec4<f32>, b: vec4<f32>) -> vec4<f32> {
+    return exponentials_merge(a, b);
+}
+
+fn logits_total(state: vec4<f32>) -> f32 {
+    return nan_if(select(state.y, state.w, state.w > 0.0), is_not_a_number(state.y));
+}
+
+fn logits_peak(state: vec4<f32>) -> f32 {
+    return select(state.x, bitcast<f32>(params.infinity), state.w > 0.0);
+}
+
+// (loss, 1 if it counts) of the sample whose logits begin at `start`, given their fold.
+fn sample_loss(sample_index: u32, start: u32, state: vec4<f32>) -> vec2<f32> {
     let chosen = checked_class_of(sample_index);
     if chosen == NO_INDEX {
         return vec2(0.0);
     }
     // The peak goes first, since a large one would swallow the logarithm.
-    return vec2(opaque(peak - load_logits(start + chosen * params.class_stride)) + log_f32(normalizer(total)), 1.0);
+    let distance = gap_f32(logits_peak(state), load_logits(start + chosen * params.class_stride));
+    return vec2(opaque(distance) + log_f32(logits_total(state)), 1.0);
 }
 
 // A line is one sample's logits.
 fn losses_store(work: LaneWork, state: vec4<f32>) {
-    store_y(work.line, sample_loss(work.line, work.start, state.x, state.y).x);
+    store_y(work.line, sample_loss(work.line, work.start, state).x);
 }
 
 // The one line is every sample's loss.
@@ -55,13 +86,17 @@ fn small_loss_terms(quad: Quad) -> vec4<f32> {
     for (var chosen = 0u; chosen < params.classes; chosen++) {
         peaks = max(peaks, logits_of_class(quad, chosen));
     }
+    peaks = min(peaks, vec4(FINITE_LIMIT));
     var totals = vec4(0.0);
+    var infinities = vec4(0.0);
     for (var chosen = 0u; chosen < params.classes; chosen++) {
-        totals += exp_quad(logits_of_class(quad, chosen) - peaks);
+        let x = logits_of_class(quad, chosen);
+        totals += exp_quad(x - peaks);
+        infinities += are_infinite(x);
     }
     var terms = vec2(0.0);
     for (var i = 0u; i < 4u && quad.live[i]; i++) {
-        terms += sample_loss(quad.index[i], quad.at[i], peaks[i], totals[i]);
+        terms += sample_loss(quad.index[i], quad.at[i], vec4(peaks[i], totals[i], 0.0, infinities[i]));
     }
     return vec4(terms, 0.0, 0.0);
 }
@@ -85,10 +120,12 @@ fn loss_backward_summary(work: LaneWork, state: vec4<f32>) -> LossSlope {
     } else {
         grad = load_grad(work.line);
     }
-    return LossSlope(state.x, 1.0 / normalizer(state.y), grad, class_of(work.line));
+    return LossSlope(logits_peak(state), 1.0 / logits_total(state), grad, class_of(work.line));
 }
 
 fn loss_backward_apply(quad: Quad, slope: LossSlope) {
-    let excess = exp_quad(read_x(quad) - slope.peak) * slope.inverse_total - vec4<f32>(quad.index == vec4(slope.chosen));
+    let x = read_x(quad);
+    let shifted = select(x - slope.peak, vec4(0.0), are_infinite(x) > vec4(0.0));
+    let excess = exp_quad(shifted) * slope.inverse_total - vec4<f32>(quad.index == vec4(slope.chosen));
     write_y(quad, select(excess * slope.grad, vec4(0.0), slope.chosen == NO_INDEX));
 }

@@ -94,6 +94,14 @@ pub(crate) fn with_overshoot<T>(work: impl FnOnce() -> T) -> (T, u64) {
     (work(), BELOW_PEAK.get())
 }
 
+/// Runs `allocate`, whose buffers later calls will hold from their start, and so at their peak too.
+pub(crate) fn as_if_held_all_along<T>(allocate: impl FnOnce() -> T) -> T {
+    let below_peak = BELOW_PEAK.get();
+    let allocated = allocate();
+    BELOW_PEAK.set(below_peak);
+    allocated
+}
+
 impl Ledger {
     /// Returns the entry's key.
     pub fn open(&mut self, entry: Entry) -> u64 {

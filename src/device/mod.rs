@@ -34,7 +34,7 @@ pub(crate) use fault::{Fault, Faults};
 pub(crate) use gpu::Gpu;
 pub(crate) use interop::ForeignBuffer;
 pub use ledger::LiveTensor;
-pub(crate) use ledger::{Holder, with_overshoot};
+pub(crate) use ledger::{Holder, as_if_held_all_along, with_overshoot};
 pub use options::{DeviceKind, DeviceOptions};
 pub use pipelines::ShaderSource;
 pub(crate) use pool::Buffer;

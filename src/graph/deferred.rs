@@ -6,24 +6,26 @@ use super::passes::Graph;
 use super::plan::Plan;
 use crate::device::Device;
 use crate::error::Result;
-use crate::tensor::{Tensor, journal};
+use crate::tensor::{Autocast, Tensor, journal};
 use crate::tree::{Leaves, Tree};
 
-/// Runs `update`, which must not read a tensor on the host or let one escape but as its result. Its ops are fused, and
+/// Runs `update`, which must not let a tensor escape but as its result. Its ops are fused, and
 /// the parameters that it assigns are updated in place, all or none.
 ///
-/// On the host, under any transform but `jit`, and where ops are verified or on several devices, they run singly. So `update` should
-/// assign last.
+/// They run singly on the host, under any transform but `jit`, where ops are verified or on several devices, and if
+/// `update` reads a tensor on the host. So it should assign last. `autocast` does not apply to it.
 pub(crate) fn in_place<R: Tree>(device: &Device, update: impl Fn() -> Result<R>) -> Result<R> {
+    let update = || Autocast::during(None, &update);
     let Some(gpu) = device.gpu().filter(|gpu| journal::can_defer() && !gpu.verifies) else { return update() };
     let run = || {
-        let (value, mut trace) = journal::deferring(&update);
-        let Leaves { tensors, structure, .. } = Leaves::of(&value?);
-        let outputs = tensors.iter().map(|result| trace.value(result)).collect();
+        let (value, mut trace) = journal::deferring(update);
+        let leaves = value.map(|value| Leaves::of(&value));
+        let outputs = leaves.iter().flat_map(|leaves| &leaves.tensors).map(|result| trace.value(result)).collect();
         if trace.obstacle.is_some() {
             journal::on_trace(|outer| outer.obstacle.clone_from(&trace.obstacle));
             return update();
         }
+        let Leaves { tensors, structure, .. } = leaves?;
         let lowered = LoweredGraph::new(&Graph::new(trace, outputs), &gpu.target, &Terms::default())?;
         let results = Plan::new(lowered, gpu)?.run(&[], (gpu, device), |_| Ok(()))?;
         structure.fill(tensors.iter().zip(&results).map(|(known, made)| Tensor::with_elements(known, made)).collect())

@@ -8,10 +8,11 @@ use super::lower::{LoweredGraph, Terms, views};
 use super::passes::Graph;
 use super::recording::Recording;
 use crate::device::{Device, with_overshoot};
+use crate::dtype::DType;
 use crate::error::{Error, ErrorKind, Result, Within};
 use crate::layout::TensorType;
 use crate::sync::lock;
-use crate::tensor::{Switch, Trace, WeakParameter, journal};
+use crate::tensor::{Autocast, Switch, Trace, WeakParameter, journal};
 use crate::tree::{Leaves, Structure, Tree};
 
 /// How a function or cell runs.
@@ -84,9 +85,9 @@ struct Options {
     folder: Option<PathBuf>,
 }
 
-/// The arguments' nesting, types and devices.
+/// The arguments' nesting, types and devices, and the dtype of an `autocast` around the call.
 #[derive(PartialEq)]
-struct Signature(Structure, Vec<(TensorType, u64)>);
+struct Signature(Structure, Vec<(TensorType, u64)>, Option<DType>);
 
 struct Cached {
     signature: Signature,
@@ -159,7 +160,8 @@ impl<F> Jit<F> {
             return (self.f)(arguments);
         }
         let Leaves { tensors, structure, .. } = Leaves::of(&arguments);
-        let signature = Signature(structure, tensors.iter().map(|x| (x.ty().clone(), x.device().id())).collect());
+        let types = tensors.iter().map(|x| (x.ty().clone(), x.device().id())).collect();
+        let signature = Signature(structure, types, Autocast::current().map(|mode| mode.dtype));
         let call_lock = lock(&self.call_lock);
         if let Some(cached) = self.find(&signature) {
             match &cached.action {

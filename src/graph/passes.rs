@@ -4,7 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::error::Result;
-use crate::tensor::{DynKey, Node, Origin, Parameter, Storage, Tensor, Trace, apply_shared};
+use crate::tensor::{Autocast, DynKey, Node, Origin, Parameter, Storage, Tensor, Trace, apply_shared};
 
 #[derive(Clone)]
 pub(crate) struct Graph {
@@ -58,7 +58,7 @@ impl Graph {
         };
         for node in &trace.nodes {
             let inputs = take(&mut values, &node.inputs);
-            let outputs = apply_shared(&node.op, &inputs.iter().collect::<Vec<_>>())?;
+            let outputs = Autocast::during(None, || apply_shared(&node.op, &Vec::from_iter(&inputs)))?;
             node.outputs.iter().zip(outputs).for_each(|(&value, output)| values[value] = Some(output));
         }
         Ok(take(&mut values, outputs))
@@ -74,7 +74,8 @@ fn eliminate_common_subexpressions(trace: &mut Trace, outputs: &mut [usize]) {
             && let Storage::Constant(number) = tensor.storage()
         {
             let dtype = tensor.dtype();
-            standing_for[*value] = *constants.entry((dtype, number.to_bits(dtype.wide()))).or_insert(*value);
+            let key = (dtype, tensor.shape(), number.to_bits(dtype.wide()));
+            standing_for[*value] = *constants.entry(key).or_insert(*value);
         }
     }
     let mut seen = FxHashMap::default();

@@ -57,6 +57,7 @@ impl Plan {
     ) -> Result<Vec<Tensor>> {
         // Locked from the count of their owners until the store, so no thread gets a value that is being overwritten.
         let mut locked: Vec<_> = self.parameters.iter().map(Parameter::lock).collect();
+        locked.iter_mut().try_for_each(Locked::allocate)?;
         let inputs = self.bound.iter().enumerate().filter_map(|(position, origin)| {
             let tensor = self.tensor(origin, arguments, &locked);
             let Storage::Buffer(buffer, _) = tensor.storage() else { return tensor.check_loaded().err().map(Err) };

@@ -12,7 +12,9 @@ use crate::ops::Generator;
 use crate::optim::Optimizer;
 
 /// The metadata entry that marks a checkpoint, and the format that is written.
-const FORMAT: (&str, &str) = ("wspore_checkpoint", "1");
+const FORMAT: (&str, &str) = ("wspore_checkpoint", "2");
+/// The formats that are read. Their names tell the two apart, so one loader serves both.
+const KNOWN_FORMATS: [&str; 2] = ["1", FORMAT.1];
 
 /// A model with its optimizer and its generator, saved as one safetensors file. Training that resumes from it goes on
 /// exactly as if it had not stopped.
@@ -53,6 +55,11 @@ impl<'a> Checkpoint<'a> {
         Self { parts: Parts(vec![("model", model), ("optimizer", optimizer), ("random", random)]) }
     }
 
+    /// A checkpoint of just these parts.
+    pub(crate) fn of(parts: Vec<(&'a str, &'a dyn Module)>) -> Self {
+        Self { parts: Parts(parts) }
+    }
+
     /// Adds another part, such as a second optimizer or a position in the data.
     pub fn with(mut self, name: &'a str, part: &'a dyn Module) -> Self {
         self.parts.0.push((name, part));
@@ -64,7 +71,14 @@ impl<'a> Checkpoint<'a> {
     /// # Errors
     /// As [`save_tensors`](super::save_tensors).
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        at_path("save", path.as_ref(), || weights::save(path.as_ref(), &self.parts, FORMAT))
+        self.save_with(path.as_ref(), None)
+    }
+
+    /// As [`save`](Self::save), with one more entry of metadata.
+    pub(crate) fn save_with(&self, path: &Path, metadata: Option<(&str, &str)>) -> Result<()> {
+        at_path("save", path, || {
+            weights::save(path, &self.parts, &Vec::from_iter([FORMAT].into_iter().chain(metadata)))
+        })
     }
 
     /// Assigns every part from a file.
@@ -78,9 +92,9 @@ impl<'a> Checkpoint<'a> {
             let format =
                 file.metadata(FORMAT.0).ok_or_else(|| error!(Format, "this is not a checkpoint; use load_weights"))?;
             ensure!(
-                format == FORMAT.1,
+                KNOWN_FORMATS.contains(&format),
                 Format,
-                "this is a checkpoint of format {format}, and this wspore reads format 1"
+                "this is a checkpoint of format {format}, and this wspore reads formats 1 and 2"
             );
             load(file, &self.parts, &LoadOptions::default())
         })

@@ -97,6 +97,20 @@ pub(super) fn write_atomically(path: &Path, pieces: impl IntoIterator<Item = Res
     Ok(())
 }
 
+pub(crate) fn write_text(op: &str, path: &Path, text: String) -> Result<()> {
+    at_path(op, path, || write_atomically(path, [Ok(text.into_bytes())]))
+}
+
+/// Makes the folder of `path`, and tries a file there, so that a long run does not find out at its end.
+pub(crate) fn prepare_to_write(op: &str, path: &Path) -> Result<()> {
+    at_path(op, path, || {
+        let path = follow_links(path)?;
+        ensure!(!path.exists() || path.is_file(), Io, "this is not a regular file");
+        let folder = path.parent().unwrap_or(&path);
+        fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)).map(drop).map_err(failed)
+    })
+}
+
 /// The absolute path that a write to `path` would reach, so that a link stays one, even if its file is not there yet.
 fn follow_links(path: &Path) -> Result<PathBuf> {
     let mut path = std::path::absolute(path).map_err(failed)?;

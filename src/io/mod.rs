@@ -27,6 +27,7 @@ mod tensors;
 mod weights;
 
 pub use checkpoint::Checkpoint;
+pub(crate) use file::{prepare_to_write, write_text};
 pub use gguf::{GgufFile, GgufValue};
 pub use npy::{load_npy, save_npy};
 pub use tensors::{TensorFile, save_tensors};

@@ -204,10 +204,10 @@ pub fn save_tensors(
     tensors: impl IntoIterator<Item = (impl Into<String>, Tensor)>,
 ) -> Result<()> {
     let tensors = tensors.into_iter().map(|(name, tensor)| (name.into(), tensor)).collect();
-    at_path("save_tensors", path.as_ref(), || write(path.as_ref(), tensors, None))
+    at_path("save_tensors", path.as_ref(), || write(path.as_ref(), tensors, &[]))
 }
 
-pub(super) fn write(path: &Path, mut tensors: Vec<(String, Tensor)>, metadata: Option<(&str, &str)>) -> Result<()> {
+pub(super) fn write(path: &Path, mut tensors: Vec<(String, Tensor)>, metadata: &[(&str, &str)]) -> Result<()> {
     // Widest first, so that each tensor starts on a multiple of its element size for readers that map the file.
     tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size()));
     let (mut infos, mut end) = (Vec::new(), 0usize);
@@ -225,8 +225,9 @@ pub(super) fn write(path: &Path, mut tensors: Vec<(String, Tensor)>, metadata: O
         ));
         end = data_offsets.1;
     }
-    let metadata = metadata.map(|(key, value)| HashMap::from([(key.to_owned(), value.to_owned())]));
-    let header = Metadata::new(metadata, infos).map_err(|error| error!(Format, "{error}"))?;
+    let metadata: HashMap<_, _> = metadata.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
+    let header =
+        Metadata::new((!metadata.is_empty()).then_some(metadata), infos).map_err(|error| error!(Format, "{error}"))?;
     let mut header = serde_json::to_vec(&header).map_err(|error| error!(Format, "{error}"))?;
     header.resize(header.len().next_multiple_of(8), b' ');
     let opening = [(header.len() as u64).to_le_bytes().to_vec(), header].map(Ok);

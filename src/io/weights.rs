@@ -8,8 +8,8 @@ use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Error, Result, error};
 use crate::layout::TensorType;
-use crate::nn::Module;
 use crate::nn::load::{LoadOptions, StateSource, load};
+use crate::nn::{Module, stored};
 use crate::tensor::Tensor;
 
 /// Writes a module's [state](Module::named_state) as a safetensors file, which PyTorch's `load_state_dict` takes.
@@ -18,15 +18,11 @@ use crate::tensor::Tensor;
 /// As [`save_tensors`](super::save_tensors).
 pub fn save_weights(path: impl AsRef<Path>, module: &(impl Module + ?Sized)) -> Result<()> {
     // Hugging Face's loaders ask which library's layouts the tensors have.
-    at_path("save_weights", path.as_ref(), || save(path.as_ref(), module, ("format", "pt")))
+    at_path("save_weights", path.as_ref(), || save(path.as_ref(), module, &[("format", "pt")]))
 }
 
-pub(super) fn save(path: &Path, module: &(impl Module + ?Sized), metadata: (&str, &str)) -> Result<()> {
-    write(
-        path,
-        module.named_state().into_iter().map(|(name, parameter)| (name, parameter.value())).collect(),
-        Some(metadata),
-    )
+pub(super) fn save(path: &Path, module: &(impl Module + ?Sized), metadata: &[(&str, &str)]) -> Result<()> {
+    write(path, stored::tensors(module)?, metadata)
 }
 
 /// Assigns a module's [state](Module::named_state) from a safetensors file, or from the shards that a

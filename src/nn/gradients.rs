@@ -2,15 +2,42 @@
 
 use crate::dtype::DType;
 use crate::error::{Result, ensure, named};
-use crate::tensor::{Parameter, Tensor};
+use crate::tensor::{Gradient, Parameter, Tensor};
 use crate::transform::{Nested, nest_in_order};
 use crate::tree::{Leaves, Tree};
 
 /// A gradient for each of some parameters, from [`Module::value_and_grad`](super::Module::value_and_grad).
 #[derive(Clone, Debug, Default)]
-pub struct Gradients(Vec<(Parameter, Tensor)>);
+pub struct Gradients {
+    pairs: Vec<(Parameter, Tensor)>,
+    /// One for each pair.
+    usage: Vec<Usage>,
+}
+
+/// Whether the loss depends on a parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Usage {
+    Used,
+    Unused,
+    /// The gradient was accumulated, averaged or collected, so only its elements can tell.
+    Unknown,
+}
 
 impl Gradients {
+    /// What a backward pass gave, with zeros for each parameter that it did not reach.
+    pub(super) fn traced(parameters: Vec<Parameter>, gradients: Vec<Gradient>) -> Result<Self> {
+        let usage = gradients.iter().map(|found| if found.is_some() { Usage::Used } else { Usage::Unused }).collect();
+        let pair = |(parameter, gradient): (Parameter, Gradient)| {
+            let gradient = gradient.map_or_else(|| Tensor::filled(parameter.ty(), 0, parameter.device()), Ok)?;
+            Ok((parameter, gradient))
+        };
+        Ok(Self { pairs: parameters.into_iter().zip(gradients).map(pair).collect::<Result<_>>()?, usage })
+    }
+
+    pub(crate) fn usage(&self) -> &[Usage] {
+        &self.usage
+    }
+
     /// The gradient of `parameter`, unless it is frozen or of another module.
     pub fn get(&self, parameter: &Parameter) -> Option<&Tensor> {
         self.iter().find(|(other, _)| *other == parameter).map(|(_, gradient)| gradient)
@@ -18,7 +45,7 @@ impl Gradients {
 
     /// Each parameter with its gradient, in the module's order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Parameter, &Tensor)> {
-        self.0.iter().map(|(parameter, gradient)| (parameter, gradient))
+        self.pairs.iter().map(|(parameter, gradient)| (parameter, gradient))
     }
 
     /// Applies `f` to each gradient.
@@ -26,7 +53,8 @@ impl Gradients {
     /// # Errors
     /// Those of `f`.
     pub fn map(&self, mut f: impl FnMut(&Tensor) -> Result<Tensor>) -> Result<Self> {
-        self.iter().map(|(parameter, gradient)| Ok((parameter.clone(), f(gradient)?))).collect()
+        let pairs = self.iter().map(|(parameter, gradient)| Ok((parameter.clone(), f(gradient)?)));
+        Ok(Self { pairs: pairs.collect::<Result<_>>()?, usage: self.usage.clone() })
     }
 
     /// The Euclidean norm of all the gradients together, as an `f32` of rank 0.
@@ -35,7 +63,7 @@ impl Gradients {
     /// [`Argument`](crate::ErrorKind::Argument) if there are none.
     pub fn norm(&self) -> Result<Tensor> {
         named("norm", || {
-            ensure!(!self.0.is_empty(), Argument, "there are no gradients; is every parameter frozen?");
+            ensure!(!self.pairs.is_empty(), Argument, "there are no gradients; is every parameter frozen?");
             let squares = self.iter().map(|(_, gradient)| gradient.cast(DType::F32)?.square()?.sum(..));
             Tensor::add_n(&squares.collect::<Result<Vec<_>>>()?)?.sqrt()
         })
@@ -56,17 +84,19 @@ impl Gradients {
 
 impl FromIterator<(Parameter, Tensor)> for Gradients {
     fn from_iter<I: IntoIterator<Item = (Parameter, Tensor)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().collect())
+        let pairs = Vec::from_iter(pairs);
+        Self { usage: vec![Usage::Unknown; pairs.len()], pairs }
     }
 }
 
 impl Tree for Gradients {
     fn put(&self, leaves: &mut Leaves) {
-        self.0.put(leaves);
+        self.pairs.put(leaves);
+        leaves.put_static(&self.usage);
     }
 
     fn take(leaves: &mut Leaves) -> Result<Self> {
-        Tree::take(leaves).map(Self)
+        Ok(Self { pairs: Tree::take(leaves)?, usage: leaves.take_static()? })
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Module;
+use super::stored::{self, Destinations};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error, named};
@@ -76,7 +77,7 @@ pub(crate) trait StateSource {
 }
 
 /// A module's state, sorted by name.
-struct NamedState(BTreeMap<String, Parameter>);
+struct NamedState(BTreeMap<String, Tensor>);
 
 impl StateSource for NamedState {
     fn names(&self) -> Vec<String> {
@@ -89,7 +90,7 @@ impl StateSource for NamedState {
 
     fn tensor(&mut self, name: &str, dtype: DType, device: &Device) -> Result<Tensor> {
         // Always an op, so an uninitialized parameter fails here, before anything is assigned.
-        self.0[name].value().stop_gradient()?.cast(dtype)?.to_device(device)
+        self.0[name].stop_gradient()?.cast(dtype)?.to_device(device)
     }
 
     fn misfit(report: &str) -> Error {
@@ -116,20 +117,24 @@ impl StateSource for NamedState {
 pub fn copy_state(from: &(impl Module + ?Sized), to: &(impl Module + ?Sized)) -> Result<()> {
     named("copy_state", || {
         let mut state = BTreeMap::new();
-        for (name, parameter) in from.named_state() {
+        for (name, value) in stored::tensors(from)? {
             ensure!(!state.contains_key(&name), Argument, "the name {name:?} comes twice");
-            state.insert(name, parameter);
+            state.insert(name, value);
         }
         load(NamedState(state), to, &LoadOptions::default())
     })
 }
 
 pub(crate) fn load(mut source: impl StateSource, module: &(impl Module + ?Sized), options: &LoadOptions) -> Result<()> {
-    let mut values = Vec::new();
-    for (name, parameter) in pair(&source, &module.named_state(), options)? {
+    let stored: FxHashMap<_, _> =
+        source.names().into_iter().map(|name| (options.without_prefix(&name).to_owned(), name)).collect();
+    let stored_type = |name: &str| stored.get(name).and_then(|name| source.ty(name).ok());
+    let (destinations, mut values) = (Destinations::new(module, stored_type, |name| options.skips(name))?, Vec::new());
+    for (name, parameter) in pair(&source, &destinations.named, options)? {
         values.push((source.tensor(&name, parameter.dtype(), parameter.device())?, parameter));
     }
-    values.iter().try_for_each(|(value, parameter)| parameter.assign(value))
+    values.iter().try_for_each(|(value, parameter)| parameter.assign(value))?;
+    destinations.finish()
 }
 
 /// Each parameter to load, with its name in the source.

@@ -1,5 +1,6 @@
 //! Losses, with PyTorch's definitions. A prediction and its target must have the same shape: they never broadcast,
-//! which would turn `[n, 1]` against `[n]` into a wrong number.
+//! which would turn `[n, 1]` against `[n]` into a wrong number. At an infinite input, value and gradient are their
+//! limits, where those exist.
 //!
 //! ```
 //! # use wspore::nn::loss::{self, Reduction};
@@ -40,6 +41,9 @@ pub fn l1(prediction: &Tensor, target: &Tensor, reduction: Reduction) -> Result<
 pub fn huber(prediction: &Tensor, target: &Tensor, delta: f32, reduction: Reduction) -> Result<Tensor> {
     pointwise("huber", prediction, target, reduction, |x, y| {
         ensure!(delta > 0.0, Argument, "delta must be positive, and is {delta}");
+        if delta.is_infinite() {
+            return (x - y)?.square()? * 0.5;
+        }
         let error = (x - y)?.abs()?;
         let inner = error.minimum(delta)?;
         (error - &inner * 0.5)? * inner
@@ -53,7 +57,7 @@ pub fn huber(prediction: &Tensor, target: &Tensor, delta: f32, reduction: Reduct
 ///
 /// # Errors
 /// [`Shape`](crate::ErrorKind::Shape) or [`DType`](crate::ErrorKind::DType) if the two do not fit that, and
-/// [`Argument`](crate::ErrorKind::Argument) for an axis out of range. A label that is neither a class nor ignored
+/// [`Argument`](crate::ErrorKind::Argument) for an axis or a smoothing out of range. A label that is neither a class nor ignored
 /// gives [`Index`](crate::ErrorKind::Index) when a result is read.
 ///
 /// ```
@@ -66,7 +70,21 @@ pub fn huber(prediction: &Tensor, target: &Tensor, delta: f32, reduction: Reduct
 /// # Ok::<(), wspore::Error>(())
 /// ```
 pub fn cross_entropy(logits: &Tensor, labels: &Tensor, options: impl Into<CrossEntropyOptions>) -> Result<Tensor> {
-    logits.cross_entropy(labels, options.into())
+    logits.cross_entropy(labels, None, options.into())
+}
+
+/// [`cross_entropy`] with a weight for each class: PyTorch's `weight`. A mean divides by the sum of the labels' weights.
+///
+/// # Errors
+/// As [`cross_entropy`], and [`Shape`](crate::ErrorKind::Shape) or [`DType`](crate::ErrorKind::DType) unless `weights`
+/// has a float for each class.
+pub fn weighted_cross_entropy(
+    logits: &Tensor,
+    labels: &Tensor,
+    weights: &Tensor,
+    options: impl Into<CrossEntropyOptions>,
+) -> Result<Tensor> {
+    logits.cross_entropy(labels, Some(weights), options.into())
 }
 
 /// Binary cross-entropy of `sigmoid(logits)` with probabilities, without overflow at large logits.
@@ -76,7 +94,7 @@ pub fn cross_entropy(logits: &Tensor, labels: &Tensor, options: impl Into<CrossE
 pub fn binary_cross_entropy_with_logits(logits: &Tensor, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
     pointwise("binary_cross_entropy_with_logits", logits, target, reduction, |x, y| {
         // Two positive terms, where `softplus(x) - x * y` would cancel on a confident, right prediction.
-        ((1.0 - y)? * x.softplus()?)? + y * x.neg()?.softplus()?
+        (1.0 - y)?.weigh(&x.softplus()?)? + y.weigh(&x.neg()?.softplus()?)?
     })
 }
 
@@ -88,8 +106,10 @@ pub fn binary_cross_entropy_with_logits(logits: &Tensor, target: &Tensor, reduct
 pub fn kl_div(log_prediction: &Tensor, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
     pointwise("kl_div", log_prediction, target, reduction, |x, y| {
         // A target of zero adds nothing, and must not reach the logarithm, whose gradient there is infinite.
-        let is_zero = y.eq(0.0)?;
-        y * is_zero.select(0.0, is_zero.select(1.0, y)?.log()? - x)?
+        // Nor must an infinite one, whose gradient would be a quotient of infinities.
+        let (is_zero, is_infinite) = (y.eq(0.0)?, y.eq(f32::INFINITY)?);
+        let log = is_infinite.select(f32::INFINITY, is_zero.logical_or(&is_infinite)?.select(1.0, y)?.log()?)?;
+        y * is_zero.select(0.0, log - x)?
     })
 }
 
@@ -102,6 +122,7 @@ fn pointwise(
     loss: impl FnOnce(&Tensor, &Tensor) -> Result<Tensor>,
 ) -> Result<Tensor> {
     named(name, || {
+        let (prediction, target) = (prediction.autocast_to(DType::F32)?, target.autocast_to(DType::F32)?);
         let types = [prediction.ty().clone(), target.ty().clone()];
         same_dtype(&types)?.require(Domain::Floats)?;
         ensure!(

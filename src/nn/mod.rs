@@ -42,15 +42,18 @@ mod path;
 mod sampler;
 mod sequential;
 mod state;
+pub(crate) mod stored;
 
 pub use build::{uninitialized, with_dtype};
 pub use cell::Cell;
 pub use context::Context;
 pub use grad_operation::{GradOperation, wrt};
 pub use gradients::Gradients;
+pub(crate) use gradients::Usage;
 pub use initializer::Initializer;
 pub use layers::*;
 pub use load::copy_state;
+pub(crate) use module::{Form, float_parameters};
 pub use module::{Module, Visitor};
 use path::LayerPath;
 pub use sampler::{Sampler, SamplingOptions};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Gradients, LayerPath};
 use crate::autodiff::Pullback;
@@ -39,7 +39,8 @@ pub trait Module {
     /// All that is saved: parameters, under each of their names, and state such as running statistics. PyTorch's
     /// `state_dict`.
     fn named_state(&self) -> Vec<(String, Parameter)> {
-        Visitor::walk(self).found.into_iter().map(|found| (found.name, found.parameter)).collect()
+        let found = Visitor::walk(self).found.into_iter().filter(|found| found.form.is_listed());
+        found.map(|found| (found.name, found.parameter)).collect()
     }
 
     /// Switches between train mode, which layers start in, and eval mode.
@@ -120,7 +121,7 @@ pub trait Module {
                 error!(Gradient, "the closure read no trainable parameter; run the model inside it, or thaw a part")
             })
         })?;
-        Ok(((loss, aux), parameters.into_iter().zip(pullback.finish(None)?.1).collect()))
+        Ok(((loss, aux), Gradients::traced(parameters, pullback.finish_sparsely(None)?.1)?))
     }
 }
 
@@ -132,29 +133,71 @@ pub(super) fn trainable(module: &impl Module) -> Vec<Parameter> {
         .collect()
 }
 
+/// Each float parameter once, with all its names: a tied one's first depends on the order of fields.
+pub(crate) fn float_parameters(module: &(impl Module + ?Sized)) -> Vec<(Vec<String>, Parameter)> {
+    let (mut all, mut positions) = (Vec::new(), FxHashMap::default());
+    for Found { name, parameter, is_state, .. } in Visitor::walk(module).found {
+        if !is_state && parameter.dtype().is_float() {
+            let position = *positions.entry(parameter.id()).or_insert_with(|| {
+                all.push((Vec::new(), parameter));
+                all.len() - 1
+            });
+            all[position].0.push(name);
+        }
+    }
+    all
+}
+
 /// A walk over a [`Module`].
 #[derive(Debug)]
 pub struct Visitor {
     path: String,
-    found: Vec<Found>,
+    pub(super) found: Vec<Found>,
+    /// The generators that layers draw from, which weight files leave out.
+    pub(crate) generators: Vec<(String, Generator)>,
     /// Each layer that was met, and where.
     layers: Vec<(LayerPath, String)>,
     /// The train or eval mode of each cell that has one.
-    pub(super) switches: Vec<Switch>,
+    pub(crate) switches: Vec<Switch>,
 }
 
 #[derive(Debug)]
-struct Found {
-    name: String,
-    parameter: Parameter,
+pub(super) struct Found {
+    pub name: String,
+    /// Other names that a file may have it under.
+    pub aliases: Vec<String>,
+    pub parameter: Parameter,
+    pub form: Form,
     is_state: bool,
 }
 
+/// How a file holds a tensor of a module.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    Plain,
+    /// Zeros that were never written are stored as an empty tensor. One that `is_optional` may also be missing.
+    Blankable {
+        is_optional: bool,
+    },
+    /// A vector that older files hold whole, and newer ones as the `Element`s that follow it.
+    Whole,
+    /// This position of a vector, under a name of its own.
+    Element(usize),
+    /// A name that this module has no use for, and another build of it would have saved.
+    Ignored,
+}
+
+impl Form {
+    fn is_listed(self) -> bool {
+        !matches!(self, Self::Element(_) | Self::Ignored)
+    }
+}
+
 impl Visitor {
-    fn walk(module: &(impl Module + ?Sized)) -> Self {
+    pub(crate) fn walk(module: &(impl Module + ?Sized)) -> Self {
         let visitor = Self::locate_layers("", module);
         // Backwards, so that a tied parameter ends with its first name.
-        for found in visitor.found.iter().rev() {
+        for found in visitor.found.iter().rev().filter(|found| found.form.is_listed()) {
             found.parameter.suggest_name(&found.name);
         }
         visitor
@@ -162,11 +205,22 @@ impl Visitor {
 
     /// Walks a module that is at `path`, and tells its layers where they are. It names no parameter.
     pub(super) fn locate_layers(path: &str, module: &(impl Module + ?Sized)) -> Self {
-        let mut visitor = Self { path: path.into(), found: Vec::new(), layers: Vec::new(), switches: Vec::new() };
+        let mut visitor = Self::at(path);
         module.visit(&mut visitor);
         // Backwards, so that a shared layer ends with its first path.
         visitor.layers.iter().rev().for_each(|(layer, path)| layer.suggest(path));
         visitor
+    }
+
+    /// The parameters of `module`, found without naming anything.
+    pub(crate) fn parameters_of(module: &(impl Module + ?Sized)) -> Vec<Parameter> {
+        let mut visitor = Self::at("");
+        module.visit(&mut visitor);
+        visitor.found.into_iter().filter(|found| !found.is_state).map(|found| found.parameter).collect()
+    }
+
+    fn at(path: &str) -> Self {
+        Self { path: path.into(), found: vec![], generators: vec![], layers: vec![], switches: vec![] }
     }
 
     /// As [`field`](Self::field), for a `name` that is only a key in a file, and so no part of a layer's path.
@@ -187,7 +241,21 @@ impl Visitor {
     }
 
     pub(super) fn leaf(&mut self, parameter: &Parameter, is_state: bool) {
-        self.found.push(Found { name: self.path.clone(), parameter: parameter.clone(), is_state });
+        let (name, parameter) = (self.path.clone(), parameter.clone());
+        self.found.push(Found { name, aliases: Vec::new(), parameter, form: Form::Plain, is_state });
+    }
+
+    /// Visits state that is stored as `kind.NAME`, for the first of `names`, and loads under any of them.
+    pub(crate) fn state_of(&mut self, kind: &str, names: &[String], state: &Parameter, form: Form) {
+        let kind = if self.path.is_empty() { kind.into() } else { format!("{}.{kind}", self.path) };
+        let full = |name: &String| format!("{kind}.{name}");
+        let name = names.first().map_or(kind.clone(), full);
+        let aliases = names.iter().skip(1).map(full).collect();
+        self.found.push(Found { name, aliases, parameter: state.clone(), form, is_state: true });
+    }
+
+    pub(super) fn generator(&mut self, random: &Generator) {
+        self.generators.push((self.path.clone(), random.clone()));
     }
 }
 

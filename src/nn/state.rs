@@ -3,7 +3,10 @@
 use std::ops::Deref;
 
 use super::{Module, Visitor};
+use crate::device::Device;
+use crate::dtype::DType;
 use crate::error::Result;
+use crate::layout::TensorType;
 use crate::tensor::{Parameter, Switch, Tensor};
 
 /// A [`Parameter`] that is saved with its module but never trained, such as running statistics. PyTorch's buffer.
@@ -17,6 +20,13 @@ impl State {
     /// As [`Parameter::new`].
     pub fn new(value: Tensor) -> Result<Self> {
         Parameter::holding(&value).map(Self)
+    }
+
+    /// `f32` zeros, which take no memory until they are first written.
+    pub(crate) fn blank(shape: &[usize], device: &Device) -> Self {
+        let parameter = Parameter::unloaded(&TensorType::new(DType::F32, shape), device);
+        parameter.blank();
+        Self(parameter)
     }
 }
 

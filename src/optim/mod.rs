@@ -1,4 +1,4 @@
-//! Optimizers and schedules, with PyTorch's arithmetic. All their state is on the device, so they run inside a
+//! Optimizers and schedules, with PyTorch's arithmetic where it has them. All their state is on the device, so they run inside a
 //! compiled step.
 //!
 //! ```
@@ -21,11 +21,19 @@
 //! ```
 
 mod accumulator;
+mod average;
 mod optimizer;
+mod plateau;
+mod rule;
 mod rules;
+mod scaler;
 mod schedule;
 
 pub use accumulator::Accumulator;
+pub use average::WeightAverage;
 pub use optimizer::Optimizer;
-pub use rules::{Adam, AdamW, RmsProp, Rule, Sgd};
+pub use plateau::Plateau;
+pub use rule::{CustomRule, Rule, Update};
+pub use rules::*;
+pub use scaler::LossScaler;
 pub use schedule::Schedule;

@@ -1,24 +1,25 @@
-//! What all optimizers share: state for each parameter, the step count and the learning rate.
+//! What all optimizers share: state for each parameter, the step count and the learning rates.
 
 use rustc_hash::FxHashMap;
 
-use super::rules::Update;
-use super::{Rule, Schedule};
+use super::{Rule, Schedule, Update};
+use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error, named};
 use crate::graph::in_place;
-use crate::nn::{Gradients, Module, State, Visitor};
+use crate::nn::{Form, Gradients, Module, State, Usage, Visitor, float_parameters};
 use crate::tensor::{Parameter, Tensor};
 
 /// Updates a module's parameters by a [`Rule`]. It is a [`Module`] itself, so that checkpoints can hold its state.
 ///
-/// It keeps `f32` state for every float parameter of the module, frozen or not, so that one can be thawed later. To
-/// save that memory, give it only the part that trains.
+/// A parameter's state is `f32`, and takes memory from its first update on, so a frozen one costs none. For a 16-bit
+/// parameter it also keeps what rounding has lost, so that small updates add up.
 #[derive(Debug)]
 pub struct Optimizer {
-    rule: Box<dyn Rule>,
+    /// The first has no name, and takes the parameters that no other does.
+    groups: Vec<ParameterGroup>,
     schedule: Schedule,
-    learning_rate: State,
+    skips_unused: bool,
     steps: State,
     /// How often each parameter has been updated. One tensor, so that all are counted in one dispatch.
     updates: State,
@@ -27,11 +28,73 @@ pub struct Optimizer {
 }
 
 #[derive(Debug)]
-struct Trained {
-    name: String,
-    parameter: Parameter,
-    state: Vec<State>,
+struct ParameterGroup {
+    name: Option<String>,
+    rule: Box<dyn Rule>,
+    learning_rate: State,
 }
+
+impl ParameterGroup {
+    fn new(name: Option<String>, rule: impl Rule + 'static, device: &Device) -> Result<Self> {
+        rule.check()?;
+        let learning_rate = State::new(Tensor::full([], checked_rate(rule.learning_rate())?, device)?)?;
+        Ok(Self { name, rule: Box::new(rule), learning_rate })
+    }
+
+    fn set_rate(&self, rate: f32) -> Result<()> {
+        self.learning_rate.assign(&Tensor::full([], checked_rate(rate)?, self.learning_rate.device())?)
+    }
+}
+
+#[derive(Debug)]
+struct Trained {
+    names: Vec<String>,
+    parameter: Parameter,
+    group: usize,
+    state: Vec<State>,
+    /// The `f32` master weight less the 16-bit one. A whole copy would go stale when weights are loaded.
+    remainder: Option<State>,
+}
+
+impl Trained {
+    fn new(names: Vec<String>, parameter: Parameter, group: usize, rule: &dyn Rule) -> Self {
+        let zeros = || State::blank(parameter.shape(), parameter.device());
+        let (state, remainder) =
+            (rule.state().iter().map(|_| zeros()).collect(), (parameter.dtype().size() == 2).then(zeros));
+        Self { names, parameter, group, state, remainder }
+    }
+
+    fn master_weight(&self) -> Result<Tensor> {
+        let value = self.parameter.value();
+        let Some(remainder) = &self.remainder else { return value.cast(DType::F32) };
+        let master = (value.cast(DType::F32)? + remainder.value())?;
+        // A remainder that does not round away was left by another value than this.
+        master.cast(value.dtype())?.eq(&value)?.select(master, value.cast(DType::F32)?)
+    }
+
+    /// The new value of the parameter and of each of its states.
+    fn changes(&self, rule: &dyn Rule, gradient: &Tensor, factors: Vec<Tensor>) -> Result<Vec<(&Parameter, Tensor)>> {
+        let Self { parameter, state, .. } = self;
+        let (value, gradient) = (self.master_weight()?, gradient.cast(DType::F32)?);
+        let mut update = Update { value, gradient, state: state.iter().map(|state| state.value()).collect(), factors };
+        rule.apply(&mut update)?;
+        ensure!(update.state.len() == state.len(), Argument, "{rule:?} changed the number of its states");
+        for made in update.state.iter().chain([&update.value]) {
+            ensure!(made.shape() == parameter.shape(), Shape, "{rule:?} made {} for {parameter:?}", made.ty());
+            ensure!(made.dtype() == DType::F32, DType, "{rule:?} made {}, and must make f32", made.ty());
+        }
+        let rounded = update.value.cast(parameter.dtype())?;
+        let mut changes: Vec<_> = state.iter().map(|state| &**state).zip(update.state).collect();
+        if let Some(remainder) = &self.remainder {
+            changes.push((remainder, (update.value - rounded.cast(DType::F32))?));
+        }
+        changes.insert(0, (parameter, rounded));
+        Ok(changes)
+    }
+}
+
+/// A parameter's gradient, and whether to apply it where only the device knows that.
+type Pending<'a> = Option<(&'a Tensor, Option<Tensor>)>;
 
 impl Optimizer {
     /// An optimizer for the parameters of `module`.
@@ -40,36 +103,47 @@ impl Optimizer {
     /// [`Argument`](crate::ErrorKind::Argument) if there are none, or a setting of `rule` is out of range.
     pub fn new(module: &(impl Module + ?Sized), rule: impl Rule + 'static) -> Result<Self> {
         named("Optimizer", || {
-            rule.check()?;
-            let mut trained = Vec::new();
-            for (name, parameter) in
-                module.named_parameters().into_iter().filter(|(_, parameter)| parameter.dtype().is_float())
-            {
-                let zeros = |_| State::new(Tensor::zeros(parameter.shape(), DType::F32, parameter.device())?);
-                trained.push(Trained {
-                    state: rule.state().iter().map(zeros).collect::<Result<_>>()?,
-                    name,
-                    parameter,
-                });
-            }
-            let first = trained.first().ok_or_else(|| error!(Argument, "the module has no float parameters"))?;
-            let device = first.parameter.device();
+            let found = float_parameters(module);
+            let (_, first) = found.first().ok_or_else(|| error!(Argument, "the module has no float parameters"))?;
+            let (device, count) = (&first.device().clone(), found.len());
+            let group = ParameterGroup::new(None, rule, device)?;
             let optimizer = Self {
-                learning_rate: State::new(Tensor::full([], checked_rate(rule.learning_rate())?, device)?)?,
-                steps: State::new(Tensor::full([], 0, device)?)?,
-                updates: State::new(Tensor::full([trained.len()], 0, device)?)?,
-                positions: trained
-                    .iter()
-                    .enumerate()
-                    .map(|(position, trained)| (trained.parameter.id(), position))
-                    .collect(),
-                rule: Box::new(rule),
+                positions: found.iter().enumerate().map(|(position, (_, one))| (one.id(), position)).collect(),
+                trained: found.into_iter().map(|(names, one)| Trained::new(names, one, 0, &*group.rule)).collect(),
+                groups: vec![group],
                 schedule: Schedule::constant(),
-                trained,
+                skips_unused: false,
+                steps: State::new(Tensor::full([], 0, device)?)?,
+                updates: State::new(Tensor::full([count], 0, device)?)?,
             };
             // The walk names the state, for saved graphs.
             optimizer.named_state();
             Ok(optimizer)
+        })
+    }
+
+    /// Gives the parameters of `part` a rule of their own, with its rate and decay: PyTorch's parameter group. `part`
+    /// may be a `Vec` of parameters. Their state starts anew, and the schedule scales every group's rate.
+    ///
+    /// # Errors
+    /// [`Argument`](crate::ErrorKind::Argument) if `name` is taken, a setting of `rule` is out of range, or a float
+    /// parameter of `part` is not this optimizer's or is in a group already.
+    pub fn group(mut self, name: &str, part: &(impl Module + ?Sized), rule: impl Rule + 'static) -> Result<Self> {
+        named("group", || {
+            ensure!(self.find(name).is_err(), Argument, "there is a group {name:?} already");
+            let group = ParameterGroup::new(Some(name.into()), rule, self.device())?;
+            // Not `parameters`, whose walk would rename them after their place in `part`.
+            for parameter in Visitor::parameters_of(part).into_iter().filter(|one| one.dtype().is_float()) {
+                let position = self.positions.get(&parameter.id());
+                let trained = &mut self.trained
+                    [*position.ok_or_else(|| error!(Argument, "{parameter:?} is not one of this optimizer's"))?];
+                let is_free = [0, self.groups.len()].contains(&trained.group);
+                ensure!(is_free, Argument, "{parameter:?} is in another group already");
+                *trained = Trained::new(trained.names.clone(), parameter, self.groups.len(), &*group.rule);
+            }
+            self.groups.push(group);
+            self.named_state();
+            Ok(self)
         })
     }
 
@@ -79,6 +153,14 @@ impl Optimizer {
         Self { schedule, ..self }
     }
 
+    /// Leaves a parameter and its state alone in a step whose loss does not depend on it, as PyTorch does. By default
+    /// its gradient is zeros, so momentum and decay still move it. Gradients that were accumulated, averaged or
+    /// collected by hand count as unused where they are all zeros.
+    #[must_use]
+    pub fn skip_unused(self, skips_unused: bool) -> Self {
+        Self { skips_unused, ..self }
+    }
+
     /// Updates each of its parameters that has a gradient, and ignores other gradients. If it fails, nothing changes.
     /// Memory that nothing else holds is updated in place.
     ///
@@ -86,69 +168,123 @@ impl Optimizer {
     /// [`Argument`](crate::ErrorKind::Argument) if no gradient is for one of its parameters, or one has two, and
     /// [`Shape`](crate::ErrorKind::Shape) if a gradient does not have its parameter's shape.
     pub fn step(&self, gradients: &Gradients) -> Result<()> {
+        self.step_if(gradients, None)
+    }
+
+    /// As [`step`](Self::step). Where `condition`, a `bool` of rank 0, is false, no weight, state or count changes.
+    pub(crate) fn step_if(&self, gradients: &Gradients, condition: Option<&Tensor>) -> Result<()> {
         named("step", || {
             let mut given = vec![None; self.trained.len()];
-            for (parameter, gradient) in gradients.iter() {
+            for ((parameter, gradient), &usage) in gradients.iter().zip(gradients.usage()) {
                 ensure!(
                     gradient.shape() == parameter.shape(),
                     Shape,
                     "the gradient of {parameter:?} is {}",
                     gradient.ty()
                 );
-                let earlier =
-                    self.positions.get(&parameter.id()).and_then(|&position| given[position].replace(gradient));
+                let position = self.positions.get(&parameter.id());
+                let earlier = position.and_then(|&position| given[position].replace((gradient, usage)));
                 ensure!(earlier.is_none(), Argument, "{parameter:?} has two gradients");
             }
             ensure!(given.iter().any(Option::is_some), Argument, "no gradient is for a parameter of this optimizer");
 
-            in_place(self.steps.device(), || self.update(&given))
+            let pending = given.into_iter().map(|given| match given {
+                Some((_, Usage::Unused)) if self.skips_unused => Ok(None),
+                Some((gradient, Usage::Unknown)) if self.skips_unused => {
+                    Ok(Some((gradient, Some(gradient.ne(0.0)?.any(..)?))))
+                }
+                given => Ok(given.map(|(gradient, _)| (gradient, None))),
+            });
+            let pending = pending.collect::<Result<Vec<_>>>()?;
+            in_place(self.device(), || self.update(&pending, condition))
         })
     }
 
-    /// `given` has the gradient of each trained parameter, if there is one.
-    fn update(&self, given: &[Option<&Tensor>]) -> Result<()> {
-        let counted: Vec<_> = given.iter().map(|gradient| i32::from(gradient.is_some())).collect();
-        let updates = (self.updates.value() + Tensor::new([counted.len()], counted, self.updates.device()))?;
-        let factors =
-            self.rule.factors(&self.learning_rate()?.broadcast_to(updates.shape())?, &updates.cast(DType::F32)?)?;
+    fn update(&self, pending: &[Pending], condition: Option<&Tensor>) -> Result<()> {
+        let updates = (self.updates.value() + self.increments(pending))?;
+        let factors = |group: &ParameterGroup| {
+            group.rule.factors(&self.scheduled(group)?.broadcast_to(updates.shape())?, &updates.cast(DType::F32)?)
+        };
+        let factors = self.groups.iter().map(factors).collect::<Result<Vec<_>>>()?;
         let mut changes = vec![(&*self.steps, (self.steps.value() + 1)?), (&*self.updates, updates)];
-        for (position, (Trained { parameter, state, .. }, gradient)) in self.trained.iter().zip(given).enumerate() {
-            let Some(gradient) = gradient else { continue };
-            let mut update = Update {
-                value: parameter.value().cast(DType::F32)?,
-                gradient: gradient.cast(DType::F32)?,
-                state: state.iter().map(|state| state.value()).collect(),
-                factors: factors.iter().map(|all| all.at(position as isize, 0)).collect::<Result<_>>()?,
-            };
-            self.rule.apply(&mut update)?;
-            changes.push((parameter, update.value.cast(parameter.dtype())?));
-            changes.extend(state.iter().map(|state| &**state).zip(update.state));
+        for (position, (trained, pending)) in self.trained.iter().zip(pending).enumerate() {
+            let Some((gradient, is_used)) = pending else { continue };
+            let own = factors[trained.group].iter().map(|all| all.at(position as isize, 0)).collect::<Result<_>>()?;
+            let mut made = trained.changes(&*self.groups[trained.group].rule, gradient, own)?;
+            only_if(is_used.as_ref(), &mut made)?;
+            changes.extend(made);
         }
+        only_if(condition, &mut changes)?;
         Parameter::assign_all(&changes)
     }
 
-    /// The learning rate of the next step, with the schedule applied, as an `f32` of rank 0.
+    /// 1 for each parameter that is updated, and 0 for the others.
+    fn increments(&self, pending: &[Pending]) -> Result<Tensor> {
+        let given: Vec<_> = pending.iter().map(Option::is_some).collect();
+        if pending.iter().flatten().all(|(_, is_used)| is_used.is_none()) {
+            return Tensor::new([given.len()], Vec::from_iter(given.into_iter().map(i32::from)), self.device());
+        }
+        let flag = |(pending, is_given): (&Pending, bool)| match pending {
+            Some((_, Some(is_used))) => Ok(is_used.clone()),
+            _ => Tensor::full([], is_given, self.device()),
+        };
+        Tensor::stack(&pending.iter().zip(given).map(flag).collect::<Result<Vec<_>>>()?, 0)?.cast(DType::I32)
+    }
+
+    /// The learning rate of the next step, with the schedule applied, as an `f32` of rank 0. It is that of the
+    /// parameters in no [group](Self::group).
     ///
     /// # Errors
     /// [`Argument`](crate::ErrorKind::Argument) if a setting of the schedule is out of range.
     pub fn learning_rate(&self) -> Result<Tensor> {
-        named("schedule", || self.schedule.apply(&self.learning_rate.value(), &self.steps.value()))
+        self.scheduled(&self.groups[0])
     }
 
-    /// Changes the learning rate that the schedule scales. A compiled step follows, without recording again.
+    /// Changes the learning rate that the schedule scales, for the parameters in no [group](Self::group). A compiled
+    /// step follows, without recording again.
     ///
     /// # Errors
     /// [`Argument`](crate::ErrorKind::Argument) if it is negative or not finite.
     pub fn set_learning_rate(&self, rate: f32) -> Result<()> {
-        named("set_learning_rate", || {
-            self.learning_rate.assign(&Tensor::full([], checked_rate(rate)?, self.steps.device())?)
-        })
+        named("set_learning_rate", || self.groups[0].set_rate(rate))
+    }
+
+    /// As [`set_learning_rate`](Self::set_learning_rate), for the group `name`.
+    ///
+    /// # Errors
+    /// The same, also if there is no such group.
+    pub fn set_group_learning_rate(&self, name: &str, rate: f32) -> Result<()> {
+        named("set_group_learning_rate", || self.find(name)?.set_rate(rate))
     }
 
     /// How many steps it has taken, as an `i32` of rank 0.
     pub fn steps(&self) -> Tensor {
         self.steps.value()
     }
+
+    pub(crate) fn device(&self) -> &Device {
+        self.steps.device()
+    }
+
+    /// Each group's rate before the schedule.
+    pub(super) fn rates(&self) -> impl Iterator<Item = &Parameter> {
+        self.groups.iter().map(|group| &*group.learning_rate)
+    }
+
+    fn scheduled(&self, group: &ParameterGroup) -> Result<Tensor> {
+        named("schedule", || self.schedule.apply(&group.learning_rate.value(), &self.steps.value()))
+    }
+
+    fn find(&self, name: &str) -> Result<&ParameterGroup> {
+        let found = self.groups.iter().find(|group| group.name.as_deref() == Some(name));
+        found.ok_or_else(|| error!(Argument, "there is no group {name:?}"))
+    }
+}
+
+/// Keeps the old values where `condition` is false. That is chosen on the device, so the host need not wait to know.
+fn only_if(condition: Option<&Tensor>, changes: &mut [(&Parameter, Tensor)]) -> Result<()> {
+    let Some(condition) = condition else { return Ok(()) };
+    changes.iter_mut().try_for_each(|(parameter, new)| condition.select(&*new, *parameter).map(|kept| *new = kept))
 }
 
 fn checked_rate(rate: f32) -> Result<f32> {
@@ -162,15 +298,22 @@ fn checked_rate(rate: f32) -> Result<f32> {
 
 impl Module for Optimizer {
     fn visit(&self, visitor: &mut Visitor) {
-        visitor.field("learning_rate", &self.learning_rate);
+        for ParameterGroup { name, learning_rate, .. } in &self.groups {
+            visitor.state_of("learning_rate", name.as_slice(), learning_rate, Form::Plain);
+        }
         visitor.field("steps", &self.steps);
-        visitor.field("updates", &self.updates);
-        for Trained { name, state, .. } in &self.trained {
-            self.rule
-                .state()
-                .iter()
-                .zip(state)
-                .for_each(|(kind, state)| visitor.field(&format!("{kind}.{name}"), state));
+        visitor.state_of("updates", &[], &self.updates, Form::Whole);
+        for (position, Trained { names, parameter, group, state, remainder }) in self.trained.iter().enumerate() {
+            visitor.state_of("updates", names, &self.updates, Form::Element(position));
+            for (kind, state) in self.groups[*group].rule.state().iter().zip(state) {
+                visitor.state_of(kind, names, state, Form::Blankable { is_optional: false });
+            }
+            match remainder {
+                Some(remainder) => {
+                    visitor.state_of("remainder", names, remainder, Form::Blankable { is_optional: true })
+                }
+                None => visitor.state_of("remainder", names, parameter, Form::Ignored),
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Learning rates that follow the step count.
 
+use super::rule::as_written;
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::tensor::Tensor;
@@ -22,6 +23,8 @@ enum Decay {
     None,
     Step { every: u32, factor: f32 },
     Cosine { steps: u32, floor: f32 },
+    Polynomial { steps: u32, power: f32, floor: f32 },
+    OneCycle { steps: u32, rise: f32 },
 }
 
 impl Schedule {
@@ -38,6 +41,19 @@ impl Schedule {
     /// The rate falls along half a cosine over `steps` steps, to the fraction `floor` of itself, and stays there.
     pub fn cosine(steps: u32, floor: f32) -> Self {
         Self { warm_up: 0, decay: Decay::Cosine { steps, floor } }
+    }
+
+    /// The rate falls as `(1 - step / steps)^power`, to the fraction `floor` of itself, and stays there. A power of 1
+    /// is a straight line.
+    pub fn polynomial(steps: u32, power: f32, floor: f32) -> Self {
+        Self { warm_up: 0, decay: Decay::Polynomial { steps, power, floor } }
+    }
+
+    /// The rate rises from a 25th of itself to all of it over the fraction `rise` of `steps`, such as 0.3, and then
+    /// falls to a 10,000th of where it began, each along half a cosine: PyTorch's `OneCycleLR` without
+    /// `cycle_momentum`.
+    pub fn one_cycle(steps: u32, rise: f32) -> Self {
+        Self { warm_up: 0, decay: Decay::OneCycle { steps, rise } }
     }
 
     /// First the rate rises evenly for `steps` steps, from `1 / steps` of itself. The rest of the schedule follows.
@@ -60,8 +76,26 @@ impl Schedule {
                     Argument,
                     "needs some steps and no negative floor, not cosine({steps}, {floor})"
                 );
-                let angle = (since()?.minimum(steps)?.cast(DType::F32)? * (std::f64::consts::PI / f64::from(steps)))?;
-                (rate * (((angle.cos()? + 1.0)? * ((1.0 - floor) / 2.0))? + floor))?
+                (rate * half_cosine(&since()?.minimum(steps)?.cast(DType::F32)?, steps.into(), [1.0, floor]))?
+            }
+            Decay::Polynomial { steps, power, floor } => {
+                let is_valid = steps > 0 && [power, floor].iter().all(|x| (0.0..f32::INFINITY).contains(x));
+                ensure!(
+                    is_valid,
+                    Argument,
+                    "needs some steps and nothing negative, not polynomial({steps}, {power}, {floor})"
+                );
+                let left = ((since()?.minimum(steps)? - steps)?.neg()?.cast(DType::F32)? / steps)?;
+                (rate * ((left.pow(power)? * (1.0 - floor))? + floor))?
+            }
+            Decay::OneCycle { steps, rise } => {
+                let is_valid = steps > 0 && (0.0..=1.0).contains(&rise);
+                ensure!(is_valid, Argument, "needs some steps and a rise from 0 to 1, not one_cycle({steps}, {rise})");
+                let (start, peak, last) = (1.0 / 25.0, as_written(rise) * f64::from(steps) - 1.0, steps - 1);
+                let step = since()?.minimum(last)?.cast(DType::F32)?;
+                let rising = half_cosine(&step, peak, [start, 1.0])?;
+                let falling = half_cosine(&(&step - peak)?, f64::from(last) - peak, [1.0, start / 1e4])?;
+                (rate * step.lt(peak)?.select(rising, falling))?
             }
         };
         if self.warm_up == 0 {
@@ -69,4 +103,10 @@ impl Schedule {
         }
         decayed * ((taken + 1)?.cast(DType::F32)? / self.warm_up)?.minimum(1.0)
     }
+}
+
+/// Goes from `from` to `to` as `step` goes from zero to `length`.
+fn half_cosine(step: &Tensor, length: f64, [from, to]: [f32; 2]) -> Result<Tensor> {
+    let angle = (step * if length > 0.0 { std::f64::consts::PI / length } else { 0.0 })?;
+    ((angle.cos()? + 1.0)? * ((from - to) / 2.0))? + to
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::execute::{defer, execute};
-use super::{Op, Tensor, journal, verify};
+use super::{Autocast, Op, Tensor, journal, verify};
 use crate::error::{Result, Within};
 
 /// Runs an op that has one result.
@@ -13,7 +13,10 @@ pub(crate) fn apply(op: impl Op + 'static, inputs: &[&Tensor]) -> Result<Tensor>
 
 /// Runs an op on the device of its inputs. One that makes a tensor from nothing takes a [`Tensor::constant`].
 pub(crate) fn apply_all(op: impl Op + 'static, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
-    apply_shared(&(Arc::new(op) as Arc<dyn Op>), inputs)
+    let op: Arc<dyn Op> = Arc::new(op);
+    let Some(mode) = Autocast::current() else { return apply_shared(&op, inputs) };
+    // Whatever a level makes of the call, such as a batch of it, has its dtypes already.
+    Autocast::during(None, || apply_shared(&op, &Vec::from_iter(&mode.inputs(&*op, inputs).within(op.name())?)))
 }
 
 pub(crate) fn apply_shared(op: &Arc<dyn Op>, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {

@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 
-use super::{Call, Gradient, Identity, Tape, TapeEntry, Tensor, apply, journal};
+use super::{Autocast, Call, Gradient, Identity, Tape, TapeEntry, Tensor, apply, journal};
 use crate::error::{Result, ensure, named};
 
 /// The gradient so far of each tensor, by its id.
@@ -24,9 +24,12 @@ impl Cotangents {
 
     /// Backpropagation through `entries`, last first.
     pub fn pull_through(&mut self, entries: impl DoubleEndedIterator<Item = TapeEntry>) -> Result<()> {
-        entries.rev().try_for_each(|entry| {
-            let op = entry.op.clone();
-            named(op.name(), || self.pull(entry)?.into_iter().try_for_each(|(id, grad)| self.add(id, grad)))
+        // A gradient has the dtype of its tensor, so `autocast` has no say.
+        Autocast::during(None, || {
+            entries.rev().try_for_each(|entry| {
+                let op = entry.op.clone();
+                named(op.name(), || self.pull(entry)?.into_iter().try_for_each(|(id, grad)| self.add(id, grad)))
+            })
         })
     }
 

@@ -90,7 +90,7 @@ impl Tensor {
             Storage::Buffer(buffer, layout) => {
                 Ok(Operand { backing: backing(buffer), dtype: self.dtype(), layout: layout.clone() })
             }
-            Storage::Constant(value) => Ok(Operand::constant(*value, self.dtype())),
+            Storage::Constant(value) => Ok(Operand::constant(*value, self.dtype()).broadcast_to(self.shape())),
             Storage::Host(_) => Err(error!(Device, "the tensor is on the host")),
             Storage::Absent(_) | Storage::Unloaded(_) | Storage::Sample(..) => Err(self.absent()),
         }

@@ -160,6 +160,7 @@ pub(super) fn note_host_read(tensor: &Tensor, op: &str) -> Result<()> {
     tensor
         .check_unbatched("the host cannot read it; return it, or use the `_sized` form of an op that reads a count")?;
     let varies = scope_of(&[tensor])?.is_some();
+    on_deferred(|trace| _ = trace.note_host_read(op));
     varies.then(|| on_trace(|trace| trace.note_host_read(op))).flatten().unwrap_or(Ok(()))
 }
 

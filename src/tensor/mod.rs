@@ -1,6 +1,7 @@
 //! Tensors, the [`Op`] trait that makes them, parameters, and the levels that transforms are built from.
 
 mod apply;
+mod autocast;
 mod cotangents;
 mod defaults;
 mod display;
@@ -20,13 +21,14 @@ mod verify;
 use std::sync::{Arc, Weak};
 
 pub(crate) use apply::{apply, apply_all, apply_shared};
+pub(crate) use autocast::Autocast;
 pub(crate) use cotangents::Cotangents;
 pub(crate) use defaults::ParameterDefaults;
 pub(crate) use identity::Identity;
 pub(crate) use journal::Level;
 pub(crate) use key::{DynKey, identified_by};
 pub use literal::from_nested;
-pub(crate) use op::{BatchCall, Call, Gradient, Op, Saved};
+pub(crate) use op::{BatchCall, Call, Gradient, Op, Precision, Saved};
 pub(crate) use parameter::{Locked, WeakParameter};
 pub use parameter::{Parameter, Switch};
 pub(crate) use tape::{Tape, TapeEntry};
@@ -70,7 +72,7 @@ struct Inner {
 pub(crate) enum Storage {
     Host(HostArray),
     Buffer(Arc<Buffer>, Layout),
-    /// A scalar operand, which reaches shaders as a parameter.
+    /// A scalar operand, which reaches shaders as a parameter, or the zeros of a blank [`Parameter`].
     Constant(Number),
     /// No elements, but the layout that they had: a tape's record of a tensor that no pullback reads, or the
     /// result of a deferred op.

@@ -43,6 +43,11 @@ pub(crate) trait Op: Debug + Send + Sync + DynKey {
         call.in_a_loop()
     }
 
+    /// The dtype that it runs in under `autocast`.
+    fn precision(&self) -> Precision {
+        Precision::Widest
+    }
+
     /// Only a user's op may lack one.
     fn has_reference(&self) -> bool {
         true
@@ -59,6 +64,17 @@ impl dyn Op {
     pub fn passes_gradient(&self, outputs: &[Tensor]) -> bool {
         !self.stops_gradient() && outputs.iter().any(|output| output.dtype().is_float())
     }
+}
+
+/// What `autocast` makes of an op's float inputs.
+#[derive(Clone, Copy)]
+pub(crate) enum Precision {
+    /// The 16-bit dtype, for so many of the first.
+    Narrow { inputs: usize },
+    /// `f32`, as the result could overflow 16 bits.
+    Full,
+    /// The widest of them, if the op refuses the mix.
+    Widest,
 }
 
 /// A call under `vmap`, which is still to run.

@@ -5,8 +5,9 @@ use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use super::{ParameterDefaults, Storage, Tensor, journal};
-use crate::device::{Device, Faults, Holder};
+use super::execute::execute;
+use super::{Identity, ParameterDefaults, Storage, Tensor, journal};
+use crate::device::{Device, Faults, Holder, as_if_held_all_along};
 use crate::dtype::DType;
 use crate::error::{Result, Within, ensure, named};
 use crate::layout::TensorType;
@@ -75,6 +76,16 @@ impl Parameter {
         }));
         journal::on_trace(|trace| trace.created.push(WeakParameter(Arc::downgrade(&parameter.0))));
         parameter
+    }
+
+    /// Makes it zeros that take no memory until a plan needs them, unseen by any log. Its dtype must be `f32`.
+    pub(crate) fn blank(&self) {
+        let zeros = Storage::Constant(0.0.into());
+        self.store(&Tensor::assemble(self.ty().clone(), zeros, Faults::default(), self.device()));
+    }
+
+    pub(crate) fn is_blank(&self) -> bool {
+        matches!(self.load().storage(), Storage::Constant(_))
     }
 
     /// The tensor that it holds now. If that was computed from a bad index, it carries the error only until the
@@ -202,6 +213,15 @@ impl Locked<'_> {
     pub fn is_sole_owner(&self) -> bool {
         Arc::strong_count(&self.value.0) == 1
             && matches!(self.value.storage(), Storage::Buffer(buffer, _) if buffer.can_be_donated())
+    }
+
+    /// Gives a [blank](Parameter::blank) parameter a buffer, which a plan can bind.
+    pub fn allocate(&mut self) -> Result<()> {
+        if matches!(self.value.storage(), Storage::Constant(_)) {
+            let zeros = as_if_held_all_along(|| execute(&Identity::Contiguous, &[&self.value]))?;
+            self.store(&zeros[0]);
+        }
+        Ok(())
     }
 
     pub fn store(&mut self, value: &Tensor) {

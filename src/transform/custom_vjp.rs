@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use super::attach::{GradientRule, own_leaves};
 use crate::error::{Result, Within, ensure, error};
-use crate::tensor::{Call, Level, Op, Tensor, apply_shared, journal};
+use crate::tensor::{Autocast, Call, Level, Op, Tensor, apply_shared, journal};
 use crate::tree::{Leaves, Tree};
 
 /// `forward(arguments)`, with `backward` as its gradient. From the arguments, the results and the results' gradients,
 /// `backward` gives the arguments' gradients. Those of tensors that are not floats are ignored.
 ///
 /// The ops of `forward` are not differentiated, and save nothing. Those of `backward` are, for a higher derivative.
-/// [`jvp`](crate::jvp) transposes `backward`, which must then be linear in the gradients.
+/// [`jvp`](crate::jvp) transposes `backward`, which must then be linear in the gradients. It runs under the
+/// [`autocast`](crate::autocast) that `forward` did.
 ///
 /// # Errors
 /// Those of `forward`, and [`Gradient`](crate::ErrorKind::Gradient) if it uses a tensor or parameter that is being
@@ -34,17 +35,19 @@ pub fn custom_vjp<A: Tree + 'static, R: Tree + 'static>(
     let Leaves { tensors: arguments, structure: given, .. } = Leaves::of(&arguments);
     let stopped = arguments.iter().map(Tensor::stop_gradient).collect::<Result<_>>().within("custom_vjp")?;
     let (structure, results) = journal::with_level(Sealed, || own_leaves(forward(given.fill(stopped)?)?)).0?;
-    let returned = structure.clone();
+    let (returned, mode) = (structure.clone(), Autocast::current());
     let pullback = move |call: &Call| {
         let (arguments, results) = (given.fill(call.inputs.to_vec())?, returned.fill(call.outputs.to_vec())?);
-        let grads = Leaves::of(&backward(arguments, results, returned.fill(call.grads_or_zeros()?)?)?);
+        let seeds = returned.fill(call.grads_or_zeros()?)?;
+        let grads = Leaves::of(&Autocast::during(mode, || backward(arguments, results, seeds))?);
         let is_alike = grads.structure == given && grads.tensors.len() == call.inputs.len();
         ensure!(is_alike, Gradient, "the gradients that backward gave are not nested as the arguments are");
         call.each(|input| {
-            let (x, grad) = (&call.inputs[input], &grads.tensors[input]);
+            let x = &call.inputs[input];
+            let grad = Autocast::during(mode, || grads.tensors[input].autocast_to(x.dtype()))?;
             let fits = x.ty() == grad.ty() && x.device() == grad.device();
             ensure!(fits, Gradient, "argument {input} is {x:?}, and backward gave it the gradient {grad:?}");
-            Ok(grad.clone())
+            Ok(grad)
         })
     };
     structure.fill(GradientRule::Given(Arc::new(pullback)).attach(&arguments, &results)?)

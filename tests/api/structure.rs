@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 /// A module may use those before it.
 const MODULES: &str = "error sync dtype layout host wgsl program device tensor tree ops autodiff graph transform nn \
-                       optim io distributed doctor prelude";
+                       optim io distributed data train doctor prelude";
 
 fn files(path: &Path) -> Vec<PathBuf> {
     fs::read_dir(path)

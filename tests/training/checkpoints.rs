@@ -90,9 +90,9 @@ fn plain_weights_and_later_formats_are_refused() -> Result<()> {
     run.checkpoint().save(&path)?;
     let mut bytes = std::fs::read(&path).unwrap();
     let version = bytes.windows(13).position(|text| text == b"checkpoint\":\"").unwrap() + 13;
-    bytes[version] = b'2';
+    bytes[version] = b'3';
     std::fs::write(&path, bytes).unwrap();
     let error = run.checkpoint().load(&path).unwrap_err();
-    assert!(error.kind() == ErrorKind::Format && error.to_string().contains("format 2"), "{error}");
+    assert!(error.kind() == ErrorKind::Format && error.to_string().contains("format 3"), "{error}");
     Ok(())
 }

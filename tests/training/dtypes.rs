@@ -57,6 +57,25 @@ impl Zoo {
 }
 
 #[test]
+fn every_layer_runs_under_autocast_and_gives_f32_gradients() -> Result<()> {
+    let zoo = Zoo::new(&Generator::new(0, &Device::host())?)?;
+    let run = |dtype| {
+        zoo.value_and_grad(|zoo| {
+            let losses =
+                wspore::autocast(dtype, || zoo.results())?.into_iter().map(|y| y.cast(DType::F32)?.sin()?.mean(..));
+            Tensor::add_n(&losses.take(6).collect::<Result<Vec<_>>>()?)
+        })
+    };
+    let ((full, exact), (half, rough)) = (run(DType::F32)?, run(DType::F16)?);
+    assert_ne!(numbers(&half), numbers(&full));
+    for ((_, exact), (_, rough)) in exact.iter().zip(rough.iter()) {
+        assert_eq!(rough.dtype(), DType::F32);
+        crate::assert_close(&numbers(rough), &numbers(exact), 0.01);
+    }
+    Ok(())
+}
+
+#[test]
 fn every_layer_runs_in_sixteen_bits_as_it_does_in_f32_on_the_host() -> Result<()> {
     let random = random();
     for (dtype, tolerance) in [(DType::F16, 0.01), (DType::BF16, 0.08)] {

@@ -1,13 +1,19 @@
-//! Layers, losses, optimizers and files. The expected values in `data/` come from PyTorch and NumPy, by
-//! `make_data.py`, and those in `release/` from release 0.1.
+//! Layers, losses, optimizers, training and files. The expected values in `data/` come from PyTorch and its peers, by
+//! the `make_*.py` scripts, and those in `release/` from release 0.1.
 
 mod checkpoints;
+mod datasets;
 mod dtypes;
 mod files;
 mod layers;
+mod losses;
+mod metrics;
+mod model;
 mod npy;
 mod optimizers;
+mod precision;
 mod release;
+mod rules;
 mod shards;
 mod transforms;
 
@@ -15,7 +21,9 @@ use std::path::{Path, PathBuf};
 
 use wspore::io::{LoadOptions, TensorFile, load_weights};
 use wspore::nn::Module;
-use wspore::{DType, Device, Generator, Tensor};
+use wspore::{DType, Device, Generator, Mode, Tensor};
+
+const MODES: [Mode; 2] = [Mode::Eager, Mode::Graph];
 
 fn data(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/training/data").join(name)
@@ -28,7 +36,8 @@ fn random() -> Generator {
 
 /// PyTorch's tensor of this name, if there is one.
 fn expected(name: &str, device: &Device) -> Option<Tensor> {
-    TensorFile::open(data("pytorch.safetensors")).unwrap().read(name, device).ok()
+    let read = |file| TensorFile::open(data(file)).unwrap().read(name, device).ok();
+    read("pytorch.safetensors").or_else(|| read("rules.safetensors"))
 }
 
 fn load_expected(prefix: &str, module: &impl Module) {
@@ -50,4 +59,10 @@ fn assert_matches(got: &Tensor, name: &str) {
     for (got, want) in numbers(got).into_iter().zip(numbers(&want)) {
         assert!(approx::relative_eq!(got, want, epsilon = 1e-5, max_relative = 1e-4), "{name}: {got}, not {want}");
     }
+}
+
+/// Within `tolerance`, absolute or relative. An infinity matches only itself.
+#[track_caller]
+fn assert_close(got: &[f64], want: &[f64], tolerance: f64) {
+    assert!(approx::relative_eq!(got, want, epsilon = tolerance, max_relative = tolerance), "{got:?}, not {want:?}");
 }

@@ -130,6 +130,9 @@ impl KvCache {
     }
 
     pub(super) fn attend_masked(&self, new: [&Tensor; 3], mask: Option<&Tensor>) -> Result<Tensor> {
+        // Under `autocast` too, attention runs in the cache's dtype, which spares a cast of all that it holds.
+        let [queries, keys, values] = new.map(|x| x.autocast_to(self.keys.dtype()));
+        let new = [&queries?, &keys?, &values?];
         named("KvCache", || {
             let ([queries, keys, values], tokens) = (new, self.count_tokens(new, mask)?);
             let layout = CacheLayout { is_ragged: self.is_ragged(), is_ring: self.peak.is_some() };

@@ -72,5 +72,6 @@ fn add_bias(x: Tensor, bias: Option<&Parameter>) -> Result<Tensor> {
     let Some(bias) = bias else { return Ok(x) };
     let mut shape = vec![1; x.rank() - 1];
     shape[0] = x.shape()[1];
-    x + bias.value().reshape(shape)
+    let bias = bias.value().narrowed()?.reshape(shape)?;
+    x + bias
 }

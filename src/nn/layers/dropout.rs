@@ -2,7 +2,7 @@
 
 use super::layer;
 use crate::error::{Result, ensure, named};
-use crate::nn::{LayerPath, Training};
+use crate::nn::{LayerPath, Module, Training, Visitor};
 use crate::ops::Generator;
 
 /// In train mode, zeroes each element with some probability and scales the rest up to keep the mean. In eval mode it
@@ -32,8 +32,14 @@ impl Dropout {
     }
 }
 
-// PyTorch's weights have no entry for the generator.
-crate::module!(Dropout { probability: _, random: _, training, path: "" });
+impl Module for Dropout {
+    fn visit(&self, visitor: &mut Visitor) {
+        // PyTorch's weights have no entry for the generator.
+        visitor.generator(&self.random);
+        visitor.field("training", &self.training);
+        visitor.field("", &self.path);
+    }
+}
 
 layer!(Dropout, |layer, x| {
     if layer.probability == 0.0 || !layer.training.get() {

@@ -1,10 +1,9 @@
-//! Layers that are one matrix.
+//! The layer that is one matrix.
 
 use super::layer;
-use crate::dtype::DType;
 use crate::error::{Result, ensure, named};
+use crate::nn::LayerPath;
 use crate::nn::initializer::within_fan;
-use crate::nn::{Initializer, LayerPath};
 use crate::ops::Generator;
 use crate::tensor::{Parameter, Tensor};
 
@@ -31,7 +30,7 @@ impl Linear {
         })
     }
 
-    /// A layer on these parameters, such as an [`Embedding`]'s weight, to tie the two.
+    /// A layer on these parameters, such as an [`Embedding`](super::Embedding)'s weight, to tie the two.
     pub fn from_parameters(weight: Parameter, bias: Option<Parameter>) -> Self {
         Self { weight, bias, path: LayerPath::default() }
     }
@@ -47,6 +46,7 @@ crate::module!(Linear { weight, bias, path: "" });
 layer!(Linear, |layer, x| affine(x, &layer.weight.value(), layer.bias.as_ref().map(Parameter::value)));
 
 pub(super) fn affine(x: &Tensor, weight: &Tensor, bias: Option<Tensor>) -> Result<Tensor> {
+    let (x, weight) = (x.narrowed()?, weight.narrowed()?);
     let fits = weight.rank() == 2 && x.shape().last() == weight.shape().last();
     ensure!(fits, Shape, "an input of shape {:?} does not fit a weight of shape {:?}", x.shape(), weight.shape());
     ensure!(
@@ -57,34 +57,5 @@ pub(super) fn affine(x: &Tensor, weight: &Tensor, bias: Option<Tensor>) -> Resul
         weight.ty()
     );
     let product = x.matmul(&weight.transpose(0, 1)?)?;
-    bias.map_or(Ok(product.clone()), |bias| product + bias)
+    bias.map_or(Ok(product.clone()), |bias| product + bias.narrowed())
 }
-
-/// A table of vectors, from integer indices `[...]` to `[..., width]`.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Embedding {
-    /// `[rows, width]`.
-    pub weight: Parameter,
-    path: LayerPath,
-}
-
-impl Embedding {
-    /// A table of standard normal values, on the device of `random`.
-    ///
-    /// # Errors
-    /// [`Limit`](crate::ErrorKind::Limit) if it is too large.
-    pub fn new(rows: usize, width: usize, random: &Generator) -> Result<Self> {
-        named("Embedding", || {
-            Initializer::Normal(1.0).parameter([rows, width], DType::F32, random).map(Self::from_parameters)
-        })
-    }
-
-    /// A table on this parameter, such as pretrained vectors.
-    pub fn from_parameters(weight: Parameter) -> Self {
-        Self { weight, path: LayerPath::default() }
-    }
-}
-
-crate::module!(Embedding { weight, path: "" });
-layer!(Embedding, |layer, indices| layer.weight.value().gather(indices, 0));

@@ -9,7 +9,7 @@ use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{TensorType, broadcast_shapes, same_dtype};
 use crate::program::{LOOP_BUDGET, Operand, Program};
-use crate::tensor::{BatchCall, Call, Gradient, Op, Tensor, apply_all};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Precision, Tensor, apply_all};
 
 /// One tile takes a loop iteration or so for each quad of two rows.
 const MOST_WIDTH: usize = LOOP_BUDGET;
@@ -17,6 +17,10 @@ const MOST_WIDTH: usize = LOOP_BUDGET;
 impl Op for Attention {
     fn name(&self) -> &str {
         "attention"
+    }
+
+    fn precision(&self) -> Precision {
+        Precision::Narrow { inputs: 3 + usize::from(self.has_mask) }
     }
 
     fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {

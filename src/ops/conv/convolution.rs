@@ -10,7 +10,7 @@ use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall, sums_for};
 use crate::layout::{TensorType, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply, apply_all};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Precision, Saved, Tensor, apply, apply_all};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Convolution {
@@ -24,6 +24,10 @@ struct Convolution {
 impl Op for Convolution {
     fn name(&self) -> &str {
         self.name
+    }
+
+    fn precision(&self) -> Precision {
+        Precision::Narrow { inputs: 2 }
     }
 
     fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {

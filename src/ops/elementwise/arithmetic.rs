@@ -4,15 +4,24 @@ use super::IntoOperand;
 use super::backward::Backward;
 use super::function::Function;
 use super::methods::methods;
+use super::operand::Give;
+use crate::error::Result;
+use crate::tensor::{Call, Tensor};
 
 static ADD: Function =
     Function::numbers("add", |x| x[0] + x[1], |x| x[0] + x[1]).rule(&[&[], &[]], |call, _| call.grad().cloned());
 
-static SUB: Function = Function::numbers("sub", |x| x[0] - x[1], |x| x[0] - x[1])
-    .rule(&[&[], &[]], |call, input| if input == 0 { call.grad().cloned() } else { call.grad()?.neg() });
+static SUB: Function =
+    Function::numbers("sub", |x| x[0] - x[1], |x| x[0] - x[1]).rule(&[&[], &[]], difference_gradient);
 
 static MUL: Function = Function::numbers("mul", |x| x[0] * x[1], |x| x[0].wrapping_mul(x[1]))
     .rule(&[&[1], &[0]], |call, input| call.grad()? * &call.inputs[1 - input]);
+
+static WEIGH: Function = Function::floats("weigh", |x| if x[0] == 0.0 && !x[1].is_nan() { 0.0 } else { x[0] * x[1] })
+    .rule(&[&[1], &[0]], |call, input| call.grad()?.weigh(&call.inputs[1 - input]));
+
+static GAP: Function =
+    Function::floats("gap", |x| if x[0] == x[1] { 0.0 } else { x[0] - x[1] }).rule(&[&[], &[]], difference_gradient);
 
 static NEG: Function = Function::numbers("neg", |x| -x[0], |x| -x[0]).rule(&[&[]], |call, _| call.grad()?.neg());
 
@@ -26,6 +35,23 @@ static SIGN: Function = Function::numbers("sign", |x| with_sign(1.0, x[0]), |x| 
 static FLOOR: Function = Function::floats("floor", |x| x[0].floor()).flat();
 static CEIL: Function = Function::floats("ceil", |x| x[0].ceil()).flat();
 static ROUND: Function = Function::floats("round", |x| x[0].round_ties_even()).flat();
+
+fn difference_gradient(call: &Call, input: usize) -> Result<Tensor> {
+    if input == 0 { call.grad().cloned() } else { call.grad()?.neg() }
+}
+
+/// The forms that give a loss its limit at infinity, where IEEE arithmetic gives NaN.
+impl Tensor {
+    /// `self * x`, which is zero for a zero weight even if `x` is infinite.
+    pub(crate) fn weigh(&self, x: &Tensor) -> Result<Tensor> {
+        WEIGH.call(self, [x.give()?])
+    }
+
+    /// `self - x`, which is zero for equal infinities too.
+    pub(crate) fn gap(&self, x: &Tensor) -> Result<Tensor> {
+        GAP.call(self, [x.give()?])
+    }
+}
 
 /// `value` times the sign of `x`, and zero if `x` has none.
 fn with_sign(value: f64, x: f64) -> f64 {

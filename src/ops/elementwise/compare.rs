@@ -6,6 +6,7 @@ use super::IntoOperand;
 use super::function::Function;
 use super::methods::methods;
 use super::operand::Give;
+use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, named};
 use crate::tensor::Tensor;
@@ -98,5 +99,13 @@ impl Tensor {
         let other = other.give()?;
         let far = named("all_close", || self.is_close(other, rtol, atol)?.logical_not()?.cast(DType::U32)?.sum(..))?;
         Ok(far.item::<u32>()? == 0)
+    }
+}
+
+impl Tensor {
+    /// Whether none of these floats is infinite or NaN, as a `bool` of rank 0 on `device`.
+    pub(crate) fn all_finite(tensors: impl IntoIterator<Item = impl AsRef<Self>>, device: &Device) -> Result<Self> {
+        let each = tensors.into_iter().map(|x| x.as_ref().abs()?.lt(f32::INFINITY)?.all(..));
+        Self::stack(&each.chain([Self::full([], true, device)]).collect::<Result<Vec<_>>>()?, 0)?.all(..)
     }
 }

@@ -249,6 +249,13 @@ impl Tensor {
         })
     }
 
+    /// [`Tensor::gather`] of rows for the op `name`, to which a negative id is out of range.
+    pub(crate) fn lookup(&self, name: &'static str, ids: &Tensor) -> Result<Tensor> {
+        resolve_axis(0, self.rank())?;
+        let (picks, shape) = Picks::numbered(name, self.shape(), ids)?;
+        picks.gather(self, &shape)
+    }
+
     /// [`Tensor::gather_elements`] for the op `name`, whose indices name no element twice.
     pub(crate) fn gather_distinct(&self, name: &'static str, indices: &Tensor, axis: usize) -> Result<Tensor> {
         let (mut picks, shape) = Picks::elements(name, self.shape(), indices, axis)?;

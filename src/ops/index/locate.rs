@@ -139,6 +139,12 @@ impl Picks {
         Ok((picks, joined(&[before, indices.shape(), after])))
     }
 
+    /// As [`Self::slices`] across the first axis, for `ids` that number things from zero and so are never negative.
+    pub fn numbered(name: &'static str, shape: &[usize], ids: &Tensor) -> Result<(Self, Shape)> {
+        let table = Table::new(name, shape[0], shape[1..].iter().product(), Repeats::Allowed);
+        Ok((table.at(&locate_ids(name, &[ids], shape[0])?), joined(&[ids.shape(), &shape[1..]])))
+    }
+
     /// The last axis of `indices` holds coordinates on the axes that follow the first `batch`, which the two share.
     pub fn tuples(name: &'static str, shape: &[usize], indices: &Tensor, batch: usize) -> Result<(Self, Shape)> {
         let given = indices.shape();

@@ -106,7 +106,9 @@ impl Tensor {
     }
 
     fn scatter(&self, (picks, picked): (Picks, Shape), updates: &Tensor, combine: Combine) -> Result<Tensor> {
-        same_dtype(&[self.ty().clone(), updates.ty().clone()])?;
+        let promoted = Tensor::promoted(&[self, updates])?;
+        let (base, updates) = (&promoted[0], &promoted[1]);
+        same_dtype(&[base.ty().clone(), updates.ty().clone()])?;
         let (shape, given) = (self.shape(), updates.shape());
         ensure!(
             given == &picked[..],
@@ -114,8 +116,8 @@ impl Tensor {
             "the indices pick {picked:?} of shape {shape:?}, and updates are {given:?}"
         );
         match combine {
-            Combine::Replace => picks.replace(self, updates),
-            _ => picks.scatter_reduce(self, updates, shape, combine),
+            Combine::Replace => picks.replace(base, updates),
+            _ => picks.scatter_reduce(base, updates, shape, combine),
         }
     }
 }

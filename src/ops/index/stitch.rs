@@ -12,7 +12,7 @@ const NAME: &str = "dynamic_stitch";
 /// The arguments of a stitch, which fit each other.
 struct StitchArguments<'a> {
     indices: Vec<&'a Tensor>,
-    data: Vec<&'a Tensor>,
+    data: Vec<Tensor>,
     row: &'a [usize],
 }
 
@@ -27,20 +27,23 @@ impl<'a> StitchArguments<'a> {
             indices.len(),
             data.len()
         );
-        same_dtype(&data.iter().map(|part| part.ty().clone()).collect::<Vec<_>>())?;
+        let promoted = Tensor::promoted(&data)?;
+        same_dtype(&promoted.iter().map(|part| part.ty().clone()).collect::<Vec<_>>())?;
         let row = row_shape(data[0], indices[0])?;
         for (part, (data, indices)) in data.iter().zip(&indices).enumerate() {
             let own = row_shape(data, indices)?;
             ensure!(own == row, Shape, "part {part} has rows of shape {own:?}, and part 0 of {row:?}");
         }
-        Ok(Self { indices, data, row })
+        Ok(Self { indices, data: promoted, row })
     }
 
     /// Stitches the parts into `rows` rows, locating their indices unless `row_ids` has them.
     fn stitch(&self, rows: usize, row_ids: Option<Tensor>) -> Result<Tensor> {
-        let ty = stacked(self.data[0], rows, self.row)?;
+        let ty = stacked(&self.data[0], rows, self.row)?;
         let row_ids = row_ids.map_or_else(|| locate_ids(NAME, &self.indices, rows), Ok)?;
-        Table::new(NAME, rows, self.row.iter().product(), Repeats::Allowed).at(&row_ids).stitch(&self.data, &ty.shape)
+        Table::new(NAME, rows, self.row.iter().product(), Repeats::Allowed)
+            .at(&row_ids)
+            .stitch(&Vec::from_iter(&self.data), &ty.shape)
     }
 
     async fn measure_and_stitch(&self, wait: Wait) -> Result<Tensor> {

@@ -9,7 +9,7 @@ use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall, try_repeat};
 use crate::layout::{Shape, TensorType, broadcast_shapes, same_dtype};
 use crate::program::{Operand, Program};
-use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Precision, Saved, Tensor, apply};
 
 /// Of operands whose rank is 2 or more.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -35,6 +35,10 @@ fn product_shape(a: &[usize], b: &[usize]) -> Result<Shape> {
 impl Op for Matmul {
     fn name(&self) -> &str {
         "matmul"
+    }
+
+    fn precision(&self) -> Precision {
+        Precision::Narrow { inputs: 2 }
     }
 
     fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {

@@ -1,12 +1,12 @@
 //! Cross-entropy of logits against class labels.
 
 use crate::dtype::{DType, Domain};
-use crate::error::{Result, ensure, named};
+use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
-use crate::layout::{Layout, Shape, TensorType, resolve_axis};
+use crate::layout::{Layout, Shape, TensorType};
 use crate::ops::reduce::{Exponentials, LineKernel, Lines};
 use crate::program::{Kernel, Operand, Program};
-use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply, apply_all};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::{Source, source};
 
 const SHADER: Source = source!("loss/cross_entropy.wgsl");
@@ -27,61 +27,14 @@ pub enum Reduction {
     None,
 }
 
-/// The options of [`cross_entropy`](crate::nn::loss::cross_entropy). By default it takes the mean, has classes along
-/// axis 1 and ignores the label -100, as PyTorch does. A [`Reduction`] converts into these defaults with it.
-///
-/// ```
-/// # use wspore::nn::loss::{self, CrossEntropyOptions, Reduction};
-/// # use wspore::{Device, Tensor};
-/// let device = Device::auto()?;
-/// let (logits, tokens) = (Tensor::full([2, 5, 9], 0f32, &device)?, Tensor::full([2, 5], 3, &device)?);
-/// let options = CrossEntropyOptions::default().axis(-1).reduction(Reduction::None);
-/// assert_eq!(loss::cross_entropy(&logits, &tokens, options)?.shape(), [2, 5]);
-/// # Ok::<(), wspore::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-pub struct CrossEntropyOptions {
-    reduction: Reduction,
-    ignore_index: i64,
-    axis: Option<isize>,
-}
-
-impl Default for CrossEntropyOptions {
-    fn default() -> Self {
-        Self { reduction: Reduction::Mean, ignore_index: -100, axis: None }
-    }
-}
-
-impl From<Reduction> for CrossEntropyOptions {
-    fn from(reduction: Reduction) -> Self {
-        Self::default().reduction(reduction)
-    }
-}
-
-impl CrossEntropyOptions {
-    /// How the samples' losses are combined.
-    pub fn reduction(self, reduction: Reduction) -> Self {
-        Self { reduction, ..self }
-    }
-
-    /// The label of samples that have no loss or gradient, and do not count towards the mean.
-    pub fn ignore_index(self, ignore_index: i64) -> Self {
-        Self { ignore_index, ..self }
-    }
-
-    /// The axis of the logits that holds the classes.
-    pub fn axis(self, axis: isize) -> Self {
-        Self { axis: Some(axis), ..self }
-    }
-}
-
 /// From logits and labels to the loss and, if that is reduced, the `f32` that its sum was divided by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct CrossEntropy {
-    reduction: Reduction,
-    ignore_index: i64,
-    axis: usize,
+pub(super) struct CrossEntropy {
+    pub reduction: Reduction,
+    pub ignore_index: i64,
+    pub axis: usize,
+    /// Whether the loss is `f32` whatever the logits are, which spares saving a wide copy of them.
+    pub is_wide: bool,
 }
 
 impl CrossEntropy {
@@ -95,19 +48,39 @@ impl CrossEntropy {
     }
 
     /// The same with a loss for each sample, and its classes along `axis`.
-    fn unreduced(self, axis: usize) -> Self {
+    pub fn unreduced(self, axis: usize) -> Self {
         Self { reduction: Reduction::None, axis, ..self }
+    }
+
+    pub fn dtype(self, logits: DType) -> DType {
+        if self.is_wide { DType::F32 } else { logits }
     }
 
     /// 1 for each label that counts, and 0 for one that is ignored.
     fn weights(self, labels: &Tensor) -> Result<Tensor> {
-        labels.cast(DType::I64)?.ne(self.ignore_index)?.cast(DType::F32)
+        is_counted(labels, self.ignore_index)?.cast(DType::F32)
     }
 
     /// The sample's label, unless that is ignored.
     fn label(self, labels: &HostArray, sample: usize) -> Option<i128> {
         Some(labels.get(sample).int()).filter(|&label| label != self.ignore_index.into())
     }
+}
+
+pub(super) fn is_counted(labels: &Tensor, ignore_index: i64) -> Result<Tensor> {
+    labels.cast(DType::I64)?.ne(ignore_index)
+}
+
+/// Those of a sample's logits in the limit, with the function that takes a logit there: infinite ones share all the
+/// probability.
+fn exponentials(logits: impl Iterator<Item = f64> + Clone) -> (Exponentials, impl Fn(f64) -> f64 + Copy) {
+    let has_infinity = logits.clone().any(|x| x == f64::INFINITY);
+    let limit = move |x: f64| match x {
+        f64::INFINITY => 0.0,
+        _ if has_infinity => x - f64::INFINITY,
+        _ => x,
+    };
+    (Exponentials::of(logits.map(limit)), limit)
 }
 
 /// `x`, computed so that it reports the bad label that `loss` does.
@@ -133,9 +106,10 @@ impl Op for CrossEntropy {
             logits.shape,
             labels.shape
         );
+        let dtype = self.dtype(logits.dtype);
         Ok(match self.reduction {
-            Reduction::None => vec![logits.with_shape(samples)],
-            _ => vec![logits.with_shape([]), TensorType::new(DType::F32, [])],
+            Reduction::None => vec![TensorType::new(dtype, samples)],
+            _ => vec![TensorType::new(dtype, []), TensorType::new(DType::F32, [])],
         })
     }
 
@@ -152,7 +126,7 @@ impl Op for CrossEntropy {
             kernel.param("is_mean", is_mean).output("y", &results[0]).output("divisor", &results[1])
         };
         let each_loss = |program: &mut Program, losses: &Operand| {
-            let line_kernel = LineKernel::reduce(SHADER, "exponentials", "losses");
+            let line_kernel = LineKernel::reduce(SHADER, "logits", "losses");
             line_kernel.launch(program, &logits, &[self.axis], |kernel| with_logits(kernel).output("y", losses))
         };
         if self.reduction == Reduction::None {
@@ -179,7 +153,8 @@ impl Op for CrossEntropy {
         let loss = |sample| {
             let class = call.check_index(self.label(labels, sample)?, self.axis, lines.length())?;
             let chosen = lines.floats(logits, sample).nth(class)?;
-            Some(-Exponentials::of(lines.floats(logits, sample)).log_probability(chosen))
+            let (all, limit) = exponentials(lines.floats(logits, sample));
+            Some(-all.log_probability(limit(chosen)))
         };
         if self.reduction == Reduction::None {
             return Ok(vec![HostArray::from_fn(&call.outputs[0], |sample| loss(sample).unwrap_or(0.0))?]);
@@ -210,7 +185,7 @@ impl Op for CrossEntropy {
         let sum = total(apply(each, &[&logits.cast(DType::F32)?, &labels])?)?;
         let divisor = if self.reduction == Reduction::Mean { total(self.weights(&labels)?)? } else { sum.ones_like()? };
         let divisor = with_faults_of(&sum, &divisor)?;
-        Ok(vec![(sum / &divisor)?.cast(logits.dtype())?, divisor])
+        Ok(vec![(sum / &divisor)?.cast(self.dtype(logits.dtype()))?, divisor])
     }
 }
 
@@ -229,7 +204,7 @@ impl Op for CrossEntropyBackward {
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
         let (logits, y) = (&inputs[0], program.allocate(&outputs[0])?);
-        LineKernel::reduce_then_map(SHADER, "exponentials", "loss_backward", &y).launch(
+        LineKernel::reduce_then_map(SHADER, "logits", "loss_backward", &y).launch(
             program,
             logits,
             &[self.0.axis],
@@ -250,9 +225,9 @@ impl Op for CrossEntropyBackward {
                 Reduction::None => grad.get(sample).float(),
                 _ => grad.get(0).float() / divisor.get(0).float(),
             };
-            let all = Exponentials::of(lines.floats(logits, sample));
+            let (all, limit) = exponentials(lines.floats(logits, sample));
             lines.floats(logits, sample).zip(0..).map(move |(logit, class)| {
-                label.map_or(0.0, |label| grad * (all.probability(logit) - f64::from(class == label)))
+                label.map_or(0.0, |label| grad * (all.probability(limit(logit)) - f64::from(class == label)))
             })
         });
         Ok(vec![gradient?])
@@ -287,17 +262,6 @@ impl Op for CrossEntropyBackward {
             }
             3 => aligned(3),
             _ => call.whole(input),
-        })
-    }
-}
-
-impl Tensor {
-    pub(crate) fn cross_entropy(&self, labels: &Tensor, options: CrossEntropyOptions) -> Result<Tensor> {
-        let CrossEntropyOptions { reduction, ignore_index, axis } = options;
-        named("cross_entropy", || {
-            ensure!(self.rank() > 0, Shape, "the logits have rank 0, and so no axis of classes");
-            let axis = resolve_axis(axis.unwrap_or(isize::from(self.rank() > 1)), self.rank())?;
-            Ok(apply_all(CrossEntropy { reduction, ignore_index, axis }, &[self, labels])?.swap_remove(0))
         })
     }
 }

@@ -5,7 +5,7 @@ use crate::error::{Result, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{TensorType, resolve_axis};
 use crate::program::{Kernel, Operand, Program, Tiles};
-use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Precision, Saved, Tensor, apply};
 use crate::wgsl::{Divisor, source};
 
 /// The lanes of a workgroup that shares a run: `SIDE` squared, in the shader.
@@ -75,6 +75,10 @@ impl Scan {
 impl Op for Scan {
     fn name(&self) -> &str {
         "cumsum"
+    }
+
+    fn precision(&self) -> Precision {
+        Precision::Full
     }
 
     fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {

@@ -9,7 +9,7 @@ use crate::host::{HostArray, HostCall, sums_for, try_collect, try_repeat};
 use crate::layout::{Layout, TensorType};
 use crate::ops::linalg::{multiply, multiply_decoded};
 use crate::program::{Operand, Program};
-use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply, apply_all};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Precision, Saved, Tensor, apply, apply_all};
 
 /// `x · wᵀ`, or its adjoint `x · w`. Takes `x` and the planes of `w`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,6 +38,10 @@ impl MatmulQuantized {
 impl Op for MatmulQuantized {
     fn name(&self) -> &str {
         "matmul_quantized"
+    }
+
+    fn precision(&self) -> Precision {
+        Precision::Narrow { inputs: 1 }
     }
 
     fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {

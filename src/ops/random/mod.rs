@@ -5,3 +5,4 @@ mod generator;
 mod stream;
 
 pub use generator::Generator;
+pub(crate) use stream::{shuffle, threefry};

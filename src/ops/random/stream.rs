@@ -4,7 +4,7 @@ use std::f64::consts::{PI, SQRT_2};
 
 /// Threefry-2x32 with 20 rounds, from Salmon and others, "Parallel random numbers: as easy as 1, 2, 3". The first word
 /// of each pair is the low one.
-pub(super) fn threefry(key: u64, counter: u64) -> u64 {
+pub(crate) fn threefry(key: u64, counter: u64) -> u64 {
     const ROTATIONS: [u32; 8] = [13, 15, 26, 6, 17, 29, 16, 24];
     let words = |pair: u64| (pair as u32, (pair >> 32) as u32);
     let ((low, high), (mut a, mut b)) = (words(key), words(counter));
@@ -38,6 +38,14 @@ pub(super) fn below(mut bits: u64, span: u128) -> u64 {
         bits = threefry(bits, attempt);
     }
     ((u128::from(bits) * span) >> 64) as u64
+}
+
+/// The Fisher-Yates shuffle, by one of the streams of `seed`. Checkpoints rely on this very order.
+pub(crate) fn shuffle<T>(items: &mut [T], seed: u64, stream: u64) {
+    let key = threefry(seed, stream);
+    for last in (1..items.len()).rev() {
+        items.swap(last, below(threefry(key, last as u64), last as u128 + 1) as usize);
+    }
 }
 
 /// The probability that a normal draw is within `bound` deviations of its mean.

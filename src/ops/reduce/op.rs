@@ -10,7 +10,7 @@ use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, TensorType};
 use crate::program::{Operand, Program};
-use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Precision, Saved, Tensor, apply};
 use crate::wgsl::source;
 
 impl Reduce {
@@ -46,6 +46,13 @@ impl Reduce {
 impl Op for Reduce {
     fn name(&self) -> &str {
         self.kind.name()
+    }
+
+    fn precision(&self) -> Precision {
+        match self.kind {
+            ReduceKind::Max | ReduceKind::Min | ReduceKind::ArgMax | ReduceKind::ArgMin => Precision::Widest,
+            _ => Precision::Full,
+        }
     }
 
     fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {

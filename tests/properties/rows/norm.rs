@@ -53,6 +53,13 @@ pub fn rows() -> Vec<Row> {
         }),
         row("cross_entropy_of_few_classes", &[F32], |draw| loss(draw, &[9, 5], 1, Reduction::Mean).order(0)),
         row("cross_entropy_of_many_classes", &[F32], |draw| loss(draw, &[6, 41], 1, Reduction::Mean).order(0)),
+        row("smoothed_cross_entropy", &[F32], |draw| {
+            let (labels, weights) = (draw.integers(&[4], 0..3, I32), draw.tensor(&[3]));
+            Case::new([draw.tensor(&[4, 3]), labels, weights], |x| {
+                let options = CrossEntropyOptions::from(Reduction::Sum).ignore_index(0).label_smoothing(0.25);
+                loss::weighted_cross_entropy(&x[0], &x[1], &x[2], options)
+            })
+        }),
         row("attention", &[F32], |draw| {
             let longest = if draw.size == Size::Large { 40 } else { 8 };
             let (queries, keys) = (draw.rng.usize(5..longest), draw.rng.usize(1..longest));
