@@ -1,4 +1,4 @@
-//! Files: weights and tensors as safetensors, checkpoints, GGUF, and NumPy's `.npy`.
+//! Files: weights and tensors as safetensors, checkpoints, LoRA adapters, GGUF, and NumPy's `.npy`.
 //!
 //! Saving is atomic, so a crash leaves the old file whole. Loading holds one tensor at a time in host memory, and
 //! changes nothing unless all of it succeeds.
@@ -17,6 +17,8 @@
 //! # Ok::<(), wspore::Error>(())
 //! ```
 
+mod adapter;
+mod adapter_config;
 mod checkpoint;
 mod file;
 mod gguf;
@@ -26,6 +28,8 @@ mod shard_index;
 mod tensors;
 mod weights;
 
+pub use adapter::{load_adapter, read_adapter, save_adapter};
+pub use adapter_config::AdapterOptions;
 pub use checkpoint::Checkpoint;
 pub(crate) use file::{prepare_to_write, write_text};
 pub use gguf::{GgufFile, GgufValue};

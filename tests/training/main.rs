@@ -6,6 +6,7 @@ mod datasets;
 mod dtypes;
 mod files;
 mod layers;
+mod lora;
 mod losses;
 mod metrics;
 mod model;

@@ -2,10 +2,10 @@
 
 use super::cache::positions;
 use super::linear::affine;
-use super::{KvCache, Linear, layer};
+use super::{KvCache, Linear, LoraAdapter, layer};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error, named};
-use crate::nn::{Initializer, LayerPath};
+use crate::nn::{Initializer, LayerPath, Module};
 use crate::ops::{AttentionOptions, Generator, RotaryOptions};
 use crate::tensor::{Parameter, Tensor};
 
@@ -30,6 +30,8 @@ pub struct MultiheadAttention {
     pub in_proj_bias: Option<Parameter>,
     /// The projection of the result.
     pub out_proj: Linear,
+    in_proj_lora: Option<LoraAdapter>,
+    out_proj_lora: Option<LoraAdapter>,
     width: usize,
     heads: usize,
     causal: bool,
@@ -41,6 +43,9 @@ crate::module!(MultiheadAttention {
     in_proj_weight,
     in_proj_bias,
     out_proj,
+    // PEFT's names.
+    in_proj_lora: "",
+    out_proj_lora: "base_layer.out_proj",
     width: _,
     heads: _,
     causal: _,
@@ -68,6 +73,8 @@ impl MultiheadAttention {
                 in_proj_weight,
                 in_proj_bias: zeros(3 * width)?,
                 out_proj,
+                in_proj_lora: None,
+                out_proj_lora: None,
                 width,
                 heads,
                 causal: false,
@@ -87,6 +94,37 @@ impl MultiheadAttention {
     #[must_use]
     pub fn rotary(self, base: f32) -> Self {
         Self { rotary: Some(base), ..self }
+    }
+
+    /// Freezes the layer, and gives the packed projection and the output's a [`LoraAdapter`] each, as PEFT does. See
+    /// [`Lora`](super::Lora).
+    ///
+    /// # Errors
+    /// As [`LoraAdapter::new`], and [`Argument`](crate::ErrorKind::Argument) if it has adapters already.
+    pub fn lora(self, rank: usize, alpha: f32, random: &Generator) -> Result<Self> {
+        named("lora", || {
+            ensure!(self.in_proj_lora.is_none(), Argument, "the layer has adapters already; merge them first");
+            let adapter = |outputs| LoraAdapter::new(self.width, outputs, rank, alpha, random).map(Some);
+            let (in_proj_lora, out_proj_lora) = (adapter(3 * self.width)?, adapter(self.width)?);
+            self.set_trainable(false);
+            Ok(Self { in_proj_lora, out_proj_lora, ..self })
+        })
+    }
+
+    /// A layer without adapters, whose weights are new and have the updates of [`lora`](Self::lora) added. It shares
+    /// this one's biases.
+    ///
+    /// # Errors
+    /// [`Shape`](crate::ErrorKind::Shape) if a weight was replaced by one of another shape.
+    pub fn merge(&self) -> Result<Self> {
+        named("merge", || {
+            let mut merged = Self { in_proj_lora: None, out_proj_lora: None, ..self.clone() };
+            let weights = [&mut merged.in_proj_weight, &mut merged.out_proj.weight];
+            for (weight, adapter) in weights.into_iter().zip(self.in_proj_lora.iter().chain(&self.out_proj_lora)) {
+                *weight = adapter.merged(&weight.value(), weight.dtype())?;
+            }
+            Ok(merged)
+        })
     }
 
     /// Lets the tokens of `x` attend to those of `memory`. The mask broadcasts to `[batch, heads, queries, keys]`; a
@@ -154,6 +192,7 @@ impl MultiheadAttention {
                 if count == 3 { Ok(all.clone()) } else { all.narrow(first * width..(first + count) * width, 0) }
             };
             let projected = affine(x, &rows(&weight)?, bias.as_ref().map(rows).transpose()?)?;
+            let projected = self.in_proj_lora.iter().try_fold(projected, |y, lora| lora.add_to(y, x, first * width))?;
             let heads = |part: Tensor| part.reshape([batch, tokens, self.heads, width / self.heads])?.transpose(1, 2);
             projected.split(vec![width; count], -1)?.into_iter().map(heads).collect::<Result<Vec<_>>>()
         };
@@ -169,7 +208,8 @@ impl MultiheadAttention {
     fn merge_heads(&self, attended: Tensor) -> Result<Tensor> {
         let merged = attended.transpose(1, 2)?.flatten(2)?;
         drop(attended);
-        crate::nn::Cell::construct(&self.out_proj, &merged)
+        let projected = crate::nn::Cell::construct(&self.out_proj, &merged)?;
+        self.out_proj_lora.iter().try_fold(projected, |y, lora| lora.add_to(y, &merged, 0))
     }
 }
 
