@@ -122,6 +122,22 @@ impl World {
         })
     }
 
+    /// As [`average`](Self::average), with each rank's gradients counted `weight` times: give how many samples, or
+    /// [labels](crate::nn::loss::CrossEntropyOptions::count), its loss is the mean of. It gives the total weight too.
+    ///
+    /// # Errors
+    /// As [`average`](Self::average). A negative weight makes the total and the gradients NaN.
+    pub fn average_weighted(&self, gradients: &Gradients, weight: f32) -> Result<(Gradients, f32)> {
+        let mut weights = vec![0f32; self.size()];
+        self.agree("average_weighted", ()).within("average_weighted")?;
+        self.0.all_gather_into(&if weight < 0.0 { f32::NAN } else { weight }, &mut weights[..]);
+        let total: f64 = weights.into_iter().map(f64::from).sum();
+        let share = f64::from(weight) * self.size() as f64 / total;
+        // A mean over nothing may be NaN, and must add nothing.
+        let scaled = gradients.map(|gradient| if weight == 0.0 { gradient.zeros_like() } else { gradient * share })?;
+        Ok((self.average(&scaled)?, total as f32))
+    }
+
     /// Every rank's message, by rank.
     pub(crate) fn all_gather(&self, message: Result<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
         let mut message = self.together(message)?;
@@ -152,7 +168,7 @@ impl World {
     }
 
     /// Fails on every rank if a read failed on one, as it does after a bad batch, so that all can go on together.
-    fn together<T>(&self, read: Result<T>) -> Result<T> {
+    pub(crate) fn together<T>(&self, read: Result<T>) -> Result<T> {
         let agreed = self.agree("a message", read.is_ok());
         read.and_then(|value| agreed.map(|()| value).map_err(|_| error!(Device, "another rank has failed")))
     }

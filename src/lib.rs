@@ -95,7 +95,10 @@ pub use wgpu;
 #[doc = include_str!("../docs/graph-mode.md")]
 #[doc = include_str!("../docs/language-models.md")]
 #[doc = include_str!("../docs/memory.md")]
+#[doc = include_str!("../docs/mixed-precision.md")]
+#[doc = include_str!("../docs/optimizers.md")]
 #[doc = include_str!("../docs/quantized.md")]
 #[doc = include_str!("../docs/training.md")]
+#[doc = include_str!("../docs/training-loop.md")]
 #[doc = include_str!("../docs/transforms.md")]
 struct Manual;

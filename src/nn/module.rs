@@ -71,7 +71,8 @@ pub trait Module {
     }
 
     /// Runs `f`, and returns the loss that it gives, with the gradient of each trainable parameter. A parameter that
-    /// the loss does not depend on gets zeros, so weight decay and momentum still move it.
+    /// the loss does not depend on gets zeros, so weight decay and momentum still move it, unless the optimizer
+    /// [skips it](crate::optim::Optimizer::skip_unused).
     ///
     /// # Errors
     /// As [`grad`](crate::grad). [`Shape`](crate::ErrorKind::Shape) unless the loss has one element, and

@@ -132,15 +132,18 @@ impl Optimizer {
         named("group", || {
             ensure!(self.find(name).is_err(), Argument, "there is a group {name:?} already");
             let group = ParameterGroup::new(Some(name.into()), rule, self.device())?;
+            let mut is_kept = vec![true; self.trained.len()];
             // Not `parameters`, whose walk would rename them after their place in `part`.
             for parameter in Visitor::parameters_of(part).into_iter().filter(|one| one.dtype().is_float()) {
-                let position = self.positions.get(&parameter.id());
-                let trained = &mut self.trained
-                    [*position.ok_or_else(|| error!(Argument, "{parameter:?} is not one of this optimizer's"))?];
+                let position = self.positions.get(&parameter.id()).copied();
+                let position = position.ok_or_else(|| error!(Argument, "{parameter:?} is not this optimizer's"))?;
+                let trained = &mut self.trained[position];
+                is_kept[position] = false;
                 let is_free = [0, self.groups.len()].contains(&trained.group);
                 ensure!(is_free, Argument, "{parameter:?} is in another group already");
                 *trained = Trained::new(trained.names.clone(), parameter, self.groups.len(), &*group.rule);
             }
+            self.updates.assign(&Tensor::new([is_kept.len()], is_kept, self.device())?.select(&*self.updates, 0)?)?;
             self.groups.push(group);
             self.named_state();
             Ok(self)

@@ -5,8 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use super::execute::execute;
-use super::{Identity, ParameterDefaults, Storage, Tensor, journal};
+use super::{ParameterDefaults, Storage, Tensor, journal};
 use crate::device::{Device, Faults, Holder, as_if_held_all_along};
 use crate::dtype::DType;
 use crate::error::{Result, Within, ensure, named};
@@ -218,8 +217,8 @@ impl Locked<'_> {
     /// Gives a [blank](Parameter::blank) parameter a buffer, which a plan can bind.
     pub fn allocate(&mut self) -> Result<()> {
         if matches!(self.value.storage(), Storage::Constant(_)) {
-            let zeros = as_if_held_all_along(|| execute(&Identity::Contiguous, &[&self.value]))?;
-            self.store(&zeros[0]);
+            let zeros = as_if_held_all_along(|| journal::unseen(|| self.value.contiguous()))?;
+            self.store(&zeros);
         }
         Ok(())
     }

@@ -20,12 +20,13 @@ use crate::tree::{Leaves, Tree};
 /// All that a model is given.
 pub(super) struct Setup<'a, Input, Target, Output> {
     pub net: &'a dyn Cell<Input, Output = Output>,
-    pub loss: Rc<dyn Fn(&Output, &Target) -> Result<Tensor> + 'a>,
+    pub loss: Rc<LossFn<'a, Output, Target>>,
     pub weigh: Option<Rc<Weigher<'a, Target>>>,
     pub metrics: Vec<Metric<Output, Target>>,
     pub settings: StepSettings<'a>,
 }
 
+type LossFn<'a, Output, Target> = dyn Fn(&Output, &Target) -> Result<Tensor> + 'a;
 type Weigher<'a, Target> = dyn Fn(&Target) -> Result<Tensor> + 'a;
 
 /// The part of a [`Setup`] that is the same for any types.
@@ -219,13 +220,11 @@ where
         let (Some(step), ranks) = (&self.deferred, self.setup.settings.ranks) else { return Ok(true) };
         let (mut gradients, mut weight) = step.take.call(())?;
         if !ranks.is_alone() {
-            let own = weight.item::<f32>().map(f64::from);
-            let total = ranks.sum(own.clone().map(|own| vec![own]))?[0];
+            let total;
+            (gradients, total) = ranks.average(&gradients, weight.item())?;
             if total.is_nan() {
                 return Ok(false);
             }
-            let share = if total > 0.0 { own? * ranks.place().1 as f64 / total } else { 0.0 };
-            gradients = ranks.average(&gradients.map(|gradient| gradient * share)?)?;
             weight = weight.full_like(total)?;
         }
         step.update.call((gradients, weight)).map(|()| true)

@@ -8,6 +8,7 @@ use crate::error::{Result, named};
 use crate::nn::loss::{self, CrossEntropyOptions, Reduction};
 use crate::tensor::Tensor;
 
+type OfTotals = dyn Fn(&[f64]) -> f64 + Send + Sync;
 type Measure<O, T> = dyn Fn(&O, &T, CrossEntropyOptions) -> Result<Tensor> + Send + Sync;
 
 /// A score of a network's outputs against their targets, for a [`Model`](super::Model) or for
@@ -24,7 +25,7 @@ pub struct Metric<Output = Tensor, Target = Tensor> {
 
 #[derive(Clone)]
 pub(super) enum Finish {
-    Number(Arc<dyn Fn(&[f64]) -> f64 + Send + Sync>),
+    Number(Arc<OfTotals>),
     /// The totals are the score, in rows of this length.
     Matrix(usize),
 }

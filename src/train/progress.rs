@@ -8,6 +8,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::history::{Scores, brief};
+use crate::device::block_on;
 use crate::error::Result;
 use crate::tensor::Tensor;
 
@@ -58,5 +59,12 @@ impl Progress {
             // A closed standard error is no reason to stop training.
             _ = writeln!(stderr(), "{}: {scores} ({:.1} s)", self.bar.prefix(), self.bar.elapsed().as_secs_f64());
         }
+    }
+}
+
+impl Drop for Progress {
+    /// Waits for a read that is on its way, since its thread could crash a driver by outliving `main`.
+    fn drop(&mut self) {
+        self.pending.take().map(block_on);
     }
 }

@@ -12,7 +12,8 @@ pub(super) trait Ranks {
 
     fn broadcast(&self, module: &dyn Module) -> Result<()>;
 
-    fn average(&self, gradients: &Gradients) -> Result<Gradients>;
+    /// The weighted mean of the gradients, and the total weight.
+    fn average(&self, gradients: &Gradients, weight: Result<f32>) -> Result<(Gradients, f32)>;
 
     fn is_main(&self) -> bool {
         self.place().0 == 0
@@ -45,8 +46,8 @@ impl Ranks for Alone {
         Ok(())
     }
 
-    fn average(&self, gradients: &Gradients) -> Result<Gradients> {
-        Ok(gradients.clone())
+    fn average(&self, gradients: &Gradients, weight: Result<f32>) -> Result<(Gradients, f32)> {
+        Ok((gradients.clone(), weight?))
     }
 }
 
@@ -64,7 +65,7 @@ impl Ranks for crate::distributed::World {
         self.broadcast(module)
     }
 
-    fn average(&self, gradients: &Gradients) -> Result<Gradients> {
-        self.average(gradients)
+    fn average(&self, gradients: &Gradients, weight: Result<f32>) -> Result<(Gradients, f32)> {
+        self.average_weighted(gradients, self.together(weight)?)
     }
 }

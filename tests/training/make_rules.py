@@ -60,6 +60,14 @@ def fit_in_mindspore(name: str, make: Callable) -> None:
         keep(f"fit.{name}.{key}", value)
 
 
+def sparse_ftrl(weights: list) -> Callable:
+    """On every row. MindSpore's dense CPU kernel drops the L1 term's sign, which its formula and this one have."""
+    kernel = mindspore.ops.SparseApplyFtrl(lr=0.2, l1=1.0, l2=0.4, lr_power=-0.5)
+    states = [[mindspore.Parameter(np.full(w.shape, first, np.float32)) for first in (0.3, 0)] for w in weights]
+    rows = mindspore.Tensor([0, 1], mindspore.int32)
+    return lambda gradients: [kernel(w, *own, g, rows) for w, own, g in zip(weights, states, gradients, strict=True)]
+
+
 def optimizers() -> None:
     def rule(kind: Callable, *settings: object, **named: object) -> Callable:
         return lambda net: kind(net.parameters(), *settings, **named)
@@ -79,8 +87,7 @@ def optimizers() -> None:
     fit_in_mindspore("proximal", lambda weights: mindspore.nn.ProximalAdagrad(weights, learning_rate=0.1))
     fit_in_mindspore("proximal_l1", lambda weights: mindspore.nn.ProximalAdagrad(weights, 0.3, 0.1, 0.2, 0.4))
     fit_in_mindspore("ftrl", lambda weights: mindspore.nn.FTRL(weights, learning_rate=0.1))
-    fit_in_mindspore("ftrl_l1", lambda weights: mindspore.nn.FTRL(weights, 0.3, 0.2, -0.5, 1.0, 0.4))
-    # With another power and an L1 penalty, MindSpore's CPU kernel drops the sign that its own formula has.
+    fit_in_mindspore("ftrl_l1", sparse_ftrl)
     fit_in_mindspore("ftrl_power", lambda weights: mindspore.nn.FTRL(weights, 0.3, 0.2, -0.7, 0.0, 0.4))
 
     def grouped(net: nn.Linear) -> optim.Optimizer:

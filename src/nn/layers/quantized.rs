@@ -72,5 +72,5 @@ impl Module for QuantizedLinear {
 layer!(QuantizedLinear, |layer, x| {
     let product = x.matmul_quantized(&layer.weight())?;
     let Some(bias) = &layer.bias else { return Ok(product) };
-    product + bias.value().cast(x.dtype())?
+    &product + bias.value().cast(product.dtype())?
 });

@@ -105,7 +105,7 @@ impl Tensor {
 impl Tensor {
     /// Whether none of these floats is infinite or NaN, as a `bool` of rank 0 on `device`.
     pub(crate) fn all_finite(tensors: impl IntoIterator<Item = impl AsRef<Self>>, device: &Device) -> Result<Self> {
-        let each = tensors.into_iter().map(|x| x.as_ref().abs()?.lt(f32::INFINITY)?.all(..));
+        let each = tensors.into_iter().map(|x| x.as_ref().cast(DType::F32)?.abs()?.lt(f32::INFINITY)?.all(..));
         Self::stack(&each.chain([Self::full([], true, device)]).collect::<Result<Vec<_>>>()?, 0)?.all(..)
     }
 }
