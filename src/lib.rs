@@ -92,6 +92,7 @@ pub use wgpu;
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/extending.md")]
 #[doc = include_str!("../docs/files.md")]
+#[doc = include_str!("../docs/fine-tuning.md")]
 #[doc = include_str!("../docs/graph-mode.md")]
 #[doc = include_str!("../docs/language-models.md")]
 #[doc = include_str!("../docs/memory.md")]

@@ -2,6 +2,7 @@
 
 pub mod bert;
 pub mod chat;
+pub mod finetune;
 pub mod gpt2;
 mod heads;
 pub mod llama;

@@ -7,14 +7,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{Error, Result, bail};
+use anyhow::{Error, Result, ensure};
 use clap::{Parser, ValueEnum};
 use pretrained::bert::{self, Bert};
 use pretrained::chat::{self, Chat};
 use pretrained::gpt2::{self, Gpt2};
-use pretrained::photo;
+use pretrained::llama::{Adapter, Llama};
 use pretrained::resnet::{self, ResNet};
 use pretrained::source::Source;
+use pretrained::{finetune, photo};
+use wspore::io::{AdapterOptions, GgufFile};
 use wspore::{DType, Device, Tensor};
 
 /// Runs pretrained models on wspore. A model is a Hugging Face name or a folder with the same files.
@@ -67,6 +69,23 @@ enum Command {
         /// Converts the weights, which otherwise stay as they are stored
         #[arg(long)]
         dtype: Option<Float>,
+        /// A LoRA adapter for the model, from `finetune` or from PEFT
+        #[arg(long, value_name = "FOLDER")]
+        adapter: Option<PathBuf>,
+    },
+    /// Tunes a Llama, Mistral or Qwen model on a text with LoRA, and saves the adapter
+    Finetune {
+        #[command(flatten)]
+        options: finetune::Options,
+        /// A Llama 2 or 3, Mistral, Qwen2 or Qwen3 model
+        #[arg(long, value_name = "NAME_OR_FOLDER", default_value = chat::DEFAULT)]
+        model: String,
+        /// Such a model as a GGUF file. Quantised weights stay packed
+        #[arg(long, value_name = "FILE", conflicts_with = "model")]
+        gguf: Option<PathBuf>,
+        /// Converts the frozen weights, which otherwise stay as they are stored
+        #[arg(long)]
+        dtype: Option<Float>,
     },
 }
 
@@ -96,14 +115,17 @@ fn main() -> ExitCode {
         Command::Gpt2 { prompt, tokens, model } => generate(&prompt, tokens, &model),
         Command::Resnet { image, model } => classify(&image, &model),
         Command::Embed { texts, model } => compare(&texts, &model),
-        Command::Chat { prompt, model, gguf, tokens, temperature, dtype } => {
-            load_chat(&model, gguf.as_deref(), dtype.map(DType::from)).and_then(|chat| {
+        Command::Chat { prompt, model, gguf, tokens, temperature, dtype, adapter } => {
+            load_chat(&model, gguf.as_deref(), dtype.map(DType::from), adapter.as_deref()).and_then(|chat| {
                 let mut chat = chat.temperature(temperature);
                 match prompt {
                     Some(prompt) => terminal::answer(&mut chat, &prompt, tokens),
                     None => terminal::converse(&mut chat, tokens),
                 }
             })
+        }
+        Command::Finetune { options, model, gguf, dtype } => {
+            tune(&options, &model, gguf.as_deref(), dtype.map(DType::from))
         }
     };
     match outcome {
@@ -116,13 +138,15 @@ fn main() -> ExitCode {
     }
 }
 
-fn load_chat(model: &str, gguf: Option<&Path>, dtype: Option<DType>) -> Result<Chat> {
+fn load_chat(model: &str, gguf: Option<&Path>, dtype: Option<DType>, adapter: Option<&Path>) -> Result<Chat> {
     let (start, device) = (Instant::now(), Device::auto()?);
+    // First, so that one that is refused costs no download.
+    let adapter = adapter.map(|folder| Adapter::read(folder, &device)).transpose()?;
     let chat = match gguf {
         Some(path) => Chat::from_gguf(path, dtype, &device)?,
-        None if model.ends_with(".gguf") && Path::new(model).is_file() => bail!("give {model} with --gguf"),
-        None => Chat::load(&Source::new(model)?, dtype, &device)?,
+        None => Chat::load(&llama_source(model)?, dtype, &device)?,
     };
+    let chat = adapter.into_iter().try_fold(chat, Chat::adapter)?;
     let megabytes = chat.model().bytes() as f64 / 1e6;
     writeln!(
         io::stderr(),
@@ -130,6 +154,27 @@ fn load_chat(model: &str, gguf: Option<&Path>, dtype: Option<DType>) -> Result<C
         start.elapsed().as_secs_f64()
     )?;
     Ok(chat)
+}
+
+fn tune(options: &finetune::Options, model: &str, gguf: Option<&Path>, dtype: Option<DType>) -> Result<()> {
+    let (device, notes) = (Device::auto()?, AdapterOptions::default().task_type("CAUSAL_LM"));
+    if let Some(path) = gguf {
+        let file = GgufFile::open(path)?;
+        return finetune::run(
+            options,
+            || chat::gguf_tokenizer(&file),
+            || Llama::from_gguf(&file, dtype, &device),
+            notes,
+        );
+    }
+    let source = llama_source(model)?;
+    let tokenizer = || Llama::check(&source).and_then(|()| source.tokenizer());
+    finetune::run(options, tokenizer, || Llama::load(&source, dtype, &device), notes.base_model(model))
+}
+
+fn llama_source(model: &str) -> Result<Source> {
+    ensure!(!(model.ends_with(".gguf") && Path::new(model).is_file()), "give {model} with --gguf");
+    Source::new(model)
 }
 
 fn generate(prompt: &str, count: usize, model: &str) -> Result<()> {

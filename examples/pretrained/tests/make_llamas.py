@@ -1,6 +1,6 @@
 """Writes llamas/: small random models as transformers saves them, with what it computes for them and for SmolLM2.
 
-Needs torch and transformers.
+Needs torch and transformers. Run make_adapter.py after it.
 """
 
 import json

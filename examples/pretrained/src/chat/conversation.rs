@@ -15,7 +15,7 @@ use super::generation::Generation;
 use super::prompter::Prompter;
 use super::template::{Message, Role};
 use super::text::Text;
-use crate::llama::{Decoder, Llama};
+use crate::llama::{Adapter, Decoder, Llama};
 use crate::source::Source;
 
 /// Caches for a model's whole context can be larger than its weights. So they start with room for this many tokens,
@@ -94,6 +94,14 @@ impl Chat {
     /// Draws tokens at this temperature, where 0 takes the likeliest.
     pub fn temperature(self, temperature: f32) -> Self {
         Self { sampling: self.sampling.temperature(temperature), decoder: None, ..self }
+    }
+
+    /// Gives the model a LoRA adapter, as [`Llama::set_adapter`] does.
+    pub fn adapter(mut self, adapter: Adapter) -> Result<Self> {
+        // The decoder shares the model, and its caches are from the old one.
+        self.decoder = None;
+        Arc::get_mut(&mut self.model).context("the model is in use")?.set_adapter(adapter)?;
+        Ok(self)
     }
 
     /// The model that answers.

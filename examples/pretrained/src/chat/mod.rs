@@ -11,6 +11,7 @@ pub use conversation::{Answer, Chat, Ending};
 pub use prompter::Prompter;
 pub use template::{Message, Role};
 pub use text::Text;
+pub use vocabulary::gguf_tokenizer;
 
 /// The model that runs unless another is named.
 pub const DEFAULT: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";

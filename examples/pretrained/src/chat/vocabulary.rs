@@ -9,6 +9,7 @@ use tokenizers::normalizers::{NFC, Prepend, Replace};
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 use tokenizers::pre_tokenizers::split::{Split, SplitPattern};
 use tokenizers::{AddedToken, SplitDelimiterBehavior, Tokenizer, decoders, normalizers, pre_tokenizers};
+use wspore::io::GgufFile;
 
 use crate::settings::Settings;
 
@@ -36,6 +37,11 @@ const TEKKEN: &str = concat!(
     r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|",
     r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
 );
+
+/// The tokenizer of a file, which needs no chat template.
+pub fn gguf_tokenizer(file: &GgufFile) -> Result<Tokenizer> {
+    tokenizer(&mut Settings::from_gguf(file, "tokenizer.ggml.")).context("the file's tokenizer")
+}
 
 /// The tokenizer of the `settings` under `tokenizer.ggml.`.
 pub fn tokenizer(settings: &mut Settings) -> Result<Tokenizer> {

@@ -1,6 +1,7 @@
 //! Products with weights that may be packed.
 
-use wspore::{DType, Quantized, Result, Tensor};
+use wspore::nn::{Cell, LoraAdapter};
+use wspore::{DType, INFER, Quantized, Result, Tensor};
 
 /// Weights of shape `[outputs, inputs]`. Whatever they are stored in, results are `f32`.
 #[derive(Clone)]
@@ -52,15 +53,40 @@ impl Matrix {
     }
 }
 
+/// One of the layers in a [`Linear`].
+pub struct Projection {
+    /// As in transformers, such as `model.layers.0.mlp.up_proj`.
+    pub name: String,
+    /// `[outputs, inputs]`.
+    pub shape: [usize; 2],
+    /// The width of a head, if the weight's rows are in llama.cpp's order, which interleaves each head's halves.
+    pub interleaved_head: Option<usize>,
+    /// Its rows are always in transformers' order, so one adapter serves both kinds of file.
+    pub adapter: Option<LoraAdapter>,
+}
+
+impl Projection {
+    /// The result `y` for the input `x`, with the adapter's update added.
+    fn adapt(&self, y: Tensor, x: &Tensor) -> Result<Tensor> {
+        let Some(adapter) = &self.adapter else { return Ok(y) };
+        let mut update = adapter.construct(x)?;
+        if let Some(width) = self.interleaved_head {
+            update = update.reshape([INFER, 2, width / 2])?.transpose(1, 2)?.reshape(y.shape())?;
+        }
+        y + update
+    }
+}
+
 /// One or more linear layers on the same input, whose outputs lie side by side. Those of one format are one product.
 pub struct Linear {
     matrices: Vec<Matrix>,
     bias: Option<Tensor>,
+    pub projections: Vec<Projection>,
 }
 
 impl Linear {
-    /// `biases` has one for each part, or none.
-    pub fn new(parts: Vec<Matrix>, biases: &[Tensor]) -> Result<Self> {
+    /// `parts` has a matrix for each projection, and `biases` one for each or none.
+    pub fn new(projections: Vec<Projection>, parts: Vec<Matrix>, biases: &[Tensor]) -> Result<Self> {
         let mut matrices: Vec<Matrix> = Vec::new();
         for part in parts {
             if let Some(last) = matrices.last_mut()
@@ -71,7 +97,7 @@ impl Linear {
                 matrices.push(part);
             }
         }
-        Ok(Self { matrices, bias: (!biases.is_empty()).then(|| Tensor::concat(biases, 0)).transpose()? })
+        Ok(Self { matrices, bias: (!biases.is_empty()).then(|| Tensor::concat(biases, 0)).transpose()?, projections })
     }
 
     pub fn apply(&self, x: &Tensor) -> Result<Tensor> {
@@ -79,6 +105,15 @@ impl Linear {
             [only] => only.multiply(x)?,
             mixed => Tensor::concat(&mixed.iter().map(|part| part.multiply(x)).collect::<Result<Vec<_>>>()?, -1)?,
         };
-        self.bias.iter().try_fold(y, |y, bias| y + bias)
+        let y = self.bias.iter().try_fold(y, |y, bias| y + bias)?;
+        match &self.projections[..] {
+            [only] => only.adapt(y, x),
+            all if all.iter().all(|projection| projection.adapter.is_none()) => Ok(y),
+            all => {
+                let parts = y.split(all.iter().map(|projection| projection.shape[0]).collect::<Vec<_>>(), -1)?;
+                let parts = all.iter().zip(parts).map(|(projection, y)| projection.adapt(y, x));
+                Tensor::concat(&parts.collect::<Result<Vec<_>>>()?, -1)
+            }
+        }
     }
 }

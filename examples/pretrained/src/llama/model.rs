@@ -2,10 +2,10 @@
 
 use wspore::io::GgufFile;
 use wspore::nn::KvCache;
-use wspore::{DType, Device, Result, RotaryOptions, Tensor};
+use wspore::{AttentionOptions, DType, Device, Result, RotaryOptions, Tensor, recompute};
 
 use super::config::Config;
-use super::linear::{Linear, Matrix};
+use super::linear::{Linear, Matrix, Projection};
 use super::weights::{File, Weights};
 use crate::source::Source;
 use crate::{merge_heads, split_heads};
@@ -30,6 +30,11 @@ struct Block {
     gate_up: Linear,
     down: Linear,
 }
+
+/// Attention, from queries, keys and values.
+trait Attend: FnOnce(&Tensor, &Tensor, &Tensor) -> Result<Tensor> {}
+
+impl<F: FnOnce(&Tensor, &Tensor, &Tensor) -> Result<Tensor>> Attend for F {}
 
 impl Llama {
     /// The model at `source`. Its matrices are converted to `dtype`, or else kept as they are stored.
@@ -68,8 +73,21 @@ impl Llama {
     pub fn states(&self, ids: &Tensor, caches: &[KvCache]) -> Result<Tensor> {
         let positions = caches[0].positions(ids.len())?;
         self.blocks.iter().zip(caches).try_fold(self.embedding.rows(ids)?, |x, (block, cache)| {
-            let x = (&x + self.attention(block, &x, &positions, cache))?;
-            &x + self.mlp(block, &x)
+            self.block(block, x, &positions, |q, k, v| cache.attend(q, k, v))
+        })
+    }
+
+    /// The states `[batch, tokens, width]` of whole sequences, `[batch, tokens]`. Unlike those from caches, they have
+    /// gradients. If it `recomputes`, the way back runs each block again, and only the blocks' inputs are kept for it.
+    pub fn sequence_states(&self, ids: &Tensor, recomputes: bool) -> Result<Tensor> {
+        let tokens = ids.shape().last().map_or(0, |&tokens| tokens as i32);
+        let positions = Tensor::arange(0, tokens, 1, self.device())?;
+        self.blocks.iter().zip(&self.config.windows).try_fold(self.embedding.rows(ids)?, |x, (block, window)| {
+            let causal = AttentionOptions::default().causal(true);
+            let options = window.iter().fold(causal, |options, &keys| options.window(keys));
+            // The values are a view, which would keep the whole joined product for the way back.
+            let run = |x| self.block(block, x, &positions, |q, k, v| q.attention(k, &v.contiguous()?, options));
+            if recomputes { recompute(run, x) } else { run(x) }
         })
     }
 
@@ -78,7 +96,12 @@ impl Llama {
         self.head.multiply(&states.rms_norm(&self.norm, self.config.eps)?)
     }
 
-    fn attention(&self, block: &Block, x: &Tensor, positions: &Tensor, cache: &KvCache) -> Result<Tensor> {
+    fn block(&self, block: &Block, x: Tensor, positions: &Tensor, attend: impl Attend) -> Result<Tensor> {
+        let x = (&x + self.attention(block, &x, positions, attend))?;
+        &x + self.mlp(block, &x)
+    }
+
+    fn attention(&self, block: &Block, x: &Tensor, positions: &Tensor, attend: impl Attend) -> Result<Tensor> {
         let Config { heads, key_heads, eps, .. } = self.config;
         let qkv = block.qkv.apply(&x.rms_norm(&block.attention_norm, eps)?)?;
         let qkv = split_heads(&qkv, heads + 2 * key_heads)?;
@@ -89,14 +112,27 @@ impl Llama {
         }
         // Queries and keys turn together, which saves a dispatch.
         let qk = qk.rotary(positions, self.rotary.clone())?;
-        let attended = cache.attend(&qk.narrow(..heads, 1)?, &qk.narrow(heads.., 1)?, &v)?;
+        let attended = attend(&qk.narrow(..heads, 1)?, &qk.narrow(heads.., 1)?, &v)?;
         block.output.apply(&merge_heads(&attended)?)
     }
 
     /// SwiGLU.
     fn mlp(&self, block: &Block, x: &Tensor) -> Result<Tensor> {
         let gate_up = block.gate_up.apply(&x.rms_norm(&block.mlp_norm, self.config.eps)?)?.chunk(2, -1)?;
-        block.down.apply(&(gate_up[0].silu()? * &gate_up[1])?)
+        // In training, computing the SiLU again costs little, and keeping it would cost an eighth of the activations.
+        block.down.apply(&recompute(|()| gate_up[0].silu()? * &gate_up[1], ())?)
+    }
+
+    pub(super) fn projections(&self) -> impl Iterator<Item = &Projection> {
+        let layers =
+            self.blocks.iter().flat_map(|Block { qkv, output, gate_up, down, .. }| [qkv, output, gate_up, down]);
+        layers.flat_map(|layer| &layer.projections)
+    }
+
+    pub(super) fn projections_mut(&mut self) -> impl Iterator<Item = &mut Projection> {
+        let layers =
+            self.blocks.iter_mut().flat_map(|Block { qkv, output, gate_up, down, .. }| [qkv, output, gate_up, down]);
+        layers.flat_map(|layer| &mut layer.projections)
     }
 
     /// The most tokens in a sequence.
@@ -131,7 +167,11 @@ impl Block {
             },
             qkv: {
                 let parts = [("q_proj", queries), ("k_proj", keys), ("v_proj", keys)];
-                weights.linear(&attention, &parts, width, config.has_qkv_bias)?
+                let mut qkv = weights.linear(&attention, &parts, width, config.has_qkv_bias)?;
+                for rotated in &mut qkv.projections[..2] {
+                    rotated.interleaved_head = config.rope.interleaved.then_some(head_width);
+                }
+                qkv
             },
             output: weights.linear(&attention, &[("o_proj", width)], queries, config.has_output_bias)?,
             gate_up: weights.linear(&mlp, &[("gate_proj", inner), ("up_proj", inner)], width, config.has_mlp_bias)?,

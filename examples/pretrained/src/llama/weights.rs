@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use wspore::io::{GgufFile, TensorFile};
 use wspore::{DType, Device, Tensor};
 
-use super::linear::{Linear, Matrix};
+use super::linear::{Linear, Matrix, Projection};
 use super::rope::GGUF_DIVISORS;
 
 /// The parts of transformers' names, and what GGUF has in their place.
@@ -77,14 +77,16 @@ impl<'a> Weights<'a> {
 
     /// The linear layers of these names and output widths under `prefix`, as one.
     pub fn linear(&mut self, prefix: &str, parts: &[(&str, usize)], inputs: usize, has_bias: bool) -> Result<Linear> {
-        let (mut matrices, mut biases) = (Vec::new(), Vec::new());
+        let (mut projections, mut matrices, mut biases) = (Vec::new(), Vec::new(), Vec::new());
         for &(name, outputs) in parts {
-            matrices.push(self.matrix(&format!("{prefix}.{name}.weight"), [outputs, inputs])?);
+            let (name, shape) = (format!("{prefix}.{name}"), [outputs, inputs]);
+            matrices.push(self.matrix(&format!("{name}.weight"), shape)?);
             if has_bias {
-                biases.push(self.vector(&format!("{prefix}.{name}.bias"), outputs)?);
+                biases.push(self.vector(&format!("{name}.bias"), outputs)?);
             }
+            projections.push(Projection { name, shape, interleaved_head: None, adapter: None });
         }
-        Ok(Linear::new(matrices, &biases)?)
+        Ok(Linear::new(projections, matrices, &biases)?)
     }
 
     /// A norm's weight or a bias, as `f32`.

@@ -94,6 +94,11 @@ impl Expected {
             let ids = Tensor::new([1, cut[1] - cut[0]], &self.ids[cut[0]..cut[1]], model.device())?;
             logits.extend(model.logits(&model.states(&ids, &caches)?)?.to_vec::<f32>()?);
         }
+        self.difference(&logits)
+    }
+
+    /// The largest difference from these logits of every position.
+    pub fn difference(&self, logits: &[f32]) -> Result<f32> {
         let found: Vec<_> = logits.chunks(logits.len() / self.ids.len()).step_by(self.stride).flatten().collect();
         assert_eq!(found.len(), self.logits.len());
         let errors = found.into_iter().zip(&self.logits).map(|(found, wanted)| (found - wanted).abs());
