@@ -144,11 +144,13 @@ pub(crate) struct Structure {
 struct Static {
     value: Arc<dyn Any + Send + Sync>,
     equals: fn(&dyn Any, &dyn Any) -> bool,
+    /// Whether trees that differ in it are still nested alike.
+    is_hint: bool,
 }
 
 impl PartialEq for Static {
     fn eq(&self, other: &Self) -> bool {
-        (self.equals)(&*self.value, &*other.value)
+        (self.is_hint && other.is_hint) || (self.equals)(&*self.value, &*other.value)
     }
 }
 
@@ -163,8 +165,17 @@ impl Leaves {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn put_static<T: Clone + PartialEq + Send + Sync + 'static>(&mut self, value: &T) {
+        self.put_value(value, false);
+    }
+
+    /// As [`put_static`](Self::put_static), for a value in which a seed or a tangent may differ.
+    pub(crate) fn put_hint<T: Clone + PartialEq + Send + Sync + 'static>(&mut self, value: &T) {
+        self.put_value(value, true);
+    }
+
+    fn put_value<T: Clone + PartialEq + Send + Sync + 'static>(&mut self, value: &T, is_hint: bool) {
         let equals = |a: &dyn Any, b: &dyn Any| a.downcast_ref::<T>() == b.downcast_ref::<T>();
-        self.structure.statics.push(Static { value: Arc::new(value.clone()), equals });
+        self.structure.statics.push(Static { value: Arc::new(value.clone()), equals, is_hint });
     }
 
     /// Takes the next value that [`put_static`](Self::put_static) appended.
@@ -184,6 +195,11 @@ impl Leaves {
 }
 
 impl Structure {
+    /// Whether two equal structures have the same hints too.
+    pub fn has_hints_of(&self, other: &Self) -> bool {
+        self.statics.iter().zip(&other.statics).all(|(a, b)| !a.is_hint || (a.equals)(&*a.value, &*b.value))
+    }
+
     /// The tree of this structure with these tensors.
     pub fn fill<T: Tree>(&self, tensors: Vec<Tensor>) -> Result<T> {
         T::take(&mut Leaves { tensors, structure: self.clone(), taken: [0; 4] })

@@ -127,6 +127,20 @@ fn compare_models(world: &World) -> Result<()> {
         assert_eq!(folder.read_dir().map_or(0, Iterator::count), [2, 0][world.rank()]);
     }
 
+    // Each rank draws from a generator of its own, which must resume as it was.
+    let noisy = |folder: &Path, epochs| {
+        let own = Generator::new(world.rank() as u64, &device)?;
+        let (net, x) = (Linear::new(1, 1, &own)?, Tensor::full([3, 1], 1f32, &device)?);
+        let (optimizer, path) = (Optimizer::new(&net, Adam::new(0.1))?, folder.join("noisy"));
+        let loss = |x: &Tensor, _: &Tensor| (x * own.normal(x.shape(), 0.0, 1.0, DType::F32))?.mean(..);
+        let model = Model::new(&net, loss, &optimizer).with("noise", &own).distributed(world);
+        let options = TrainOptions::default().resume(&path).callback(PeriodicCheckpoint::every_epoch(&path));
+        model.train_with(epochs, &Dataset::from_tensors((x.clone(), x))?.batch(3)?, options.progress(false))
+    };
+    noisy(own.path(), 1)?;
+    let [resumed, unbroken] = [noisy(own.path(), 3)?, noisy(other.path(), 3)?].map(|history| history.series("loss"));
+    assert!(approx::abs_diff_eq!(&resumed[..], &unbroken[..], epsilon = 1e-5), "{resumed:?}, not {unbroken:?}");
+
     // The second rank alone meets the NaN.
     let net = Linear::new(1, 1, &Generator::new(0, &device)?)?;
     let (optimizer, x) = (Optimizer::new(&net, Adam::new(0.1))?, Tensor::new([2, 1], [0.0, f32::NAN], &device)?);

@@ -200,7 +200,9 @@ impl<F> Jit<F> {
     fn find(&self, signature: &Signature) -> Option<Arc<Cached>> {
         let mut cache = lock(&self.cache);
         let position = cache.iter().rposition(|cached| {
-            cached.signature == *signature && cached.guards.iter().all(|(switch, value)| switch.get() == *value)
+            cached.signature == *signature
+                && cached.signature.0.has_hints_of(&signature.0)
+                && cached.guards.iter().all(|(switch, value)| switch.get() == *value)
         })?;
         cache[position..].rotate_left(1);
         cache.last().cloned()

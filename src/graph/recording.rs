@@ -7,7 +7,7 @@ use super::passes::Graph;
 use super::plan::Plan;
 use crate::device::{Device, Gpu};
 use crate::error::{ErrorKind, Result, Within, error};
-use crate::tensor::{Origin, Tensor, journal};
+use crate::tensor::{Origin, Storage, Tensor, journal};
 use crate::tree::{Structure, Tree};
 
 pub(super) struct Recording {
@@ -51,7 +51,10 @@ impl Recording {
     }
 
     fn run(&self, plan: &Plan, gpu: &Gpu, name: &str, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
-        let mut arguments = arguments.to_vec();
+        // The value of a blank parameter has no buffer to bind.
+        let stored =
+            |x: &Tensor| if matches!(x.storage(), Storage::Constant(_)) { x.contiguous() } else { Ok(x.clone()) };
+        let mut arguments = arguments.iter().map(stored).collect::<Result<Vec<_>>>().within(name)?;
         let mut plan = plan;
         if views(&arguments) != self.terms.views {
             plan = self.compact_plan(plan, gpu).within(name)?;

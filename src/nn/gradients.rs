@@ -92,7 +92,7 @@ impl FromIterator<(Parameter, Tensor)> for Gradients {
 impl Tree for Gradients {
     fn put(&self, leaves: &mut Leaves) {
         self.pairs.put(leaves);
-        leaves.put_static(&self.usage);
+        leaves.put_hint(&self.usage);
     }
 
     fn take(leaves: &mut Leaves) -> Result<Self> {

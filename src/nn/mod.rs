@@ -53,7 +53,7 @@ pub(crate) use gradients::Usage;
 pub use initializer::Initializer;
 pub use layers::*;
 pub use load::copy_state;
-pub(crate) use module::{Form, float_parameters};
+pub(crate) use module::{Form, NamedParameters, float_parameters};
 pub use module::{Module, Visitor};
 use path::LayerPath;
 pub use sampler::{Sampler, SamplingOptions};

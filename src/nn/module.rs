@@ -154,7 +154,7 @@ pub(crate) fn float_parameters(module: &(impl Module + ?Sized)) -> Vec<(Vec<Stri
 pub struct Visitor {
     path: String,
     pub(super) found: Vec<Found>,
-    /// The generators that layers draw from, which weight files leave out.
+    /// Every generator, with those of layers, which weight files leave out.
     pub(crate) generators: Vec<(String, Generator)>,
     /// Each layer that was met, and where.
     layers: Vec<(LayerPath, String)>,
@@ -315,6 +315,15 @@ impl Module for Parameter {
     }
 }
 
+/// Parameters from anywhere, as a module.
+pub(crate) struct NamedParameters(pub Vec<(String, Parameter)>);
+
+impl Module for NamedParameters {
+    fn visit(&self, visitor: &mut Visitor) {
+        self.0.iter().for_each(|(name, parameter)| visitor.field(name, parameter));
+    }
+}
+
 impl Module for LayerPath {
     fn visit(&self, visitor: &mut Visitor) {
         visitor.layers.push((self.handle(), visitor.path.clone()));
@@ -324,6 +333,7 @@ impl Module for LayerPath {
 impl Module for Generator {
     fn visit(&self, visitor: &mut Visitor) {
         visitor.leaf(self.state(), true);
+        visitor.generator(self);
     }
 }
 

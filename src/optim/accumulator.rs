@@ -6,14 +6,23 @@ use crate::dtype::DType;
 use crate::error::{Result, ensure, error, named};
 use crate::nn::{Form, Gradients, Module, State, Visitor, float_parameters};
 use crate::ops::IntoOperand;
-use crate::tensor::{Parameter, Tensor};
+use crate::tensor::{Parameter, Switch, Tensor};
 
 /// Averages the gradients of several small batches, to step once as on a large one. Its sums are `f32` on the device,
 /// so both [`add`](Self::add) and [`take`](Self::take) may be inside compiled functions. A frozen parameter has none.
 #[derive(Debug)]
 pub struct Accumulator {
-    sums: Vec<(Vec<String>, Parameter, State)>,
+    sums: Vec<GradientSum>,
     count: State,
+}
+
+#[derive(Debug)]
+struct GradientSum {
+    names: Vec<String>,
+    parameter: Parameter,
+    sum: State,
+    /// A switch, so that a compiled `take` finds out that a frozen parameter has a sum to clear.
+    was_added_to: Switch,
 }
 
 impl Accumulator {
@@ -24,12 +33,12 @@ impl Accumulator {
     pub fn new(module: &(impl Module + ?Sized)) -> Result<Self> {
         named("Accumulator", || {
             let sum = |(names, parameter): (_, Parameter)| {
-                let zeros = State::blank(parameter.shape(), parameter.device());
-                (names, parameter, zeros)
+                let sum = State::blank(parameter.shape(), parameter.device());
+                GradientSum { names, parameter, sum, was_added_to: Switch::new(false) }
             };
             let sums: Vec<_> = float_parameters(module).into_iter().map(sum).collect();
-            let (_, first, _) = sums.first().ok_or_else(|| error!(Argument, "the module has no float parameters"))?;
-            Ok(Self { count: State::new(Tensor::full([], 0f32, first.device())?)?, sums })
+            let first = sums.first().ok_or_else(|| error!(Argument, "the module has no float parameters"))?;
+            Ok(Self { count: State::new(Tensor::full([], 0f32, first.parameter.device())?)?, sums })
         })
     }
 
@@ -63,7 +72,8 @@ impl Accumulator {
             let by_id: FxHashMap<_, _> = gradients.iter().map(|(parameter, found)| (parameter.id(), found)).collect();
             let count = weight.map_or_else(|| self.count.value() + 1.0, |weight| self.count.value() + weight)?;
             let mut changes = vec![(&*self.count, count)];
-            for (_, parameter, sum) in self.trainable() {
+            for GradientSum { parameter, sum, was_added_to, .. } in self.trainable() {
+                was_added_to.set(true);
                 let gradient =
                     by_id.get(&parameter.id()).ok_or_else(|| error!(Argument, "{parameter:?} has no gradient"))?;
                 ensure!(
@@ -98,27 +108,30 @@ impl Accumulator {
     pub(crate) fn take_as(&self, dtype: impl Fn(&Parameter) -> DType) -> Result<Gradients> {
         named("Accumulator", || {
             let count = self.weight().eq(0.0)?.select(1.0, self.weight())?;
-            let mean = |(_, parameter, sum): &(_, Parameter, State)| {
+            let mean = |GradientSum { parameter, sum, .. }: &GradientSum| {
                 Ok((parameter.clone(), (sum.value() / &count)?.cast(dtype(parameter))?))
             };
             let means = self.trainable().map(mean).collect::<Result<_>>()?;
-            let written = self.sums.iter().filter(|(_, parameter, sum)| parameter.is_trainable() || !sum.is_blank());
-            for state in written.map(|(.., sum)| sum).chain([&self.count]) {
+            let written = self
+                .sums
+                .iter()
+                .filter(|one| one.parameter.is_trainable() || one.was_added_to.get() || !one.sum.is_blank());
+            for state in written.map(|one| &one.sum).chain([&self.count]) {
                 state.assign(&Tensor::zeros(state.shape(), DType::F32, state.device())?)?;
             }
             Ok(means)
         })
     }
 
-    fn trainable(&self) -> impl Iterator<Item = &(Vec<String>, Parameter, State)> {
-        self.sums.iter().filter(|(_, parameter, _)| parameter.is_trainable())
+    fn trainable(&self) -> impl Iterator<Item = &GradientSum> {
+        self.sums.iter().filter(|one| one.parameter.is_trainable())
     }
 }
 
 impl Module for Accumulator {
     fn visit(&self, visitor: &mut Visitor) {
         visitor.field("count", &self.count);
-        for (names, _, sum) in &self.sums {
+        for GradientSum { names, sum, .. } in &self.sums {
             visitor.state_of("sum", names, sum, Form::Blankable { is_optional: false });
         }
     }

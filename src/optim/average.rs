@@ -1,12 +1,12 @@
 //! Running averages of a model's weights.
 
+use super::optimizer::only_if;
+use super::rule::as_written;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error, named};
 use crate::graph::in_place;
 use crate::nn::{Form, Module, State, Visitor, float_parameters};
 use crate::tensor::{Parameter, Tensor};
-
-use super::rule::as_written;
 
 /// An `f32` average of a module's weights over its steps, which often predicts better than the last ones: PyTorch's
 /// `AveragedModel`. It covers the parameters that are trainable when it is made. It is a [`Module`], for checkpoints.
@@ -65,6 +65,10 @@ impl WeightAverage {
     /// # Errors
     /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if there is no room for the averages.
     pub fn update(&self) -> Result<()> {
+        self.update_if(None)
+    }
+
+    pub(crate) fn update_if(&self, condition: Option<&Tensor>) -> Result<()> {
         let update = || {
             let count = (self.count.value() + 1)?;
             let share = match self.decay {
@@ -73,9 +77,10 @@ impl WeightAverage {
             };
             let mut changes = vec![(&*self.count, count)];
             for (_, parameter, average) in &self.averages {
-                let distance = (parameter.value().cast(DType::F32)? - average.value())?;
+                let distance = parameter.value().cast(DType::F32)?.gap(&average.value())?;
                 changes.push((average, (average.value() + distance * &share)?));
             }
+            only_if(condition, &mut changes)?;
             Parameter::assign_all(&changes)
         };
         named("WeightAverage", || in_place(self.count.device(), update))

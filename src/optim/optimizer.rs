@@ -7,7 +7,7 @@ use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error, named};
 use crate::graph::in_place;
-use crate::nn::{Form, Gradients, Module, State, Usage, Visitor, float_parameters};
+use crate::nn::{Form, Gradients, Module, NamedParameters, State, Usage, Visitor, float_parameters};
 use crate::tensor::{Parameter, Tensor};
 
 /// Updates a module's parameters by a [`Rule`]. It is a [`Module`] itself, so that checkpoints can hold its state.
@@ -265,7 +265,14 @@ impl Optimizer {
         self.steps.value()
     }
 
-    pub(crate) fn device(&self) -> &Device {
+    /// Its parameters, frozen or not, under each of their names.
+    pub(crate) fn trained(&self) -> NamedParameters {
+        let each =
+            self.trained.iter().flat_map(|one| one.names.iter().map(|name| (name.clone(), one.parameter.clone())));
+        NamedParameters(each.collect())
+    }
+
+    fn device(&self) -> &Device {
         self.steps.device()
     }
 
@@ -285,7 +292,7 @@ impl Optimizer {
 }
 
 /// Keeps the old values where `condition` is false. That is chosen on the device, so the host need not wait to know.
-fn only_if(condition: Option<&Tensor>, changes: &mut [(&Parameter, Tensor)]) -> Result<()> {
+pub(super) fn only_if(condition: Option<&Tensor>, changes: &mut [(&Parameter, Tensor)]) -> Result<()> {
     let Some(condition) = condition else { return Ok(()) };
     changes.iter_mut().try_for_each(|(parameter, new)| condition.select(&*new, *parameter).map(|kept| *new = kept))
 }

@@ -94,16 +94,16 @@ impl LossScaler {
     /// # Errors
     /// As [`Optimizer::step`].
     pub fn step(&self, optimizer: &Optimizer, gradients: &Gradients) -> Result<()> {
-        self.step_if(optimizer, gradients, None)
+        self.step_if(optimizer, gradients, None).map(drop)
     }
 
-    /// As [`step`](Self::step), but the optimizer steps only if `condition` holds too.
+    /// As [`step`](Self::step), but the optimizer steps only if `condition` holds too. It gives whether it did.
     pub(crate) fn step_if(
         &self,
         optimizer: &Optimizer,
         gradients: &Gradients,
         condition: Option<&Tensor>,
-    ) -> Result<()> {
+    ) -> Result<Tensor> {
         named("step", || {
             let is_finite = Tensor::all_finite(gradients.iter().map(|(_, gradient)| gradient), self.scale.device())?;
             let (scale, good_steps) = (self.scale(), is_finite.select(self.good_steps.value() + 1, 0)?);
@@ -114,7 +114,7 @@ impl LossScaler {
                 [(&self.scale, scale), (&self.good_steps, is_due.select(0, good_steps)?)];
             let condition = condition.map_or(Ok(is_finite.clone()), |condition| is_finite.logical_and(condition))?;
             optimizer.step_if(gradients, Some(&condition))?;
-            Parameter::assign_all(&changes)
+            Parameter::assign_all(&changes).map(|()| condition)
         })
     }
 }

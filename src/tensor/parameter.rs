@@ -107,6 +107,7 @@ impl Parameter {
     /// [`Transform`](crate::ErrorKind::Transform) if `value` differs from sample to sample of a [`vmap`](crate::vmap).
     pub fn assign(&self, value: &Tensor) -> Result<()> {
         let value = named("assign", || {
+            let value = value.autocast_to(self.dtype())?;
             ensure!(value.shape() == self.shape(), Shape, "{self:?} cannot hold {}", value.ty());
             ensure!(value.dtype() == self.dtype(), DType, "{self:?} cannot hold {}; cast first", value.ty());
             let (own, other) = (self.device(), value.device());

@@ -47,7 +47,7 @@ impl Callback for EarlyStopping {
     }
 }
 
-/// Saves a checkpoint after each epoch that is the best so far.
+/// Saves a checkpoint after each epoch that is the best so far, once the other callbacks have had their turn.
 #[derive(Clone, Debug)]
 pub struct BestCheckpoint {
     monitor: Monitor,
@@ -69,7 +69,8 @@ impl Callback for BestCheckpoint {
 
     fn after_epoch(&mut self, run: &TrainingRun) -> Result<()> {
         let is_best = run.history().best(&self.monitor) == run.history().epochs().len().checked_sub(1);
-        if is_best { run.save(&self.path) } else { Ok(()) }
+        run.postponed.borrow_mut().extend(is_best.then(|| self.path.clone()));
+        Ok(())
     }
 }
 

@@ -22,7 +22,7 @@ pub enum Average {
 }
 
 /// These take logits and labels as [`cross_entropy`](crate::nn::loss::cross_entropy) does, and leave out the labels
-/// that it ignores. Logits in the shape of their targets are binary instead: each predicts class 1 if it is positive.
+/// that it ignores. With one logit for each target, they are binary instead: a positive one predicts class 1.
 impl Metric {
     /// Says where the classes are and which label is ignored. A [classifier](super::Model::classifier)'s metrics
     /// follow its loss by default.
@@ -104,8 +104,9 @@ impl Metric {
             let is_known = !matches!(average, Average::Class(class) if class >= classes);
             ensure!(is_known, Argument, "{average:?} is not one of {classes} classes");
             let batch = Labelled::new(logits, labels, options)?;
-            let (predictions, Labelled { labels, counts, .. }) = (batch.predictions(classes)?, batch);
-            let right = predictions.eq(&labels)?.select(&counts, 0.0)?;
+            let (predictions, Labelled { logits, labels, counts }) = (batch.predictions(classes)?, batch);
+            let is_number = logits.is_nan()?.any(1)?.logical_not()?;
+            let right = predictions.eq(&labels)?.logical_and(is_number)?.select(&counts, 0.0)?;
             let kinds = [(&right, &labels), (&counts, &predictions), (&counts, &labels)];
             let sums = kinds.into_iter().map(|(counts, ids)| counts.segment_sum(ids, classes));
             Tensor::concat(&sums.collect::<Result<Vec<_>>>()?, 0)
@@ -127,7 +128,8 @@ impl Labelled {
     fn new(logits: &Tensor, labels: &Tensor, options: CrossEntropyOptions) -> Result<Self> {
         logits.dtype().require(Domain::Floats)?;
         let samples = labels.len();
-        let (logits, labels) = if logits.shape() == labels.shape() {
+        let (logits, labels) = if logits.shape() == labels.shape() || logits.shape() == [labels.shape(), &[1]].concat()
+        {
             let logits = logits.reshape([samples, 1])?;
             let labels = if labels.dtype().is_float() { labels.round()? } else { labels.clone() };
             (logits.pad([[0, 0], [1, 0]], 0.0)?, labels)

@@ -62,11 +62,11 @@ impl StepSettings<'_> {
             Some(limit) => gradients.clip_norm(limit)?,
             None => gradients,
         };
-        match self.scaler {
-            Some(scaler) => scaler.step_if(optimizer, &gradients, Some(&condition)),
-            None => optimizer.step_if(&gradients, Some(&condition)),
-        }?;
-        self.average.map_or(Ok(()), WeightAverage::update)
+        let has_stepped = match self.scaler {
+            Some(scaler) => scaler.step_if(optimizer, &gradients, Some(&condition))?,
+            None => optimizer.step_if(&gradients, Some(&condition)).map(|()| condition)?,
+        };
+        self.average.map_or(Ok(()), |average| average.update_if(Some(&has_stepped)))
     }
 }
 
@@ -122,11 +122,11 @@ impl<'a, Input: Tree + 'a, Target: Tree + 'static, Output: Tree + 'static> Setup
         batch: &Batch<Input, Target>,
         tally: &Tally<Output, Target>,
     ) -> Result<(Tensor, Gradients, Tensor)> {
-        let mut weight = None;
+        let (trained, mut weight) = (self.settings.optimizer()?.trained(), None);
         let loss = |_: &_| self.forward(batch, tally).map(|(loss, own)| (loss, weight = Some(own)).0);
         let (loss, gradients) = match self.settings.scaler {
-            Some(scaler) => scaler.value_and_grad(&self.net, loss),
-            None => Module::value_and_grad(&self.net, loss),
+            Some(scaler) => scaler.value_and_grad(&trained, loss),
+            None => trained.value_and_grad(loss),
         }?;
         let is_sound = tally.totals().at(0, 0)?.abs()?.lt(f32::INFINITY)?;
         let weight = weight.map_or_else(|| loss.ones_like(), Ok)?;
@@ -170,7 +170,8 @@ where
         let setup = Rc::new(Setup { net: *net, loss, weigh, metrics, settings });
 
         let is_deferred = setup.settings.batches_per_step > 1 || !setup.settings.ranks.is_alone();
-        let accumulator = is_deferred.then(|| Accumulator::new(net).map(Rc::new)).transpose()?;
+        let optimizer = setup.settings.optimizer.filter(|_| is_deferred);
+        let accumulator = optimizer.map(|optimizer| Accumulator::new(&optimizer.trained()).map(Rc::new)).transpose()?;
         let deferred = accumulator.clone().map(|sums| DeferredStep {
             take: Self::compile("take", &setup, move |_, ()| {
                 let weight = sums.weight();

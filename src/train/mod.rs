@@ -29,6 +29,7 @@ mod position;
 mod progress;
 mod ranks;
 mod run;
+mod store;
 mod trainer;
 
 pub use callbacks::{BestCheckpoint, CsvLog, EarlyStopping, PeriodicCheckpoint, PlotLog, ReduceOnPlateau};

@@ -1,6 +1,6 @@
 //! A network with its loss and optimizer.
 
-use std::cell::OnceCell;
+use std::cell::{self, OnceCell};
 use std::fmt;
 use std::path::Path;
 use std::rc::Rc;
@@ -13,10 +13,10 @@ use super::ranks::Alone;
 use super::trainer::Trainer;
 use crate::data::DataLoader;
 use crate::dtype::DType;
-use crate::error::{Result, named};
+use crate::error::{Result, ensure, named};
 use crate::graph::Mode;
 use crate::io::{LoadOptions, load_weights};
-use crate::nn::loss::{self, CrossEntropyOptions};
+use crate::nn::loss::{self, CrossEntropyOptions, Reduction};
 use crate::nn::{Cell, Module};
 use crate::optim::{LossScaler, Optimizer, WeightAverage};
 use crate::tensor::Tensor;
@@ -29,11 +29,13 @@ pub struct Model<'a, Input = Tensor, Target = Tensor, Output = Tensor> {
     setup: Setup<'a, Input, Target, Output>,
     /// How a classifier reads its labels, which its metrics follow.
     labels: Option<CrossEntropyOptions>,
+    /// How many of the data's orders it has trained on, so that another call does not repeat them.
+    orders: cell::Cell<usize>,
     compiled: OnceCell<Compiled<'a, Input, Target, Output>>,
 }
 
 impl<'a, Input: Tree + Send + 'static> Model<'a, Input> {
-    /// A model whose loss is [`cross_entropy`](loss::cross_entropy) with these options. A batch
+    /// A model whose loss is [`cross_entropy`](loss::cross_entropy) with these options, which must take the mean. A batch
     /// [weighs](Self::weigh_batches) as much as it has labels that are not ignored.
     pub fn classifier(
         net: &'a dyn Cell<Input, Output = Tensor>,
@@ -41,7 +43,14 @@ impl<'a, Input: Tree + Send + 'static> Model<'a, Input> {
         optimizer: impl Into<Option<&'a Optimizer>>,
     ) -> Self {
         let options = options.into();
-        let model = Self::new(net, move |logits, labels| loss::cross_entropy(logits, labels, options), optimizer);
+        let mean = move |logits: &_, labels: &_| {
+            named("Model", || {
+                ensure!(options == options.reduction(Reduction::Mean), Argument, "a classifier's loss must be a mean");
+                Ok(())
+            })?;
+            loss::cross_entropy(logits, labels, options)
+        };
+        let model = Self::new(net, mean, optimizer);
         Self { labels: Some(options), ..model.weigh_batches(move |labels| options.count(labels)) }
     }
 }
@@ -71,7 +80,7 @@ where
             mode: Mode::Graph,
         };
         let setup = Setup { net, loss: Rc::new(loss), weigh: None, metrics: Vec::new(), settings };
-        Self { setup, labels: None, compiled: OnceCell::new() }
+        Self { setup, labels: None, orders: 0.into(), compiled: OnceCell::new() }
     }
 
     /// Adds a metric, to training and evaluation alike.
@@ -107,7 +116,7 @@ where
         self.change(|setup| setup.settings.batches_per_step = batches)
     }
 
-    /// Updates `average` after each step.
+    /// Updates `average` after each step that is not skipped.
     pub fn average(self, average: &'a WeightAverage) -> Self {
         self.change(|setup| setup.settings.average = Some(average))
     }
@@ -140,7 +149,8 @@ where
         self.train_with(epochs, data, TrainOptions::default())
     }
 
-    /// Trains for `epochs` passes over `data`. Layers keep the mode that they are in, which starts as train mode.
+    /// Trains for `epochs` passes over `data`, in the orders that follow those of any earlier call. It trains the
+    /// optimizer's parameters, which the loss may use too. Layers keep the mode that they are in, which starts as train mode.
     ///
     /// # Errors
     /// Those of the data, the network, the loss and the callbacks, and [`Argument`](crate::ErrorKind::Argument) if
@@ -152,7 +162,7 @@ where
         data: &DataLoader<(Input, Target)>,
         options: TrainOptions<Input, Target>,
     ) -> Result<History> {
-        Trainer::train(self.compiled()?, epochs, data, options)
+        Trainer::train(self.compiled()?, epochs, data, options, &self.orders)
     }
 
     /// The `loss` and each metric over all of `data`, in eval mode.

@@ -10,23 +10,50 @@ pub(super) const METADATA_KEY: &str = "wspore_training";
 #[derive(Clone, Debug, Default)]
 pub(super) struct Position {
     pub history: History,
-    /// How many of this epoch's batches are done.
+    /// The number of the data's order that the first epoch took.
+    pub first_order: usize,
+    /// How many of this epoch's `batches` are done.
     pub batch: usize,
+    pub batches: usize,
     pub steps: usize,
-    /// What the batches and metrics were, since an epoch can go on only with the same. It is compared as
-    /// text, so its wording is part of the format.
-    pub setting: String,
+    /// What the batches and metrics are. These are compared as text, so their wording is part of the format.
+    pub batching: String,
+    pub metrics: String,
     /// That of the epoch's first step.
     pub learning_rate: f32,
     /// The metrics' totals over this epoch's batches and all ranks, besides those on the devices.
     pub totals: Vec<f64>,
-    /// For each rank, the seed and counter of each generator that a layer draws from.
+    /// For each rank, the seed and counter of each generator of the run.
     pub generators: Vec<Vec<u64>>,
 }
 
 impl Position {
     pub fn epoch(&self) -> usize {
         self.history.epochs.len()
+    }
+
+    /// The number of the data's order for this epoch.
+    pub fn order(&self) -> usize {
+        self.first_order.saturating_add(self.epoch())
+    }
+
+    pub fn describe(&self) -> String {
+        format!("{}, with {}", self.batching, self.metrics)
+    }
+
+    /// This position on the batches and metrics of `fresh`. An epoch that is partly done can go on only with its own.
+    pub fn continued_as(self, fresh: &Self) -> Option<Self> {
+        let Self { batches, batching, metrics, mut totals, .. } = fresh.clone();
+        let has_same_metrics = self.metrics == metrics && self.totals.len() == totals.len();
+        let batch = match self.batch {
+            0 => 0,
+            done if done >= self.batches => batches,
+            done => Some(done).filter(|_| self.batching == batching && has_same_metrics && done < batches)?,
+        };
+        // The first two are the loss's. Other metrics then have no samples in this epoch.
+        let kept = if has_same_metrics { totals.len() } else { 2 };
+        totals.iter_mut().zip(&self.totals).take(kept).for_each(|(total, stored)| *total = *stored);
+        Some(Self { batch, batches, batching, metrics, totals, ..self })
     }
 
     /// Floats are written as text, because JSON's numbers cannot be NaN or infinite.
@@ -36,7 +63,10 @@ impl Position {
             "history": Vec::from_iter(self.history.epochs.iter().map(row)),
             "batch": self.batch,
             "steps": self.steps,
-            "setting": self.setting,
+            "first_order": self.first_order,
+            "batches": self.batches,
+            "batching": self.batching,
+            "metrics": self.metrics,
             "learning_rate": self.learning_rate.to_string(),
             "totals": Vec::from_iter(self.totals.iter().map(f64::to_string)),
             "generators": self.generators,
@@ -60,7 +90,10 @@ impl Position {
             history: History { epochs: list(json.get("history")?, row)? },
             batch: count("batch")?,
             steps: count("steps")?,
-            setting: json.get("setting")?.as_str()?.into(),
+            first_order: count("first_order")?,
+            batches: count("batches")?,
+            batching: json.get("batching")?.as_str()?.into(),
+            metrics: json.get("metrics")?.as_str()?.into(),
             learning_rate: float(json.get("learning_rate")?)?,
             totals: list(json.get("totals")?, float)?,
             generators: list(json.get("generators")?, |words| list(words, Value::as_u64))?,

@@ -1,8 +1,8 @@
 //! Callbacks, and what they see of a run.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::history::History;
 use super::position::Position;
@@ -39,7 +39,6 @@ pub trait Callback {
 pub struct TrainingRun<'a> {
     pub(super) position: &'a Position,
     pub(super) epochs: usize,
-    pub(super) batches: usize,
     /// The scores that each epoch will have.
     pub(super) columns: &'a [(String, f32)],
     pub(super) optimizer: &'a Optimizer,
@@ -47,6 +46,8 @@ pub struct TrainingRun<'a> {
     pub(super) is_main: bool,
     pub(super) is_stopped: &'a Cell<bool>,
     pub(super) save: &'a dyn Fn(&Path) -> Result<()>,
+    /// The checkpoints to write once every callback has had its turn.
+    pub(super) postponed: &'a RefCell<Vec<PathBuf>>,
 }
 
 impl TrainingRun<'_> {
@@ -62,7 +63,7 @@ impl TrainingRun<'_> {
 
     /// Whether the epoch has just had its last step.
     pub fn is_end_of_epoch(&self) -> bool {
-        self.position.batch == self.batches
+        self.position.batch == self.position.batches
     }
 
     /// The loss of this rank's latest batch, if it has had one. Reading it waits for the device.
@@ -97,7 +98,7 @@ impl TrainingRun<'_> {
 
 impl fmt::Debug for TrainingRun<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { position, epochs, batches, .. } = self;
+        let (position, epochs, batches) = (self.position, self.epochs, self.position.batches);
         write!(f, "TrainingRun({} of {epochs} epochs, {} of {batches} batches)", position.epoch(), position.batch)
     }
 }

@@ -1,19 +1,19 @@
-//! One run of training: its loop over epochs and batches, and its checkpoints.
+//! One run of training: its loop over epochs and batches.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::path::Path;
 
 use super::compiled::{Compiled, StepSettings};
 use super::history::{History, Scores};
 use super::options::TrainOptions;
-use super::position::{METADATA_KEY, Position};
+use super::position::Position;
 use super::progress::Progress;
 use super::run::{Callback, TrainingRun};
+use super::store::RunState;
 use crate::data::DataLoader;
-use crate::error::{Error, ErrorKind, Result, ensure, error, named};
-use crate::io::{Checkpoint, TensorFile};
-use crate::nn::{Module, Visitor};
-use crate::tensor::{Parameter, Tensor};
+use crate::error::{Error, ErrorKind, Result, ensure, named};
+use crate::nn::NamedParameters;
+use crate::tensor::Tensor;
 use crate::tree::Tree;
 
 pub(super) struct Trainer<'r, 'a, Input, Target, Output> {
@@ -22,20 +22,10 @@ pub(super) struct Trainer<'r, 'a, Input, Target, Output> {
     data: &'r DataLoader<(Input, Target)>,
     epochs: usize,
     columns: Scores,
-    callback_state: NamedParts,
-    /// The states of the generators that layers draw from, in the order of those layers' paths.
-    generators: Vec<Parameter>,
+    state: RunState<'r>,
     position: Position,
     loss: Option<Tensor>,
     is_stopped: Cell<bool>,
-}
-
-struct NamedParts(Vec<(String, Parameter)>);
-
-impl Module for NamedParts {
-    fn visit(&self, visitor: &mut Visitor) {
-        self.0.iter().for_each(|(name, part)| visitor.field(name, part));
-    }
 }
 
 type Event = fn(&mut dyn Callback, &TrainingRun) -> Result<()>;
@@ -46,23 +36,39 @@ where
     Target: Tree + Send + 'static,
     Output: Tree + 'static,
 {
+    /// `next_order` is the number of the first of the data's orders that this model has not trained on.
     pub fn train(
         compiled: &'r Compiled<'a, Input, Target, Output>,
         epochs: usize,
         data: &'r DataLoader<(Input, Target)>,
         mut options: TrainOptions<Input, Target>,
+        next_order: &Cell<usize>,
     ) -> Result<History> {
         let mut trainer = named("train", || Self::new(compiled, epochs, data, &options))?;
-        let has_resumed = options.resume.as_deref().map_or(Ok(false), |path| trainer.resume(path))?;
-        if !has_resumed {
-            trainer.settings.ranks.broadcast(compiled.setup.net)?;
+        trainer.position.first_order = next_order.get();
+        let resumed = options.resume.as_deref().map(|path| trainer.state.resume(path, &trainer.position));
+        match resumed.transpose()?.flatten() {
+            Some(position) => trainer.position = position,
+            None => trainer.state.share_weights()?,
         }
-        trainer.notify(&mut options, |callback, run| callback.before_training(run))?;
-        compiled.discard_gradients()?;
-        while trainer.position.epoch() < epochs && !trainer.is_stopped.get() {
-            trainer.epoch(&mut options)?;
+        let outcome = trainer.run(&mut options);
+        next_order.set(trainer.position.order().saturating_add(usize::from(trainer.position.batch > 0)));
+        // The steps after a bad batch were under way, and may have met more.
+        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Index)
+            && compiled.device.synchronize().is_ok()
+        {
+            trainer.state.dismiss_faults();
         }
-        Ok(trainer.position.history)
+        outcome.map(|()| trainer.position.history)
+    }
+
+    fn run(&mut self, options: &mut TrainOptions<Input, Target>) -> Result<()> {
+        self.notify(options, |callback, run| callback.before_training(run))?;
+        self.compiled.discard_gradients()?;
+        while self.position.epoch() < self.epochs && !self.is_stopped.get() {
+            self.epoch(options)?;
+        }
+        Ok(())
     }
 
     fn new(
@@ -72,7 +78,6 @@ where
         options: &TrainOptions<Input, Target>,
     ) -> Result<Self> {
         let settings = &compiled.setup.settings;
-        settings.optimizer()?;
         ensure!(!data.is_empty(), Argument, "there is no batch to train on: {}", data.describe());
         ensure!(!options.validation.is_some_and(DataLoader::is_empty), Argument, "there is no batch to validate on");
         compiled.training.reset()?;
@@ -83,18 +88,12 @@ where
             let is_new = columns.iter().take(position).all(|(other, _)| other != name);
             ensure!(is_new, Argument, "two scores would be called {name:?}; use named on the metric");
         }
-        let mut generators = Visitor::walk(compiled.setup.net).generators;
-        generators.sort_by(|a, b| a.0.cmp(&b.0));
-        let setting = format!(
-            "{}, {} to a step, with {}",
-            data.describe(),
-            settings.batches_per_step,
-            compiled.training.describe()
-        );
+        let (data_text, metrics) = (data.describe(), compiled.training.describe());
+        let batching = format!("{data_text}, {} to a step", settings.batches_per_step);
+        let callbacks = NamedParameters(options.callbacks.iter().flat_map(|callback| callback.state()).collect());
         Ok(Self {
-            callback_state: NamedParts(options.callbacks.iter().flat_map(|callback| callback.state()).collect()),
-            generators: generators.iter().map(|(_, random)| random.state().clone()).collect(),
-            position: Position { setting, totals, ..Position::default() },
+            state: RunState::new(compiled.setup.net, settings, callbacks)?,
+            position: Position { batches: data.len(), batching, metrics, totals, ..Position::default() },
             loss: None,
             is_stopped: Cell::new(false),
             compiled,
@@ -113,7 +112,7 @@ where
         }
         let title = format!("epoch {}/{}", epoch + 1, self.epochs);
         let mut progress = Progress::new(title, [first, batches], options.progress && ranks.is_main());
-        for share in self.data.shares(epoch, first, ranks.place())? {
+        for share in self.data.shares(self.position.order(), first, ranks.place())? {
             if let Some(batch) = share? {
                 self.loss = Some(compiled.learn(batch)?);
             }
@@ -126,14 +125,13 @@ where
                 && progress.advance(self.position.batch, || compiled.training.totals())?.is_none_or(f32::is_finite);
             self.require(is_sound, "the loss")?;
             self.notify(options, |callback, run| callback.after_step(run))?;
-            if self.is_stopped.get() {
+            if self.is_stopped.get() && self.position.batch < batches {
                 return self.checked_totals().map(drop);
             }
         }
 
         let training = compiled.training.scores_of(&self.checked_totals()?);
-        // Running statistics differ from rank to rank.
-        ranks.broadcast(&NamedParts(self.buffers()))?;
+        self.state.share_buffers()?;
         let validation = options.validation.map(|data| compiled.evaluate(data)).transpose()?;
         let scores = row(training, validation, self.position.learning_rate);
         progress.finish(&scores);
@@ -145,34 +143,29 @@ where
     }
 
     fn notify(&self, options: &mut TrainOptions<Input, Target>, event: Event) -> Result<()> {
+        let save =
+            |path: &Path| self.state.save(path, Position { totals: self.checked_totals()?, ..self.position.clone() });
+        let postponed = RefCell::default();
         let run = TrainingRun {
             position: &self.position,
             epochs: self.epochs,
-            batches: self.data.len(),
             columns: &self.columns.numbers,
             optimizer: self.settings.optimizer()?,
             loss: self.loss.as_ref(),
             is_main: self.settings.ranks.is_main(),
             is_stopped: &self.is_stopped,
-            save: &|path| self.save(path),
+            save: &save,
+            postponed: &postponed,
         };
-        options.callbacks.iter_mut().try_for_each(|callback| event(&mut **callback, &run))
-    }
-
-    /// The network's state that is no parameter and may have changed, which packed weights have not.
-    fn buffers(&self) -> Vec<(String, Parameter)> {
-        let (net, mut state) = (self.compiled.setup.net, self.compiled.setup.net.named_state());
-        let parameters: rustc_hash::FxHashSet<_> = net.parameters().iter().map(Parameter::id).collect();
-        state.retain(|(_, one)| one.dtype().is_float() && !parameters.contains(&one.id()));
-        state
+        options.callbacks.iter_mut().try_for_each(|callback| event(&mut **callback, &run))?;
+        postponed.take().iter().try_for_each(|path| save(path))
     }
 
     /// The epoch's totals so far, over all ranks. It waits for the device, and fails if training has diverged.
     fn checked_totals(&self) -> Result<Vec<f64>> {
         let read = || {
-            let trained = self.compiled.setup.net.parameters().into_iter().filter(Parameter::is_trainable);
-            let floats = trained.filter(|one| one.dtype().is_float()).map(|one| one.value());
-            let is_finite = Tensor::all_finite(floats, &self.compiled.device)?;
+            let trained = self.settings.optimizer()?.trained().0.into_iter().filter(|(_, one)| one.is_trainable());
+            let is_finite = Tensor::all_finite(trained.map(|(_, one)| one.value()), &self.compiled.device)?;
             let mut totals = self.compiled.training.read()?;
             totals.push(f64::from(!is_finite.item::<bool>()?));
             Ok(totals)
@@ -188,76 +181,6 @@ where
         let message =
             || format!("{what} turned NaN or infinite by batch {batch} of epoch {epoch}; no checkpoint is later");
         if is_finite { Ok(()) } else { Err(Error::new(ErrorKind::Diverged, "train", message())) }
-    }
-
-    fn parts(&self) -> Vec<(&str, &dyn Module)> {
-        let StepSettings { optimizer, scaler, average, parts, .. } = self.settings;
-        let own: [(_, &dyn Module); 5] = [
-            ("model", self.compiled.setup.net),
-            ("optimizer", optimizer),
-            ("scaler", scaler),
-            ("average", average),
-            ("callbacks", &self.callback_state),
-        ];
-        own.into_iter().chain(parts.iter().copied()).collect()
-    }
-
-    fn save(&self, path: &Path) -> Result<()> {
-        let (totals, ranks) = (self.checked_totals()?, self.settings.ranks);
-        let states = self.generators.iter().map(|state| state.value().to_bytes()).collect::<Result<Vec<_>>>();
-        let states = ranks.exchange(states.map(|states| states.concat()))?;
-        let generators = states.iter().map(|bytes| bytemuck::pod_collect_to_vec(bytes)).collect();
-        let json = Position { totals, generators, ..self.position.clone() }.to_json();
-        let write = || Checkpoint::of(self.parts()).save_with(path, Some((METADATA_KEY, &json)));
-        let written = if ranks.is_main() { write() } else { Ok(()) };
-        ranks.exchange(written.map(|()| Vec::new())).map(drop)
-    }
-
-    /// Only the main rank reads the file, since the others may be on machines that lack it.
-    fn resume(&mut self, path: &Path) -> Result<bool> {
-        let ranks = self.settings.ranks;
-        let load = || {
-            let file = TensorFile::open(path)?;
-            let json = file.metadata(METADATA_KEY).unwrap_or_default().as_bytes();
-            self.parse(json, path)?;
-            Checkpoint::of(self.parts()).load(path).map(|()| json.to_vec())
-        };
-        // A file that cannot be looked at is an error to report, and no reason to start over.
-        let json = if ranks.is_main() && path.try_exists().unwrap_or(true) { load() } else { Ok(Vec::new()) };
-        let json = ranks.exchange(json)?.swap_remove(0);
-        if json.is_empty() {
-            return Ok(false);
-        }
-        let stored = self.parse(&json, path)?;
-        self.parts().into_iter().try_for_each(|(_, part)| ranks.broadcast(part))?;
-        let words = stored.generators.iter().cycle().nth(ranks.place().0).into_iter().flat_map(|words| words.chunks(2));
-        for (state, words) in self.generators.iter().zip(words) {
-            state.assign(&Tensor::new([2], words, state.device())?)?;
-        }
-        let Position { setting, totals, .. } = std::mem::take(&mut self.position);
-        self.position = if stored.batch == 0 { Position { setting, totals, ..stored } } else { stored };
-        Ok(true)
-    }
-
-    fn parse(&self, json: &[u8], path: &Path) -> Result<Position> {
-        named("resume", || {
-            let (path, now) = (path.display(), &self.position);
-            let foreign = || error!(Format, "{path}: this is not a checkpoint of a Model's training");
-            let stored = Position::from_json(json).ok_or_else(foreign)?;
-            if stored.batch > 0 {
-                let (then, here) = (&stored.setting, &now.setting);
-                ensure!(then == here, Argument, "{path}: its epoch began on {then}, and cannot go on with {here}");
-                ensure!(
-                    stored.batch <= self.data.len() && stored.totals.len() == now.totals.len(),
-                    Format,
-                    "{}",
-                    foreign().message()
-                );
-            }
-            let fits = stored.generators.iter().all(|words| words.len() == 2 * self.generators.len());
-            ensure!(fits, Format, "{path}: its network has another number of layers that draw random numbers");
-            Ok(stored)
-        })
     }
 }
 

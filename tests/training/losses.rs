@@ -109,6 +109,7 @@ fn cross_entropy_reaches_its_limits_with_few_classes_and_many() -> Result<()> {
         ([f32::MIN, f32::MAX, 0.0], 0.0, INF, [-1.0, 1.0, 0.0]),
         ([INF, 1.0, -INF], 0.3, INF, [0.2, -0.1, -0.1]),
         ([2.0, -INF, 2.0], 0.3, INF, [-0.3, -0.1, 0.4]),
+        ([3e38, -3e38, 0.0], 0.3, 9e37, [0.2, -0.1, -0.1]),
         ([HUGE, 0.0, 0.0], 0.3, 0.2 * HUGE, [0.2, -0.1, -0.1]),
     ];
     for device in [Device::host(), Device::auto()?] {

@@ -65,11 +65,14 @@ fn totals_keep_what_a_plain_sum_would_round_away() -> Result<()> {
 #[test]
 fn ties_go_to_the_first_class_and_nan_is_never_right() -> Result<()> {
     let device = Device::host();
-    let metrics = Metrics::new([Metric::accuracy(), Metric::top_k(9)], &device)?;
+    let metrics = Metrics::new([Metric::accuracy(), Metric::top_k(9), Metric::recall(2, Average::Micro)], &device)?;
     assert!(metrics.scores()?.get("accuracy")?.is_nan());
     let logits = tensor!([[1f32, 1.0], [1.0, 1.0], [f32::NAN, 0.0], [f32::NAN, f32::NAN]], &device)?;
     metrics.update(&logits, &tensor!([0, 1, 0, 0], &device)?)?;
-    assert_eq!(metrics.scores()?.to_string(), "accuracy 0.2500, top_9 0.5000");
+    assert_eq!(metrics.scores()?.to_string(), "accuracy 0.2500, top_9 0.5000, recall 0.2500");
+    metrics.reset()?;
+    metrics.update(&tensor!([[-3f32], [2.0]], &device)?, &tensor!([0, 0], &device)?)?;
+    assert_eq!(metrics.scores()?.get("accuracy")?, 0.5);
     Ok(())
 }
 

@@ -240,9 +240,67 @@ fn a_run_that_could_not_end_well_is_refused_before_its_first_step() -> Result<()
         (refusal(&model, &data, quiet().resume(&weights)), "not a checkpoint of a Model"),
         (refusal(&regression(&net, &optimizer).accumulate(0), &data, quiet()), "at least one batch"),
         (refusal(&Model::classifier(&net, Reduction::Mean, None), &data, quiet()), "no optimizer"),
+        (refusal(&Model::classifier(&net, Reduction::Sum, &optimizer), &data, quiet()), "must be a mean"),
+        (refusal(&regression(&net, &optimizer).with("model", &net), &data, quiet()), "twice"),
     ] {
         assert!(message.contains(cause), "{message}");
     }
     assert_eq!(state(&(&net, &optimizer)), before);
+    Ok(())
+}
+
+#[test]
+fn later_calls_go_on_with_new_orders_and_an_ended_epoch_resumes_with_other_batches() -> Result<()> {
+    let (host, folder) = (Device::host(), tempfile::tempdir().unwrap());
+    let (path, data) = (folder.path().join("last"), points()?.shuffle(1));
+    let train = |calls: &[(usize, usize)], resumes: bool| {
+        let net = Linear::new(3, 3, &Generator::new(0, &host)?)?;
+        let optimizer = Optimizer::new(&net, Sgd::new(0.1))?;
+        let model = Model::classifier(&net, Reduction::Mean, &optimizer);
+        for &(epochs, size) in calls {
+            let options = quiet().callback(PeriodicCheckpoint::every_epoch(&path));
+            model.train_with(
+                epochs,
+                &data.clone().batch(size)?,
+                if resumes { options.resume(&path) } else { options },
+            )?;
+        }
+        Result::<_>::Ok(state(&net))
+    };
+    assert_eq!(train(&[(1, 4), (2, 4)], false)?, train(&[(3, 4)], false)?);
+    let unbroken = train(&[(1, 4), (1, 4), (1, 7)], false)?;
+    train(&[(1, 4), (1, 4)], false)?;
+    assert_eq!(train(&[(2, 7)], true)?, unbroken);
+    Ok(())
+}
+
+#[test]
+fn a_parameter_of_the_loss_is_trained_and_saved_and_the_best_checkpoint_follows_all_callbacks() -> Result<()> {
+    let (host, folder) = (Device::host(), tempfile::tempdir().unwrap());
+    let (path, data) = (folder.path().join("best"), targets(&[8.0], &host)?);
+    let train = |epochs| {
+        let net = Linear::new(1, 1, &Generator::new(0, &host)?)?;
+        let offset = wspore::Parameter::new(Tensor::full([], 0f32, &host)?)?;
+        let optimizer = Optimizer::new(&offset, Sgd::new(0.25))?;
+        let model = Model::new(&net, |_, y: &Tensor| (y - &offset)?.square(), &optimizer);
+        let options = quiet().resume(&path).callback(BestCheckpoint::new(Monitor::min("loss"), &path));
+        model.train_with(epochs, &data, options.after_epoch(|run| run.optimizer().set_learning_rate(0.125)))?;
+        offset.value().item::<f32>()
+    };
+    assert_eq!([train(1)?, train(2)?], [4.0, 5.0]);
+    Ok(())
+}
+
+#[test]
+fn bad_labels_fail_one_run_and_not_the_next_and_a_skipped_step_is_not_averaged() -> Result<()> {
+    let random = random();
+    let net = Linear::new(3, 3, &random)?;
+    let (optimizer, average) = (Optimizer::new(&net, Adam::new(0.1))?, WeightAverage::uniform(&net)?);
+    let model = Model::classifier(&net, Reduction::Mean, &optimizer).average(&average);
+    let labelled = |label| Result::<_>::Ok(points()?.batch(2)?.map(move |(x, y)| Ok((x, y.full_like(label)?))));
+    model.train_with(1, &labelled(-100)?, quiet())?;
+    assert!(state(&average).iter().all(|&x| x == 0.0));
+    assert_eq!(model.train_with(1, &labelled(7)?, quiet()).unwrap_err().kind(), ErrorKind::Index);
+    assert!(model.train_with(1, &labelled(1)?, quiet())?.series("loss")[0] > 0.0);
     Ok(())
 }

@@ -268,3 +268,31 @@ fn bad_groups_are_refused() -> Result<()> {
     assert_eq!(descend(&net, &optimizer, 1)?, [0.75; 2]);
     Ok(())
 }
+
+#[test]
+fn untouched_state_and_traced_gradients_pass_through_transforms_like_any_tensors() -> Result<()> {
+    let weight = ones(DType::F32, &Device::auto()?)?;
+    let (optimizer, next) = (Optimizer::new(&weight, Adam::new(0.1))?, jit(|x: Tensor| x + 1.0));
+    let moment = optimizer.named_state().pop().unwrap().1.value();
+    assert_eq!([numbers(&next.call(weight.value())?), numbers(&next.call(moment)?)], [[2.0; 2], [1.0; 2]]);
+
+    let slopes = |x: Tensor| Ok(weight.value_and_grad(|weight| (x.square() * weight.value())?.sum(..))?.1);
+    let seeds: Gradients = [(weight.clone(), weight.value())].into_iter().collect();
+    assert_eq!(numbers(&wspore::vjp(slopes, weight.value())?.1.call(&seeds)?), [2.0; 2]);
+    Ok(())
+}
+
+#[test]
+fn a_compiled_take_clears_the_sum_of_a_parameter_that_was_frozen_since() -> Result<()> {
+    let weight = ones(DType::F32, &Device::host())?;
+    let sums = Accumulator::new(&weight)?;
+    let take = jit(|()| sums.take());
+    for _ in 0..2 {
+        weight.set_trainable(false);
+        take.call(())?;
+        weight.set_trainable(true);
+        assert_eq!(sums.named_state().iter().flat_map(|(_, sum)| numbers(&sum.value())).sum::<f64>(), 0.0);
+        sums.add(&weight.value_and_grad(|weight| weight.value().sum(..))?.1)?;
+    }
+    Ok(())
+}

@@ -45,8 +45,9 @@ fn over_all_classes(each: CrossEntropy, logits: &Tensor, weights: &Tensor) -> Re
     let likeliest = logits.argmax(axis)?;
     let least = apply(CrossEntropy { ignore_index: -1, ..each }, &[logits, &likeliest])?;
     let peak = logits.gather_elements(&likeliest.unsqueeze(axis)?, axis)?;
-    let distances = peak.gap(logits)?;
+    // Halved, since the distance between two finite logits may not be finite.
+    let distances = (peak * 0.5)?.gap(&(logits * 0.5)?)?;
     let mut shape = vec![1; logits.rank()];
     shape[each.axis] = weights.len();
-    weights.sum(..)?.weigh(&least)? + weights.reshape(shape)?.weigh(&distances)?.sum(axis)?
+    weights.sum(..)?.weigh(&least)? + (weights.reshape(shape)? * 2.0)?.weigh(&distances)?.sum(axis)?
 }
