@@ -28,6 +28,7 @@ mod rule;
 mod rules;
 mod scaler;
 mod schedule;
+mod trained;
 
 pub use accumulator::Accumulator;
 pub use average::WeightAverage;
