@@ -71,11 +71,7 @@ pub use graph::{BoxedJit, Jit, Mode, jit};
 #[doc(no_inline)]
 pub use half::{bf16, f16};
 pub use layout::{Axes, KeepAxes, Sequence, Slice, Slices};
-pub use ops::{
-    Align, AttentionOptions, Block, CausalOffset, Combine, ConvOptions, ElementwiseOp, Generator, INFER, IntoOperand,
-    Margins, Order, PadMode, Pair, PoolOptions, Quantization, Quantized, RotaryOptions, ShaderOp, Subscript,
-    Subscripts, Unique,
-};
+pub use ops::*;
 pub use program::Tiles;
 #[doc(hidden)]
 pub use tensor::from_nested as __from_nested;

@@ -14,6 +14,7 @@
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, ensure, named};
 use crate::layout::same_dtype;
+pub use crate::ops::ctc::public::*;
 pub use crate::ops::{CrossEntropyOptions, Reduction};
 use crate::tensor::Tensor;
 

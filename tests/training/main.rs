@@ -1,6 +1,8 @@
 //! Layers, losses, optimizers, training and files. The expected values in `data/` come from PyTorch and its peers, by
 //! the `make_*.py` scripts, and those in `release/` from release 0.1.
 
+mod activations;
+mod bags;
 mod checkpoints;
 mod datasets;
 mod dtypes;
@@ -16,7 +18,9 @@ mod precision;
 mod release;
 mod rules;
 mod shards;
+mod sparse;
 mod transforms;
+mod volumes;
 
 use std::path::{Path, PathBuf};
 

@@ -1,6 +1,7 @@
 //! The standard layers. They start with `f32` parameters, initialised as PyTorch's are, unless `with_dtype` or
 //! `uninitialized` says otherwise. Parameters are public fields, so that they can be replaced or tied.
 
+mod activation;
 mod attention;
 mod cache;
 mod conv;
@@ -12,18 +13,21 @@ mod norm;
 mod pool;
 mod quantized;
 mod recurrent;
+mod resize;
 
+pub use activation::*;
 pub use attention::{MultiheadAttention, rotary};
 pub use cache::KvCache;
-pub use conv::{Conv1d, Conv2d, ConvTranspose2d};
+pub use conv::*;
 pub use dropout::Dropout;
-pub use embedding::Embedding;
+pub use embedding::*;
 pub use linear::Linear;
 pub use lora::{Lora, LoraAdapter, LoraBase};
 pub use norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
-pub use pool::{AvgPool2d, MaxPool2d};
+pub use pool::*;
 pub use quantized::QuantizedLinear;
 pub use recurrent::{Gru, Lstm, RecurrentOptions};
+pub use resize::*;
 
 /// Makes a layer the cell from a tensor to a tensor that `$body` computes, whose errors carry its name and path.
 macro_rules! layer {

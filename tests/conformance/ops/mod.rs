@@ -2,12 +2,15 @@
 
 mod conv;
 mod elementwise;
+mod fourier;
 mod index;
 mod layout;
+mod linalg;
 mod norm;
 mod order;
 mod reduce;
 pub mod sized;
+mod vision;
 
 use std::cell::RefCell;
 
@@ -19,7 +22,18 @@ use crate::case::float;
 /// A family's ops: `None` for a name that is not one of them.
 type Family = fn(&str, &[Tensor], &Attrs) -> Option<Result<Vec<Tensor>>>;
 
-const FAMILIES: &[Family] = &[conv::run, elementwise::run, index::run, layout::run, norm::run, order::run, reduce::run];
+const FAMILIES: &[Family] = &[
+    conv::run,
+    elementwise::run,
+    fourier::run,
+    index::run,
+    layout::run,
+    linalg::run,
+    norm::run,
+    order::run,
+    reduce::run,
+    vision::run,
+];
 
 /// Panics, and so fails the case, on an unknown op or attribute.
 pub fn run(op: &str, inputs: &[Tensor], attrs: &Value, device: &Device) -> Result<Vec<Tensor>> {

@@ -2,12 +2,16 @@
 
 mod conv;
 mod elementwise;
+mod fourier;
 mod index;
 mod layout;
+mod linalg;
 mod norm;
 mod order;
 mod quantized;
 mod reduce;
+mod sampling;
+mod vision;
 
 use std::rc::Rc;
 
@@ -23,13 +27,26 @@ const NUMBERS: &[DType] = &[F32, F16, BF16, I8, U8, I16, U16, I32, U32, I64, U64
 const STORED: &[DType] = &[F32, F16, BF16, F64, I8, U8, I16, U16, I32, U32, I64, U64, Bool];
 
 /// The rows that read their result's size, and so run eagerly under `jit`. Every other row must replay.
-pub const FALL_BACK: &[&str] = &["dynamic_partition", "dynamic_stitch", "masked_select", "nonzero", "unique"];
+pub const FALL_BACK: &[&str] = &["dynamic_partition", "dynamic_stitch", "masked_select", "nms", "nonzero", "unique"];
 
 pub fn all() -> Vec<Row> {
-    [conv::rows, elementwise::rows, index::rows, layout::rows, norm::rows, order::rows, quantized::rows, reduce::rows]
-        .iter()
-        .flat_map(|rows| rows())
-        .collect()
+    [
+        conv::rows,
+        elementwise::rows,
+        fourier::rows,
+        index::rows,
+        layout::rows,
+        linalg::rows,
+        norm::rows,
+        order::rows,
+        quantized::rows,
+        reduce::rows,
+        sampling::rows,
+        vision::rows,
+    ]
+    .iter()
+    .flat_map(|rows| rows())
+    .collect()
 }
 
 pub struct Row {

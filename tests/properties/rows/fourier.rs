@@ -1,0 +1,5 @@
+use super::Row;
+
+pub fn rows() -> Vec<Row> {
+    Vec::new()
+}
