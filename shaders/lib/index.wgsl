@@ -8,6 +8,7 @@ const FAULT_OVERFLOW = ~0u;
 const FAULT_FULL = ~1u;
 const FAULT_UNREACHED = ~2u;
 const FAULT_OVERWRITTEN = ~3u;
+const FAULT_FLAWED = ~4u;
 
 // An index of any integer dtype, as (low word, high word, 1 if negative).
 alias Index = vec3<u32>;

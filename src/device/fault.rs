@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::signal::Download;
 use crate::error::{Error, Result};
-use crate::host::BadIndex;
+use crate::host::{BadIndex, Flaw};
 use crate::sync::next_id;
 
 /// The size of a record, whose words `shaders/lib/index.wgsl` writes.
@@ -66,6 +66,7 @@ impl Fault {
             1 => BadIndex::Full { count, size },
             2 => BadIndex::Unreached { index, size },
             3 => BadIndex::Overwritten { index, size },
+            4 => BadIndex::Flawed { flaw: Flaw::ALL[size], at: count },
             _ => BadIndex::OutOfRange { index, axis: axis as usize, size },
         };
         (is_bad != 0).then(|| bad.error(&self.op))

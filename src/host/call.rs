@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::HostArray;
+use super::{Flaw, HostArray};
 use crate::error::{Error, ErrorKind};
 use crate::layout::TensorType;
 
@@ -70,6 +70,11 @@ pub(crate) enum BadIndex {
         index: i128,
         size: usize,
     },
+    /// A value that the op cannot take. This one is an `Argument` error.
+    Flawed {
+        flaw: Flaw,
+        at: usize,
+    },
 }
 
 impl BadIndex {
@@ -88,6 +93,7 @@ impl BadIndex {
             Self::Overwritten { index, size } => {
                 format!("cannot rewind to position {index}: its window starts before {size}, the oldest token kept")
             }
+            Self::Flawed { flaw, at } => return Error::new(ErrorKind::Argument, op, flaw.message(at)),
         };
         Error::new(ErrorKind::Index, op, message)
     }

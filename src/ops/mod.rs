@@ -3,6 +3,7 @@
 
 mod attention;
 mod batch;
+mod check;
 mod conv;
 pub(crate) mod ctc;
 mod custom;
