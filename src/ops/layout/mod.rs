@@ -3,6 +3,7 @@
 mod axis;
 mod block;
 mod create;
+mod diagonal;
 mod join;
 mod mask;
 mod pad;

@@ -115,7 +115,7 @@ impl Op for Argsort {
 }
 
 /// NaN is the greatest value.
-fn compare(a: Number, b: Number) -> Ordering {
+pub(super) fn compare(a: Number, b: Number) -> Ordering {
     a.partial_cmp(&b).unwrap_or_else(|| a.float().is_nan().cmp(&b.float().is_nan()))
 }
 

@@ -33,6 +33,8 @@ pub fn run(op: &str, x: &[Tensor], attrs: &Attrs) -> Option<Result<Vec<Tensor>>>
         "roll" => x[0].roll(attrs.get("shift"), attrs.get("axis")),
         "tril" => x[0].tril(attrs.get("diagonal")),
         "triu" => x[0].triu(attrs.get("diagonal")),
+        "diagonal" => x[0].diagonal(attrs.get("offset"), attrs.get("axes")),
+        "diag_embed" => x[0].diag_embed(attrs.get("offset")),
         "pad" => x[0].pad(attrs.get::<Vec<[usize; 2]>>("widths"), pad_mode(attrs)),
         "depth_to_space" => x[0].depth_to_space(block(attrs)),
         "space_to_depth" => x[0].space_to_depth(block(attrs)),

@@ -1,10 +1,13 @@
-use wspore::{Order, Result, Tensor};
+use wspore::{Order, Result, SearchSide, Tensor};
 
 use super::{Attrs, one};
 
 pub fn run(op: &str, x: &[Tensor], attrs: &Attrs) -> Option<Result<Vec<Tensor>>> {
     let sorted = match op {
         "cumsum" => return one(x[0].cumsum(attrs.get("axis"))),
+        "searchsorted" => {
+            return one(x[0].searchsorted(&x[1], if attrs.get("right") { SearchSide::Right } else { SearchSide::Left }));
+        }
         "sort" => {
             x[0].sort(attrs.get("axis"), if attrs.get("descending") { Order::Descending } else { Order::Ascending })
         }
