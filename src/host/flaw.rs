@@ -9,11 +9,12 @@ pub(crate) enum Flaw {
     Unweighted,
     BadWeights,
     TooFewWeights,
+    BadOffset,
 }
 
 impl Flaw {
     /// In the order of their numbers in a fault record.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Singular,
         Self::Indefinite,
         Self::NotFinite,
@@ -21,6 +22,7 @@ impl Flaw {
         Self::Unweighted,
         Self::BadWeights,
         Self::TooFewWeights,
+        Self::BadOffset,
     ];
 
     pub fn message(self, at: usize) -> String {
@@ -32,6 +34,7 @@ impl Flaw {
             Self::Unweighted => format!("no window weighs sample {at}; use a shorter hop or another window"),
             Self::BadWeights => format!("the weights of row {at} must be finite, not negative, and not all zero"),
             Self::TooFewWeights => format!("row {at} has fewer possible outcomes than draws without replacement"),
+            Self::BadOffset => format!("offset {at} is out of order: offsets must start at 0, and never fall"),
         }
     }
 }
