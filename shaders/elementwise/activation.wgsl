@@ -103,3 +103,71 @@ fn gelu_tanh_backward_f32(grad: f32, x: f32) -> f32 {
     let near = clamp(x, -10.0, 10.0);
     return grad * gate * (1.0 + (1.0 - gate) * near * (GELU_LINEAR + 3.0 * GELU_CUBIC * near * near));
 }
+
+fn prelu_backward_f32(grad: f32, x: f32, slope: f32) -> f32 {
+    return leaky_relu_backward_f32(grad, x, slope);
+}
+
+fn prelu_slope_backward_f32(grad: f32, x: f32, slope: f32) -> f32 {
+    return select(grad * x, 0.0, is_above_zero(x));
+}
+
+const SELU_SCALE = 1.0507009873554805;
+const SELU_ALPHA = 1.6732632423543772;
+
+fn selu_f32(x: f32) -> f32 {
+    return SELU_SCALE * elu_f32(x, SELU_ALPHA);
+}
+
+fn selu_backward_f32(grad: f32, x: f32) -> f32 {
+    return elu_backward_f32(SELU_SCALE * grad, x, SELU_ALPHA);
+}
+
+fn log_sigmoid_f32(x: f32) -> f32 {
+    return -softplus_f32(-x);
+}
+
+fn log_sigmoid_backward_f32(grad: f32, x: f32) -> f32 {
+    return grad * sigmoid_f32(-x);
+}
+
+// (t, 1 - t) for t = tanh(softplus(x)), which is n / (n + 2) with n = e^x (e^x + 2). It is flat beyond 20.
+fn mish_gate(x: f32) -> vec2<f32> {
+    let grown = exp_f32(minimum_f32(x, 20.0));
+    let n = grown * (grown + 2.0);
+    return select(vec2(n, 2.0) / (n + 2.0), vec2(1.0, 0.0), ge_f32(x, 20.0) == 1u);
+}
+
+fn mish_f32(x: f32) -> f32 {
+    return x * mish_gate(x).x;
+}
+
+fn mish_backward_f32(grad: f32, x: f32) -> f32 {
+    let gate = mish_gate(x);
+    return grad * (gate.x + clamp(x, -200.0, 20.0) * sigmoid_f32(x) * gate.y * (1.0 + gate.x));
+}
+
+fn softsign_f32(x: f32) -> f32 {
+    return select(x / (1.0 + abs(x)), with_sign_of(1.0, x), reaches_magnitude(x, 0x1p26f));
+}
+
+fn softsign_backward_f32(grad: f32, x: f32) -> f32 {
+    let r = 1.0 / (1.0 + abs(x));
+    return grad * r * r;
+}
+
+fn hard_sigmoid_f32(x: f32) -> f32 {
+    return select(opaque(x + 3.0) * (1.0 / 6.0), f32(!has_sign_bit(x)), reaches_magnitude(x, 3.0));
+}
+
+fn hard_sigmoid_backward_f32(grad: f32, x: f32) -> f32 {
+    return select(grad * (1.0 / 6.0), 0.0, reaches_magnitude(x, 3.0));
+}
+
+fn hard_swish_f32(x: f32) -> f32 {
+    return select(x * hard_sigmoid_f32(x), relu_f32(x), reaches_magnitude(x, 3.0));
+}
+
+fn hard_swish_backward_f32(grad: f32, x: f32) -> f32 {
+    return select(grad * opaque(x + 1.5) * (1.0 / 3.0), gate_by_sign(x, grad), reaches_magnitude(x, 3.0));
+}

@@ -168,6 +168,10 @@ fn ceil_f32(x: f32) -> f32 {
     return ceil(x);
 }
 
+fn trunc_f32(x: f32) -> f32 {
+    return with_sign_of(floor(abs(x)), x);
+}
+
 // Ties to even, written out: llvmpipe's built-in takes them away from zero in 512-bit vectors.
 fn round_f32(x: f32) -> f32 {
     let whole = floor(abs(x));

@@ -77,6 +77,14 @@ fn clamp_u64(x: vec2<u32>, low: vec2<u32>, high: vec2<u32>) -> vec2<u32> {
     return minimum_u64(maximum_u64(x, low), high);
 }
 
+fn nan_to_num_f32(x: f32, for_nan: f32, above: f32, below: f32) -> f32 {
+    return select(select(select(above, below, has_sign_bit(x)), for_nan, is_not_a_number(x)), x, is_finite_number(x));
+}
+
+fn nan_to_num_backward_f32(grad: f32, x: f32) -> f32 {
+    return select(0.0, grad, is_finite_number(x));
+}
+
 fn select_f32(condition: u32, a: f32, b: f32) -> f32 {
     return select(b, a, condition != 0u);
 }

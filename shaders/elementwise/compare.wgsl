@@ -124,6 +124,10 @@ fn is_nan_f32(x: f32) -> u32 {
     return u32(is_not_a_number(x));
 }
 
+fn is_finite_f32(x: f32) -> u32 {
+    return u32(is_finite_number(x));
+}
+
 fn is_inf_f32(x: f32) -> u32 {
     return u32(magnitude_bits(x) == params.infinity);
 }

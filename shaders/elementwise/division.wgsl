@@ -131,3 +131,28 @@ fn rem_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
 fn rem_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
     return select(sub_u64(a, mul_u64(div_u64(a, b), b)), vec2(0u), is_zero_wide(b));
 }
+
+fn fmod_f32(a: f32, b: f32) -> f32 {
+    return truncated_remainder(a, b);
+}
+
+// The gradient of b.
+fn fmod_backward_f32(grad: f32, a: f32, b: f32) -> f32 {
+    return -grad * round(div_f32(a - truncated_remainder(a, b), b));
+}
+
+fn fmod_i32(a: i32, b: i32) -> i32 {
+    return select(a - div_i32(a, b) * b, 0, b == 0);
+}
+
+fn fmod_u32(a: u32, b: u32) -> u32 {
+    return rem_u32(a, b);
+}
+
+fn fmod_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
+    return negate_wide_if(rem_u64(abs_i64(a), abs_i64(b)), is_negative_wide(a));
+}
+
+fn fmod_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
+    return rem_u64(a, b);
+}

@@ -52,6 +52,27 @@ fn reciprocal_backward_f32(grad: f32, y: f32) -> f32 {
     return -grad * y * y;
 }
 
+// (a, b, 1) times a power of two that keeps the squares of a and b from overflowing or vanishing.
+fn scaled_legs(a: f32, b: f32) -> vec3<f32> {
+    let longer = bitcast<f32>(max(magnitude_bits(a), magnitude_bits(b)));
+    let unless_small = select(1.0, 0x1p-70f, reaches_magnitude(longer, 0x1p50f));
+    let scale = select(0x1p90f, unless_small, reaches_magnitude(longer, 0x1p-50f));
+    return vec3(opaque(a * scale), opaque(b * scale), scale);
+}
+
+// An infinity wins over NaN, as in C.
+fn hypot_f32(a: f32, b: f32) -> f32 {
+    let legs = scaled_legs(a, b);
+    let finite = nan_if(sqrt_f32(dot(legs.xy, legs.xy)) / legs.z, !are_ordered(a, b));
+    return select_f32(is_inf_f32(a) | is_inf_f32(b), -minus_infinity(), finite);
+}
+
+// The gradient of a, which is zero at the origin. With the operands swapped it serves b.
+fn hypot_backward_f32(grad: f32, a: f32, b: f32) -> f32 {
+    let legs = scaled_legs(a, b).xy;
+    return select_f32(eq_f32(a, 0.0) & eq_f32(b, 0.0), 0.0, grad * (legs.x / sqrt_f32(dot(legs, legs))));
+}
+
 // For a whole exponent below 16. Squaring is exact wherever the result can be.
 fn small_whole_power(base: f32, exponent: f32) -> f32 {
     let first = select(base, 1.0 / base, has_sign_bit(exponent));

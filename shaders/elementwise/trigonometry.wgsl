@@ -17,18 +17,23 @@ fn fraction_of_turn(x: f32) -> vec2<u32> {
     return add_u64(mul_u64(vec2(significand, 0u), bits.yx), vec2(high_product(significand, bits.z), 0u));
 }
 
-// (sin x, cos x), from Taylor's series about the nearest quarter turn.
+// (sin r, cos r) within an eighth of a turn, from Taylor's series.
+fn sine_and_cosine_near_zero(r: f32) -> vec2<f32> {
+    let z = r * r;
+    let sine = r * (1.0 + z * (-1.0 / 6.0 + z * (1.0 / 120.0 + z * (-1.0 / 5040.0 + z * (1.0 / 362880.0)))));
+    let cosine = 1.0 + z * (-0.5 + z * (1.0 / 24.0 + z * (-1.0 / 720.0 + z * (1.0 / 40320.0))));
+    return vec2(sine, cosine);
+}
+
+// (sin x, cos x), from those about the nearest quarter turn.
 fn sine_and_cosine(x: f32) -> vec2<f32> {
     let is_reduced = reaches_magnitude(x, 0.75);
     let turn = fraction_of_turn(x);
     let quarter = select(0u, (turn.y + 0x20000000u) >> 30u, is_reduced);
     let rest = shift_up_wide(turn, 2u);
     let reduced = negate_float_if(estimate_wide(abs_i64(rest)) * (QUARTER_TURN * 0x1p-64f), is_negative_wide(rest));
-    let r = nan_if(select(abs_f32(x), reduced, is_reduced), !is_finite_number(x));
-    let z = r * r;
-    let sine = r * (1.0 + z * (-1.0 / 6.0 + z * (1.0 / 120.0 + z * (-1.0 / 5040.0 + z * (1.0 / 362880.0)))));
-    let cosine = 1.0 + z * (-0.5 + z * (1.0 / 24.0 + z * (-1.0 / 720.0 + z * (1.0 / 40320.0))));
-    let both = select(vec2(sine, cosine), vec2(cosine, -sine), (quarter & 1u) == 1u);
+    let near = sine_and_cosine_near_zero(nan_if(select(abs_f32(x), reduced, is_reduced), !is_finite_number(x)));
+    let both = select(near, vec2(near.y, -near.x), (quarter & 1u) == 1u);
     return vec2(negate_float_if(both.x, (quarter >= 2u) != has_sign_bit(x)), negate_float_if(both.y, quarter >= 2u));
 }
 
@@ -88,9 +93,13 @@ fn atan_backward_f32(grad: f32, x: f32) -> f32 {
     return grad / (1.0 + x * x);
 }
 
-// sqrt(1 - x^2), factored to keep its digits near 1 and -1.
+// 1 - x^2, factored to keep its digits near 1 and -1.
+fn one_less_square(x: f32) -> f32 {
+    return (1.0 - x) * (1.0 + x);
+}
+
 fn other_leg(x: f32) -> f32 {
-    return sqrt_f32((1.0 - x) * (1.0 + x));
+    return sqrt_f32(one_less_square(x));
 }
 
 fn asin_f32(x: f32) -> f32 {

@@ -39,18 +39,6 @@ fn random_uniform(position: u32, seed: Bits64, counter: Bits64, low: f32, width:
     return clamp(low + f32(bits.y >> 8u) * 0x1p-24f * width, least, most);
 }
 
-// erfinv(x) / x, by the polynomials of Giles, "Approximating the erfinv function", in w = -log(1 - x²).
-fn erfinv_ratio(w: f32) -> f32 {
-    let c = w - 2.5;
-    let central_high = -4.39150654e-06 + c * (-3.5233877e-06 + c * (3.43273939e-07 + c * 2.81022636e-08));
-    let central_middle = -0.00417768164 + c * (-0.00125372503 + c * (0.00021858087 + c * central_high));
-    let t = sqrt(w) - 3.0;
-    let tail_high = -0.00367342844 + t * (0.00134934322 + t * (0.000100950558 + t * -0.000200214257));
-    let tail_middle = 0.00943887047 + t * (-0.0076224613 + t * (0.00573950773 + t * tail_high));
-    let central = 1.50140941 + c * (0.246640727 + c * central_middle);
-    return select(2.83297682 + t * (1.00167406 + t * tail_middle), central, w < 5.0);
-}
-
 // The quantile of a point in the central `mass` of the distribution, which ends `bound` deviations out. Unlike
 // Box-Muller, this truncates without rejecting, and does not depend on a driver's cosine.
 fn random_normal(

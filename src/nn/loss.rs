@@ -88,15 +88,65 @@ pub fn weighted_cross_entropy(
     logits.cross_entropy(labels, Some(weights), options.into())
 }
 
+/// Binary cross-entropy of probabilities with probabilities. Each logarithm is kept at -100 or above, so loss and
+/// gradient are finite at 0 and 1. A prediction outside those gives NaN. Given logits,
+/// [`binary_cross_entropy_with_logits`] is more accurate.
+///
+/// # Errors
+/// As [`mse`].
+///
+/// ```
+/// # use wspore::nn::loss::{self, Reduction};
+/// # use wspore::{Device, tensor};
+/// let device = Device::auto()?;
+/// let (prediction, target) = (tensor!([1f32, 0.0], &device)?, tensor!([1f32, 1.0], &device)?);
+/// assert_eq!(loss::binary_cross_entropy(&prediction, &target, Reduction::Mean)?.item::<f32>()?, 50.0);
+/// # Ok::<(), wspore::Error>(())
+/// ```
+pub fn binary_cross_entropy(prediction: &Tensor, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
+    pointwise("binary_cross_entropy", prediction, target, reduction, Tensor::binary_cross_entropy)
+}
+
 /// Binary cross-entropy of `sigmoid(logits)` with probabilities, without overflow at large logits.
 ///
 /// # Errors
 /// As [`mse`].
 pub fn binary_cross_entropy_with_logits(logits: &Tensor, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
-    pointwise("binary_cross_entropy_with_logits", logits, target, reduction, |x, y| {
-        // Two positive terms, where `softplus(x) - x * y` would cancel on a confident, right prediction.
-        (1.0 - y)?.weigh(&x.softplus()?)? + y.weigh(&x.neg()?.softplus()?)?
+    pointwise("binary_cross_entropy_with_logits", logits, target, reduction, |x, y| binary_terms(x, y, y))
+}
+
+/// [`binary_cross_entropy_with_logits`] with its positive term times `positive_weights`: PyTorch's `pos_weight`. They
+/// broadcast to the logits, so a vector has one for each class on the last axis. A mean is over every element.
+///
+/// # Errors
+/// As [`mse`], and [`Shape`](crate::ErrorKind::Shape) or [`DType`](crate::ErrorKind::DType) unless the weights are
+/// floats that broadcast to the shape of the logits.
+///
+/// ```
+/// # use wspore::nn::loss::{self, Reduction};
+/// # use wspore::{Device, tensor};
+/// let device = Device::auto()?;
+/// let (logits, target) = (tensor!([-50f32, 50.0], &device)?, tensor!([1f32, 0.0], &device)?);
+/// let weight = tensor!(3f32, &device)?;
+/// let loss = loss::weighted_binary_cross_entropy_with_logits(&logits, &target, &weight, Reduction::None)?;
+/// assert_eq!(loss.to_vec::<f32>()?, [150.0, 50.0]);
+/// # Ok::<(), wspore::Error>(())
+/// ```
+pub fn weighted_binary_cross_entropy_with_logits(
+    logits: &Tensor,
+    target: &Tensor,
+    positive_weights: &Tensor,
+    reduction: Reduction,
+) -> Result<Tensor> {
+    pointwise("weighted_binary_cross_entropy_with_logits", logits, target, reduction, |x, y| {
+        positive_weights.dtype().require(Domain::Floats)?;
+        binary_terms(x, y, &(y * positive_weights.cast(DType::F32)?.broadcast_to(x.shape()))?)
     })
+}
+
+/// Two positive terms, where `softplus(x) - x * y` would cancel on a confident, right prediction.
+fn binary_terms(logits: &Tensor, target: &Tensor, weighted_target: &Tensor) -> Result<Tensor> {
+    (1.0 - target)?.weigh(&logits.softplus()?)? + weighted_target.weigh(&logits.neg()?.softplus()?)?
 }
 
 /// The Kullback-Leibler divergence of log-probabilities from the probabilities `target`. [`Reduction::Mean`] is over

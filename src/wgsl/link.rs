@@ -77,7 +77,10 @@ const LIBRARY: &[Source] = &[
     source!("elementwise/compare.wgsl"),
     source!("elementwise/division.wgsl"),
     source!("elementwise/exponential.wgsl"),
+    source!("elementwise/hyperbolic.wgsl"),
+    source!("elementwise/logarithm.wgsl"),
     source!("elementwise/power.wgsl"),
+    source!("elementwise/special.wgsl"),
     source!("elementwise/trigonometry.wgsl"),
 ];
 

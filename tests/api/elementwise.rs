@@ -68,22 +68,55 @@ const fn relative(rtol: f64) -> (f64, f64) {
     (rtol, 1e-35)
 }
 
-#[test]
-fn functions_keep_their_digits_from_the_smallest_arguments_to_the_largest() -> Result<()> {
+/// Every magnitude, and the places where formulas cancel.
+fn sweep() -> Vec<f32> {
     let powers = (-1200..1280).map(|step| (step as f32 / 10.0).exp2());
     let near_one = (1..24).flat_map(|bits| [1.0 - 0.5f32.powi(bits), 1.0 + 0.5f32.powi(bits)]);
     let quarter_turns = (1..200).map(|turns| turns as f32 * std::f32::consts::FRAC_PI_2);
     let steps = (1..1500).map(|step| step as f32 / 16.0);
-    let x = vector(&signed(powers.chain(near_one).chain(quarter_turns).chain(steps)), &Device::host())?;
-    let device = device();
-    let groups: [(&[_], _); 3] = [
-        (&unary!(neg abs sign floor ceil round relu is_nan is_inf), EXACT),
+    signed(powers.chain(near_one).chain(quarter_turns).chain(steps))
+}
+
+#[test]
+fn functions_keep_their_digits_from_the_smallest_arguments_to_the_largest() -> Result<()> {
+    let (x, device) = (vector(&sweep(), &Device::host())?, device());
+    let groups: [(&[_], _); 5] = [
+        (&unary!(neg abs sign floor ceil round trunc relu is_nan is_inf is_finite), EXACT),
+        (&unary!(exp2 log2 log10 asinh acosh atanh erfinv selu softsign hard_sigmoid hard_swish), relative(2e-6)),
         (&unary!(square sqrt rsqrt reciprocal log log1p sin cos tan asin acos atan tanh erf), relative(2e-6)),
         // These inherit the error of the driver's exp, which grows with its argument.
         (&unary!(exp expm1 sinh cosh sigmoid silu softplus gelu gelu_tanh), relative(4e-5)),
+        (&unary!(erfc log_sigmoid mish), relative(4e-5)),
     ];
     for (ops, tolerance) in groups {
         ops.iter().try_for_each(|(name, op)| assert_as_on_host(name, &[&x], tolerance, &device, |x| op(&x[0])))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn gamma_functions_keep_their_digits_but_near_their_roots_below_zero() -> Result<()> {
+    let near_roots =
+        (2..24).flat_map(|bits| [1.461_632_1, 2.0].map(|root| [-1.0, 1.0].map(|side| root + side * 0.5f32.powi(bits))));
+    let (below, above): (Vec<_>, Vec<_>) = sweep().into_iter().chain(near_roots.flatten()).partition(|&x| x < 0.0);
+    let device = device();
+    let trigamma: Unary = |x| grad(|x: Tensor| x.digamma())(x.clone());
+    for (x, atol) in [(above, 1e-35), (below, 2e-6)] {
+        let x = vector(&x, &Device::host())?;
+        for ((name, op), rtol) in
+            unary!(lgamma digamma).into_iter().chain([("trigamma", trigamma)]).zip([2e-6, 2e-6, 4e-5])
+        {
+            assert_as_on_host(name, &[&x], (rtol, atol), &device, |x| op(&x[0]))?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn slopes_keep_their_digits_where_a_square_or_an_exponential_would_overflow() -> Result<()> {
+    let (x, device) = (vector(&sweep(), &Device::host())?, device());
+    for (name, op) in unary!(asinh acosh atanh erfc erfinv selu log_sigmoid mish softsign) {
+        assert_as_on_host(name, &[&x], (1e-4, 1e-35), &device, |x| grad(|x: Tensor| op(&x))(x[0].clone()))?;
     }
     Ok(())
 }
@@ -94,9 +127,9 @@ fn every_pair_of_awkward_floats_gives_the_answer_of_the_host() -> Result<()> {
     let b = vector(&signed(magnitudes), &Device::host())?;
     let (a, device) = (b.reshape([b.len(), 1])?, device());
     let groups: [(&[_], _); 3] = [
-        (&binary!(add sub mul rem maximum minimum eq ne lt le gt ge), EXACT),
-        (&binary!(div floor_div atan2), relative(2e-6)),
-        (&binary!(pow), relative(4e-5)),
+        (&binary!(add sub mul rem fmod maximum minimum eq ne lt le gt ge), EXACT),
+        (&binary!(div floor_div atan2 hypot xlogy), relative(2e-6)),
+        (&binary!(pow logaddexp), relative(4e-5)),
     ];
     for (ops, tolerance) in groups {
         for (name, op) in ops {
@@ -112,7 +145,7 @@ fn every_pair_of_awkward_integers_gives_the_answer_of_the_host() -> Result<()> {
     for dtype in [DType::I8, DType::I32, DType::U32, DType::I64, DType::U64] {
         let b = integer_edges(dtype)?;
         let a = b.reshape([b.len(), 1])?;
-        for (name, op) in binary!(mul div floor_div rem pow shift_left shift_right lt) {
+        for (name, op) in binary!(mul div floor_div rem fmod pow shift_left shift_right lt) {
             assert_as_on_host(name, &[&a, &b], EXACT, &device, |x| op(&x[0], &x[1]))?;
         }
     }
@@ -223,7 +256,7 @@ fn gradients_at_kinks_and_poles_are_those_of_pytorch() -> Result<()> {
 #[test]
 fn second_derivatives_of_activations_vanish_far_from_zero() -> Result<()> {
     let x = vector(&[-1e30f32, -1e3, 1e3, 1e30], &device())?;
-    for (name, op) in unary!(tanh erf sigmoid silu softplus gelu gelu_tanh) {
+    for (name, op) in unary!(tanh erf erfc sigmoid silu softplus gelu gelu_tanh selu log_sigmoid mish hard_swish) {
         assert!(grad(grad(|x: Tensor| op(&x)))(x.clone())?.all_close(0.0, 0.0, 1e-30)?, "{name}");
     }
     Ok(())

@@ -86,6 +86,12 @@ fn pointwise_losses_reach_their_limits() -> Result<()> {
         [-HUGE, 1.0, HUGE, -1.0, HUGE],
     ];
     check_limits(loss::binary_cross_entropy_with_logits, &binary)?;
+    let weighted = |x: &Tensor, y: &Tensor, reduction| {
+        loss::weighted_binary_cross_entropy_with_logits(x, y, &x.full_like(3.0)?, reduction)
+    };
+    check_limits(weighted, &[[INF, 0.0, INF, 1.0, -INF], [-HUGE, 1.0, 3.0 * HUGE, -3.0, 3.0 * HUGE]])?;
+    let floored = [[0.0, 0.0, 0.0, 0.0, 100.0], [1.0, 1.0, 0.0, 0.0, -100.0], [0.0, 1.0, 100.0, -1e12, 100.0]];
+    check_limits(loss::binary_cross_entropy, &floored)?;
     let divergent = [
         [-INF, 0.0, 0.0, 0.0, 0.0],
         [-INF, 0.5, INF, -0.5, INF],
@@ -93,6 +99,19 @@ fn pointwise_losses_reach_their_limits() -> Result<()> {
         [0.0, INF, INF, -INF, INF],
     ];
     check_limits(loss::kl_div, &divergent)
+}
+
+#[test]
+fn binary_losses_hide_no_bad_probability_and_no_weights_that_would_broadcast_the_logits() -> Result<()> {
+    let device = Device::auto()?;
+    let (x, y) = (tensor!([-0.5f32, 1.5, f32::NAN], &device)?, tensor!([0f32, 1.0, 0.5], &device)?);
+    assert!(numbers(&loss::binary_cross_entropy(&x, &y, Reduction::None)?).iter().all(|loss| loss.is_nan()));
+    let kind = |weights: Tensor| {
+        loss::weighted_binary_cross_entropy_with_logits(&x, &y, &weights, Reduction::Mean).unwrap_err().kind()
+    };
+    assert_eq!(kind(y.reshape([3, 1])?), ErrorKind::Shape);
+    assert_eq!(kind(y.cast(DType::I32)?), ErrorKind::DType);
+    Ok(())
 }
 
 #[test]

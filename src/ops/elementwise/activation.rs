@@ -36,16 +36,22 @@ static SILU: Function =
         (2.0 * slope)? + bend * &x[0]
     })]);
 
-static SOFTPLUS: Function = Function::floats("softplus", |x| x[0].max(0.0) + (-x[0].abs()).exp().ln_1p())
-    .backward(&[Backward::of_inputs("softplus_backward", |grad, x| grad * sigmoid(x[0]))
-        .curvature(|x, _| Ok(sigmoid_derivatives(&x[0])?.0))]);
+static SOFTPLUS: Function = Function::floats("softplus", |x| softplus(x[0])).backward(&[Backward::of_inputs(
+    "softplus_backward",
+    |grad, x| grad * sigmoid(x[0]),
+)
+.curvature(|x, _| Ok(sigmoid_derivatives(&x[0])?.0))]);
 
-fn sigmoid(x: f64) -> f64 {
+pub(super) fn softplus(x: f64) -> f64 {
+    x.max(0.0) + (-x.abs()).exp().ln_1p()
+}
+
+pub(super) fn sigmoid(x: f64) -> f64 {
     1.0 / (1.0 + (-x).exp())
 }
 
 /// The first and the second.
-fn sigmoid_derivatives(x: &Tensor) -> Result<(Tensor, Tensor)> {
+pub(super) fn sigmoid_derivatives(x: &Tensor) -> Result<(Tensor, Tensor)> {
     let (open, shut) = (x.sigmoid()?, x.neg()?.sigmoid()?);
     let slope = (&open * &shut)?;
     Ok((slope.clone(), ((shut - open) * slope)?))

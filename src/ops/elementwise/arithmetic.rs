@@ -34,6 +34,7 @@ static ABS: Function = Function::numbers("abs", |x| x[0].abs(), |x| x[0].abs()).
 static SIGN: Function = Function::numbers("sign", |x| with_sign(1.0, x[0]), |x| x[0].signum()).flat();
 static FLOOR: Function = Function::floats("floor", |x| x[0].floor()).flat();
 static CEIL: Function = Function::floats("ceil", |x| x[0].ceil()).flat();
+static TRUNC: Function = Function::floats("trunc", |x| x[0].trunc()).flat();
 static ROUND: Function = Function::floats("round", |x| x[0].round_ties_even()).flat();
 
 fn difference_gradient(call: &Call, input: usize) -> Result<Tensor> {
@@ -92,6 +93,10 @@ methods! { Floats:
     /// Rounds up to a whole number. The gradient is zero.
     fn ceil() = CEIL;
     [-1.5f32, 1.5, 2.0], () == f32[-1.0, 2.0, 2.0]
+
+    /// Rounds towards zero to a whole number. The gradient is zero.
+    fn trunc() = TRUNC;
+    [-1.5f32, 1.5, 2.0], () == f32[-1.0, 1.0, 2.0]
 
     /// Rounds to the nearest whole number, and to the even one on a tie. The gradient is zero.
     fn round() = ROUND;

@@ -38,6 +38,17 @@ static CLAMP: Function =
         Backward::of_inputs("clamp_high_backward", |grad, x| only_if(x[2] < x[0] || x[2] < x[1], grad)).flat(),
     ]);
 
+static NAN_TO_NUM: Function = Function::floats("nan_to_num", |x| match x[0] {
+    f64::INFINITY => x[2],
+    f64::NEG_INFINITY => x[3],
+    value if value.is_nan() => x[1],
+    value => value,
+})
+.rule(&[&[0]], |call, _| NAN_TO_NUM_BACKWARD.call(call.grad()?, &call.inputs[..1]));
+
+static NAN_TO_NUM_BACKWARD: Backward =
+    Backward::of_inputs("nan_to_num_backward", |grad, x| only_if(x[0].is_finite(), grad)).flat();
+
 fn maximum(a: f64, b: f64) -> f64 {
     if a < b || b.is_nan() { b } else { a }
 }
@@ -106,6 +117,29 @@ impl Op for Select {
 }
 
 impl Tensor {
+    /// Replaces NaN and the two infinities by these numbers. A replaced element gets no gradient. A finite number
+    /// past the dtype's range stands for its end, so `nan_to_num(0.0, f32::MAX, f32::MIN)` is PyTorch's default.
+    ///
+    /// # Errors
+    /// [`DType`](crate::ErrorKind::DType) unless the dtype is `f32`, `f16` or `bf16`.
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let x = Tensor::new([3], [f32::NAN, f32::INFINITY, 2.0], &Device::auto()?)?;
+    /// assert_eq!(x.nan_to_num(0.0, 9.0, -9.0)?.to_vec::<f32>()?, [0.0, 9.0, 2.0]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn nan_to_num(&self, nan: f32, infinity: f32, minus_infinity: f32) -> Result<Tensor> {
+        let most = match self.dtype() {
+            DType::F16 => half::f16::MAX.into(),
+            DType::BF16 => half::bf16::MAX.into(),
+            _ => f32::MAX,
+        };
+        let within =
+            |value: f32| Given::Number(if value.is_finite() { value.clamp(-most, most) } else { value }.into());
+        NAN_TO_NUM.call(self, [nan, infinity, minus_infinity].map(within))
+    }
+
     /// `if_true` where this `bool` tensor is true and `if_false` elsewhere, in the shape that the three broadcast to.
     /// What is not chosen has no effect, even if it is NaN. Two numbers take the dtype of the first.
     ///

@@ -18,6 +18,7 @@ static LE: Function = Function::comparison("le", |order| order.is_some_and(Order
 static GT: Function = Function::comparison("gt", |order| order == Some(Greater));
 static GE: Function = Function::comparison("ge", |order| order.is_some_and(Ordering::is_ge));
 static IS_NAN: Function = Function::test("is_nan", |x| x[0].is_nan());
+static IS_FINITE: Function = Function::test("is_finite", |x| x[0].is_finite());
 static IS_INF: Function = Function::test("is_inf", |x| x[0].is_infinite());
 
 static IS_CLOSE: Function = Function::test("is_close", |x| {
@@ -59,6 +60,10 @@ methods! { Floats:
     /// Whether each element is an infinity of either sign, as `bool`.
     fn is_inf() = IS_INF;
     [1.0, f32::NAN, f32::INFINITY], () == bool[false, false, true]
+
+    /// Whether each element is neither infinite nor NaN, as `bool`.
+    fn is_finite() = IS_FINITE;
+    [1.0, f32::NAN, f32::INFINITY], () == bool[true, false, false]
 }
 
 impl Tensor {
@@ -105,7 +110,7 @@ impl Tensor {
 impl Tensor {
     /// Whether none of these floats is infinite or NaN, as a `bool` of rank 0 on `device`.
     pub(crate) fn all_finite(tensors: impl IntoIterator<Item = impl AsRef<Self>>, device: &Device) -> Result<Self> {
-        let each = tensors.into_iter().map(|x| x.as_ref().cast(DType::F32)?.abs()?.lt(f32::INFINITY)?.all(..));
+        let each = tensors.into_iter().map(|x| x.as_ref().cast(DType::F32)?.is_finite()?.all(..));
         Self::stack(&each.chain([Self::full([], true, device)]).collect::<Result<Vec<_>>>()?, 0)?.all(..)
     }
 }

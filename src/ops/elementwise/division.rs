@@ -25,6 +25,12 @@ static REM: Function = Function::numbers("rem", |x| divide_floats(x[0], x[1]).1,
 static REM_BACKWARD: Backward =
     Backward::of_inputs("rem_backward", |grad, x| -grad * divide_floats(x[0], x[1]).0).flat();
 
+static FMOD: Function = Function::numbers("fmod", |x| x[0] % x[1], |x| x[0].checked_rem(x[1]).unwrap_or(0))
+    .rule(&[&[], &[0, 1]], |call, input| if input == 0 { call.grad().cloned() } else { FMOD_BACKWARD.pull(call) });
+
+static FMOD_BACKWARD: Backward =
+    Backward::of_inputs("fmod_backward", |grad, x| -grad * ((x[0] - x[0] % x[1]) / x[1]).round()).flat();
+
 /// Python's `divmod`, and IEEE's quotient where that raises.
 fn divide_floats(a: f64, b: f64) -> (f64, f64) {
     let (quotient, remainder) = (if b == 0.0 { a / b } else { ((a - a % b) / b).round() }, a % b);
@@ -50,4 +56,9 @@ methods! { Numbers:
     /// is zero for integers and NaN for floats.
     fn rem(other: impl IntoOperand) = REM;
     [-7, 6, 7], (3) == i32[2, 0, 1]
+
+    /// The remainder that has the sign of `self`, as C's `fmod` and Rust's `%` on numbers. By zero it is zero for
+    /// integers and NaN for floats.
+    fn fmod(other: impl IntoOperand) = FMOD;
+    [-7, 6, 7], (3) == i32[-1, 0, 1]
 }

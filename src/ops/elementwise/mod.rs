@@ -15,11 +15,16 @@ mod compare;
 mod division;
 mod exponential;
 mod function;
+mod hyperbolic;
+mod logarithm;
 mod methods;
 mod operand;
 mod operators;
 mod power;
+mod rectifier;
+mod special;
 mod trigonometry;
 
 pub(crate) use broadcast::{broadcast_result, each_element, floats};
 pub use operand::IntoOperand;
+pub(crate) use special::erfinv;

@@ -28,6 +28,19 @@ static RECIPROCAL: Function = Function::floats("reciprocal", |x| x[0].recip()).b
 )
 .curvature(|y, _| -2.0 * &y[0])]);
 
+static HYPOT: Function = Function::floats("hypot", |x| x[0].hypot(x[1])).rule(&[&[0, 1], &[0, 1]], |call, input| {
+    HYPOT_BACKWARD.call(call.grad()?, &[&call.inputs[input], &call.inputs[1 - input]])
+});
+
+static HYPOT_BACKWARD: Backward =
+    Backward::of_inputs("hypot_backward", |grad, x| if x == [0.0; 2] { 0.0 } else { grad * x[0] / x[0].hypot(x[1]) })
+        .curvature(|x, by| {
+            let length = x[0].hypot(&x[1])?;
+            let length = length.eq(0.0)?.select(1.0, &length)?;
+            let other = if by == 0 { x[1].clone() } else { x[0].neg()? };
+            (other / &length)? * (&x[1] / &length) / &length
+        });
+
 static POW: Function =
     Function::numbers("pow", |x| x[0].powf(x[1]), |x| integer_power(x[0], x[1])).backward(&POW_BACKWARD);
 
@@ -89,4 +102,8 @@ methods! { Floats:
     /// `1 / self`.
     fn reciprocal() = RECIPROCAL;
     [-0.5f32, 1.0, 4.0], () ~ f32[-2.0, 1.0, 0.25]
+
+    /// `sqrt(self² + other²)`, even where the squares would overflow or vanish. The gradient at the origin is zero.
+    fn hypot(other: impl IntoOperand) = HYPOT;
+    [-5f32, 0.0, 9.0], (12.0) == f32[13.0, 12.0, 15.0]
 }

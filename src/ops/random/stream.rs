@@ -1,6 +1,8 @@
 //! The generator's arithmetic on the host.
 
-use std::f64::consts::{PI, SQRT_2};
+use std::f64::consts::SQRT_2;
+
+use crate::ops::erfinv;
 
 /// Threefry-2x32 with 20 rounds, from Salmon and others, "Parallel random numbers: as easy as 1, 2, 3". The first word
 /// of each pair is the low one.
@@ -53,12 +55,7 @@ pub(super) fn central_mass(bound: f64) -> f64 {
     libm::erf(bound / SQRT_2)
 }
 
-/// The inverse of [`central_mass`], by Newton's method from Winitzki's estimate.
+/// The inverse of [`central_mass`].
 pub(super) fn bound_of_mass(mass: f64) -> f64 {
-    const A: f64 = 0.147;
-    let log = (-mass * mass).ln_1p();
-    let middle = 2.0 / (PI * A) + log / 2.0;
-    let estimate = (2.0 * ((middle * middle - log / A).sqrt() - middle)).sqrt().copysign(mass);
-    let slope = |bound: f64| (2.0 / PI).sqrt() * (-bound * bound / 2.0).exp();
-    (0..3).fold(estimate, |bound, _| bound - (central_mass(bound) - mass) / slope(bound))
+    SQRT_2 * erfinv(mass)
 }

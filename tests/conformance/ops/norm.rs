@@ -25,6 +25,10 @@ pub fn run(op: &str, x: &[Tensor], attrs: &Attrs) -> Option<Result<Vec<Tensor>>>
             let options = CrossEntropyOptions::default().ignore_index(attrs.get("ignore_index"));
             loss::cross_entropy(&x[0], &x[1], options.reduction(reduction(attrs)))
         }
+        "binary_cross_entropy" => loss::binary_cross_entropy(&x[0], &x[1], reduction(attrs)),
+        "binary_cross_entropy_with_logits" => {
+            loss::weighted_binary_cross_entropy_with_logits(&x[0], &x[1], &x[2], reduction(attrs))
+        }
         _ => return None,
     })
 }

@@ -1,6 +1,7 @@
 use std::ops::Range;
 
 use wspore::DType::{self, *};
+use wspore::nn::loss::{self, Reduction};
 use wspore::{Result, Tensor};
 
 use super::{Case, FLOATS, NUMBERS, Row, STORED, row};
@@ -116,6 +117,34 @@ fn smooth() -> Vec<Row> {
     ]
 }
 
+fn special() -> Vec<Row> {
+    vec![
+        unary("exp2", SINGLE, ANY, Tensor::exp2),
+        unary("log2", SINGLE, POSITIVE, Tensor::log2),
+        unary("log10", SINGLE, POSITIVE, Tensor::log10),
+        unary("asinh", SINGLE, ANY, Tensor::asinh),
+        unary("acosh", SINGLE, 1.25..4.0, Tensor::acosh),
+        unary("atanh", SINGLE, UNIT, Tensor::atanh),
+        unary("erfc", SINGLE, ANY, Tensor::erfc),
+        unary("erfinv", SINGLE, UNIT, Tensor::erfinv),
+        unary("lgamma", SINGLE, 0.25..8.0, Tensor::lgamma),
+        unary("digamma", SINGLE, 0.25..8.0, Tensor::digamma),
+        unary("selu", SINGLE, ANY, Tensor::selu),
+        unary("log_sigmoid", SINGLE, ANY, Tensor::log_sigmoid),
+        unary("mish", SINGLE, ANY, Tensor::mish),
+        unary("softsign", SINGLE, ANY, Tensor::softsign),
+        binary("logaddexp", SINGLE, [ANY, ANY], |a, b| a.logaddexp(b)),
+        binary("xlogy", SINGLE, [ANY, POSITIVE], |a, b| a.xlogy(b)),
+        binary("hypot", SINGLE, [ANY, POSITIVE], |a, b| a.hypot(b)),
+        binary("binary_cross_entropy", SINGLE, [0.1..0.9, 0.0..1.0], |a, b| {
+            loss::binary_cross_entropy(a, b, Reduction::None)
+        }),
+        binary("weighted_binary_cross_entropy_with_logits", SINGLE, [ANY, 0.0..1.0], |a, b| {
+            loss::weighted_binary_cross_entropy_with_logits(a, b, b, Reduction::None)
+        }),
+    ]
+}
+
 fn piecewise() -> Vec<Row> {
     vec![
         unary("neg", CLASSES, ANY, |x| -x),
@@ -124,9 +153,19 @@ fn piecewise() -> Vec<Row> {
         unary("floor", SINGLE, ANY, Tensor::floor),
         unary("ceil", SINGLE, ANY, Tensor::ceil),
         unary("round", SINGLE, ANY, Tensor::round),
+        unary("trunc", SINGLE, ANY, Tensor::trunc),
         unary("relu", CLASSES, ANY, Tensor::relu),
         unary("leaky_relu", FLOATS, ANY, |x| x.leaky_relu(0.1)),
         unary("elu", SINGLE, ANY, |x| x.elu(1.5)),
+        unary("hard_sigmoid", SINGLE, ANY, Tensor::hard_sigmoid),
+        unary("hard_swish", SINGLE, ANY, Tensor::hard_swish),
+        unary("nan_to_num", SINGLE, ANY, |x| x.lt(-2.0)?.select(f32::NAN, x)?.nan_to_num(0.5, 1.0, -1.0)),
+        row("prelu", SINGLE, |draw| {
+            let shape = draw.shape(2..=3);
+            let slopes = if draw.rng.u8(..4) == 0 { 1 } else { shape[1] };
+            Case::new([draw.tensor(&shape), draw.tensor(&[slopes])], |x| x[0].prelu(&x[1]))
+        }),
+        binary("fmod", CLASSES, [-2.0..2.0, 1.0..3.0], |a, b| a.fmod(b)),
         binary("floor_div", CLASSES, [-2.0..2.0, 1.0..3.0], |a, b| a.floor_div(b)),
         binary("rem", CLASSES, [-2.0..2.0, 1.0..3.0], |a, b| a % b),
         binary("maximum", ORDERED, [ANY, ANY], |a, b| a.maximum(b)),
@@ -150,6 +189,7 @@ fn discrete() -> Vec<Row> {
         exact("ge", CLASSES, |a, b| a.ge(b)),
         exact("is_nan", SINGLE, |a, _| a.sqrt()?.is_nan()),
         exact("is_inf", SINGLE, |a, b| (a / (a - b))?.is_inf()),
+        exact("is_finite", SINGLE, |a, b| (a / (a - b))?.is_finite()),
         exact("is_close", SINGLE, |a, b| a.is_close(b, 0.25, 0.5)),
         exact("logical_and", &[Bool], |a, b| a.logical_and(b)),
         exact("logical_or", &[Bool], |a, b| a.logical_or(b)),
@@ -192,5 +232,5 @@ fn others() -> Vec<Row> {
 }
 
 pub fn rows() -> Vec<Row> {
-    [smooth, piecewise, discrete, others].iter().flat_map(|rows| rows()).collect()
+    [smooth, special, piecewise, discrete, others].iter().flat_map(|rows| rows()).collect()
 }
