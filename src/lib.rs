@@ -71,6 +71,8 @@ pub use graph::{BoxedJit, Jit, Mode, jit};
 #[doc(no_inline)]
 pub use half::{bf16, f16};
 pub use layout::{Axes, KeepAxes, Sequence, Slice, Slices};
+#[expect(hidden_glob_reexports, unused_imports, reason = "only the prelude may bring this trait's methods")]
+use ops::TensorExt;
 pub use ops::*;
 pub use program::Tiles;
 #[doc(hidden)]
