@@ -5,7 +5,6 @@ pub(crate) enum Flaw {
     Singular,
     Indefinite,
     NotFinite,
-    Unconverged,
     Unweighted,
     BadWeights,
     TooFewWeights,
@@ -14,11 +13,10 @@ pub(crate) enum Flaw {
 
 impl Flaw {
     /// In the order of their numbers in a fault record.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 7] = [
         Self::Singular,
         Self::Indefinite,
         Self::NotFinite,
-        Self::Unconverged,
         Self::Unweighted,
         Self::BadWeights,
         Self::TooFewWeights,
@@ -30,7 +28,6 @@ impl Flaw {
             Self::Singular => format!("matrix {at} is singular: a pivot is zero"),
             Self::Indefinite => format!("matrix {at} is not positive definite"),
             Self::NotFinite => format!("matrix {at} holds NaN or an infinity"),
-            Self::Unconverged => format!("the iteration did not converge for matrix {at}"),
             Self::Unweighted => format!("no window weighs sample {at}; use a shorter hop or another window"),
             Self::BadWeights => format!("the weights of row {at} must be finite, not negative, and not all zero"),
             Self::TooFewWeights => format!("row {at} has fewer possible outcomes than draws without replacement"),

@@ -9,12 +9,12 @@ use crate::wgsl::source;
 
 /// Passes its first input on, with a fault if any element of its second is true.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Check {
+struct CheckFlaws {
     name: &'static str,
     flaw: Flaw,
 }
 
-impl Op for Check {
+impl Op for CheckFlaws {
     fn name(&self) -> &str {
         self.name
     }
@@ -54,6 +54,6 @@ impl Tensor {
     /// The same elements. If any of `is_flawed`, a `bool` tensor of any shape, is true, reading them, or a result or
     /// gradient that depends on them, is an `Argument` error of the op `name`.
     pub(crate) fn unless(&self, is_flawed: &Tensor, flaw: Flaw, name: &'static str) -> Result<Tensor> {
-        apply(Check { name, flaw }, &[self, is_flawed])
+        apply(CheckFlaws { name, flaw }, &[self, is_flawed])
     }
 }

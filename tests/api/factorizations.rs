@@ -186,8 +186,8 @@ fn values_have_a_gradient_where_they_repeat() -> Result<()> {
 fn a_shared_matrix_is_not_copied_for_each_right_side() -> Result<()> {
     let device = device();
     let a = (Tensor::eye(100, 100, DType::F32, &device)? * 2.0)?;
-    // Copies would be four terabytes.
-    let b = Tensor::zeros([10_000, 10_000, 100, 0], DType::F32, &device)?;
+    // So many copies would be past the limit on a tensor's elements.
+    let b = Tensor::zeros([1_000_000, 100, 0], DType::F32, &device)?;
     assert_eq!(a.solve(&b)?.shape(), b.shape());
     let by_b = jacobian(|b: Tensor| a.solve(&b))(Tensor::ones([100], DType::F32, &device)?)?;
     assert_close(&by_b, &(&a * 0.25)?, "the Jacobian");

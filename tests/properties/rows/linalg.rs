@@ -1,44 +1,52 @@
 use wspore::DType::{self, *};
-use wspore::{Tensor, Triangle};
+use wspore::{Result, Tensor, Triangle};
 
 use super::{Case, Row, row};
-use crate::common::Values;
 use crate::draw::{Draw, Size};
 
 /// Every factorisation casts to `f32` first, in the same way.
 const SINGLE: &[DType] = &[F32];
 
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Square,
+    Oblong,
+}
+
 pub fn rows() -> Vec<Row> {
+    use Kind::{Oblong, Square};
     vec![
         row("solve", &[F32, BF16], |draw| {
             let (batch, [side, columns]) = sizes(draw);
             let own = draw.broadcastable(&batch);
-            let a = shuffled(draw, &own, [side; 2]);
-            Case::new([a, draw.tensor(&[&batch[..], &[side, columns]].concat())], |x| x[0].solve(&x[1]))
+            let a = draw.tensor(&[&own[..], &[side; 2]].concat());
+            let b = draw.tensor(&[&batch[..], &[side, columns]].concat());
+            Case::new([a, b], |x| shuffled(&x[0])?.solve(&x[1]))
         }),
         row("solve_triangular", SINGLE, |draw| {
             let (batch, [side, columns]) = sizes(draw);
             let all = [Triangle::Lower, Triangle::Upper, Triangle::UnitLower, Triangle::UnitUpper];
-            let (a, triangle) = (dominant(draw, &batch, [side; 2]), all[draw.rng.usize(..4)]);
-            Case::new([a, draw.tensor(&[side, columns])], move |x| x[0].solve_triangular(&x[1], triangle))
+            let (a, triangle) = (draw.tensor(&[&batch[..], &[side; 2]].concat()), all[draw.rng.usize(..4)]);
+            let solve = move |x: &[Tensor]| dominant(&x[0])?.transpose(-2, -1)?.solve_triangular(&x[1], triangle);
+            Case::new([a, draw.tensor(&[side, columns])], solve)
         }),
-        row("inv", SINGLE, |draw| Case::new([square(draw, shuffled)], |x| x[0].inv())),
-        row("det", SINGLE, |draw| Case::new([square(draw, shuffled)], |x| (&x[0] * 0.25)?.det())),
-        row("slogdet", SINGLE, |draw| Case::many([square(draw, shuffled)], |x, _| two(x[0].slogdet()))),
-        row("cholesky", SINGLE, |draw| Case::new([square(draw, dominant)], |x| x[0].cholesky())),
-        row("lu", SINGLE, |draw| Case::many([oblong(draw, shuffled)], |x, _| three(x[0].lu()))),
-        row("qr", &[F32, F16], |draw| Case::many([oblong(draw, dominant)], |x, _| two(x[0].qr()))),
-        row("eigh", SINGLE, |draw| Case::many([square(draw, dominant)], |x, _| two(x[0].eigh()))),
-        row("svd", SINGLE, |draw| Case::many([oblong(draw, dominant)], |x, _| three(x[0].svd()))),
+        of_one("inv", SINGLE, Square, |x| Ok(vec![shuffled(x)?.inv()?])),
+        of_one("det", SINGLE, Square, |x| Ok(vec![(shuffled(x)? * 0.25)?.det()?])),
+        of_one("slogdet", SINGLE, Square, |x| Ok(<[_; 2]>::from(shuffled(x)?.slogdet()?).into())),
+        of_one("cholesky", SINGLE, Square, |x| Ok(vec![dominant(x)?.cholesky()?])),
+        of_one("lu", SINGLE, Oblong, |x| Ok(<[_; 3]>::from(shuffled(x)?.lu()?).into())),
+        of_one("qr", SINGLE, Oblong, |x| Ok(<[_; 2]>::from(shuffled(x)?.qr()?).into())),
+        of_one("eigh", SINGLE, Square, |x| Ok(<[_; 2]>::from(dominant(x)?.eigh()?).into())),
+        of_one("svd", SINGLE, Oblong, |x| Ok(<[_; 3]>::from(shuffled(x)?.svd()?).into())),
     ]
 }
 
-fn two(results: wspore::Result<(Tensor, Tensor)>) -> wspore::Result<Vec<Tensor>> {
-    Ok(<[_; 2]>::from(results?).into())
-}
-
-fn three(results: wspore::Result<(Tensor, Tensor, Tensor)>) -> wspore::Result<Vec<Tensor>> {
-    Ok(<[_; 3]>::from(results?).into())
+fn of_one(name: &'static str, dtypes: &'static [DType], kind: Kind, run: fn(&Tensor) -> Result<Vec<Tensor>>) -> Row {
+    row(name, dtypes, move |draw| {
+        let (batch, [rows, columns]) = sizes(draw);
+        let sides = [rows, if kind == Kind::Square { rows } else { columns }];
+        Case::many([draw.tensor(&[&batch[..], &sides].concat())], move |x, _| run(&x[0]))
+    })
 }
 
 /// The batch axes and two sides. The large ones are past a panel and past a team of one.
@@ -55,32 +63,16 @@ fn sizes(draw: &mut Draw) -> (Vec<usize>, [usize; 2]) {
     (all, [sides[0], sides[1]])
 }
 
-type Maker = fn(&mut Draw, &[usize], [usize; 2]) -> Tensor;
-
-fn square(draw: &mut Draw, make: Maker) -> Tensor {
-    let (batch, [side, _]) = sizes(draw);
-    make(draw, &batch, [side; 2])
+/// A little of `x` beside a positive diagonal whose elements stand apart, so that pivots, spectra and signs are clear.
+fn dominant(x: &Tensor) -> Result<Tensor> {
+    let &[.., rows, columns] = x.shape() else { unreachable!("these are matrices") };
+    let side = rows.max(columns).max(1) as f32;
+    let element = |at: usize| if at / columns == at % columns { 1.0 + 6.0 * (at % columns) as f32 / side } else { 0.0 };
+    let diagonal = Tensor::new([rows, columns], Vec::from_iter((0..rows * columns).map(element)), x.device())?;
+    (x * (0.25 / side))? + diagonal.cast(x.dtype())?
 }
 
-fn oblong(draw: &mut Draw, make: Maker) -> Tensor {
-    let (batch, sides) = sizes(draw);
-    make(draw, &batch, sides)
-}
-
-/// A positive diagonal whose elements stand apart and outweigh the rest, so that pivots, spectra and signs are clear.
-fn dominant(draw: &mut Draw, batch: &[usize], [rows, columns]: [usize; 2]) -> Tensor {
-    let (shape, side) = ([batch, &[rows, columns]].concat(), rows.max(columns) as f64);
-    let element = |at: usize| {
-        let (row, column) = (at / columns % rows, at % columns);
-        if row == column { 1.0 + 6.0 * row as f64 / side } else { (draw.rng.f64() - 0.5) / side }
-    };
-    let values = (0..shape.iter().product()).map(element).collect();
-    draw.upload(&Values::Floats(values), &shape, draw.dtype)
-}
-
-fn shuffled(draw: &mut Draw, batch: &[usize], sides: [usize; 2]) -> Tensor {
-    let mut order: Vec<_> = (0..sides[0] as i32).collect();
-    draw.rng.shuffle(&mut order);
-    let order = Tensor::new([sides[0]], order, &draw.host).expect("an order uploads");
-    dominant(draw, batch, sides).gather(&order, -2).expect("the rows exist")
+/// The same, in need of pivoting.
+fn shuffled(x: &Tensor) -> Result<Tensor> {
+    dominant(x)?.roll(2, -2)
 }
