@@ -12,4 +12,4 @@ pub(super) use decoder::Decoder;
 pub(super) use matmul::multiply;
 pub(super) use matrices::multiply_decoded;
 pub(super) use product::Product;
-pub(super) use split_k::SplitK;
+pub(super) use split_k::{SplitK, add_parts, parts_of};

@@ -52,12 +52,7 @@ impl SplitK {
 
     /// The type of the memory that the kernel writes: `[parts, elements]`.
     pub fn sums(&self) -> TensorType {
-        self.holding(self.parts)
-    }
-
-    fn holding(&self, parts: usize) -> TensorType {
-        let dtype = self.result.dtype;
-        TensorType::new(if parts == 1 { dtype } else { dtype.wide() }, [parts, self.result.count()])
+        parts_of(&self.result, self.parts)
     }
 
     /// The launch for `product`, which is the one that was split or a chunk of it. The caller adds the operands `left`,
@@ -95,28 +90,35 @@ impl SplitK {
     }
 
     /// Adds up the parts that the kernel wrote.
-    pub fn finish(&self, program: &mut Program, mut sums: Operand) -> Result<Operand> {
-        let mut parts = self.parts;
-        while parts > 1 {
-            let out = program.allocate(&self.holding(parts.div_ceil(FAN_IN)))?;
-            let kernel = |function, threads| Kernel::threads(source!("linalg/parts.wgsl"), function, threads);
-            let kernel = match self.result.count().is_multiple_of(4) && out.dtype.size() < 8 {
-                true => {
-                    kernel("add_quads_of_parts", out.count() / 4).input_quads("parts", &sums).output_quads("out", &out)
-                }
-                false => kernel("add_parts", out.count()).input("parts", &sums).output("out", &out),
-            };
-            let kernel = kernel
-                .class("T", out.dtype)
-                .constant("FAN_IN", FAN_IN)
-                .fusible("out")
-                .param("part_size", Divisor(self.result.count()))
-                .param("parts", parts);
-            program.launch(kernel)?;
-            (sums, parts) = (out, parts.div_ceil(FAN_IN));
-        }
-        Ok(sums.with_layout(Layout::dense(&self.result.shape)))
+    pub fn finish(&self, program: &mut Program, sums: Operand) -> Result<Operand> {
+        add_parts(program, sums, &self.result)
     }
+}
+
+/// The type of `parts` partial sums of each element of `result`. Only the last sum is rounded to a narrow dtype.
+pub(crate) fn parts_of(result: &TensorType, parts: usize) -> TensorType {
+    TensorType::new(if parts == 1 { result.dtype } else { result.dtype.wide() }, [parts, result.count()])
+}
+
+/// Adds up `sums`, which are [parts of](parts_of) `result`.
+pub(crate) fn add_parts(program: &mut Program, mut sums: Operand, result: &TensorType) -> Result<Operand> {
+    while let parts @ 2.. = sums.shape()[0] {
+        let out = program.allocate(&parts_of(result, parts.div_ceil(FAN_IN)))?;
+        let kernel = |function, threads| Kernel::threads(source!("linalg/parts.wgsl"), function, threads);
+        let kernel = match result.count().is_multiple_of(4) && out.dtype.size() < 8 {
+            true => kernel("add_quads_of_parts", out.count() / 4).input_quads("parts", &sums).output_quads("out", &out),
+            false => kernel("add_parts", out.count()).input("parts", &sums).output("out", &out),
+        };
+        let kernel = kernel
+            .class("T", out.dtype)
+            .constant("FAN_IN", FAN_IN)
+            .fusible("out")
+            .param("part_size", Divisor(result.count()))
+            .param("parts", parts);
+        program.launch(kernel)?;
+        sums = out;
+    }
+    Ok(sums.with_layout(Layout::dense(&result.shape)))
 }
 
 fn count(tiles: [usize; 3]) -> usize {
