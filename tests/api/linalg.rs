@@ -7,13 +7,13 @@ use wspore::{
 use crate::{device, has_adapter};
 
 /// Small whole numbers, whose sums are exact in any order.
-fn whole(shape: &[usize], device: &Device) -> Result<Tensor> {
+pub fn whole(shape: &[usize], device: &Device) -> Result<Tensor> {
     let mut rng = fastrand::Rng::with_seed(shape.iter().sum::<usize>() as u64);
     Tensor::new(shape, (0..shape.iter().product()).map(|_| f32::from(rng.i8(-3..=3))).collect::<Vec<_>>(), device)
 }
 
 /// Checks that `run` and its gradients give what the host does, with the kernels of both kinds of adapter.
-fn matches_host(shapes: &[[&[usize]; 2]], run: impl Fn(&Tensor, &Tensor) -> Result<Tensor>) -> Result<()> {
+pub fn matches_host(shapes: &[[&[usize]; 2]], run: impl Fn(&Tensor, &Tensor) -> Result<Tensor>) -> Result<()> {
     let results = |device: &Device| -> Result<Vec<Vec<f32>>> {
         let mut values = Vec::new();
         for [a, b] in shapes {
@@ -151,7 +151,7 @@ fn a_window_past_the_loop_cap_is_complete() -> Result<()> {
     assert_eq!(x.avg_pool2d([512, 256], PoolOptions::default())?.to_vec::<f32>()?, [1.0]);
     assert_eq!(x.max_pool2d([512, 256], PoolOptions::default())?.to_vec::<f32>()?, [131_072.0]);
     let row = x.reshape([1, 1, 1, 131_072])?.avg_pool2d([1, 131_072], PoolOptions::default());
-    assert_eq!(row.err().map(|error| error.kind()), has_adapter(&device).then_some(ErrorKind::Limit));
+    assert_eq!(row?.to_vec::<f32>()?, [1.0]);
     Ok(())
 }
 

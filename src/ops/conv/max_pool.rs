@@ -1,52 +1,101 @@
-//! Max pooling.
+//! Max pooling, in sliding or adaptive windows.
 
-use super::image::{ONE_PASS, image_size, over_pixels, pixel_at, reading, resized, with_bands};
-use super::window::{Window, pool_windows};
-use super::{Pair, PoolOptions};
+use super::band::Band;
+use super::image::{Extent, Names, each_axis, extent, pixel_at, pixels_in, resized};
+use super::pixels::{Bands, ONE_PASS, Reading, extent_words};
+use super::window::{Window, adaptive_window};
 use crate::dtype::{DType, Domain};
-use crate::error::{Result, named};
+use crate::error::Result;
 use crate::host::{HostArray, HostCall, sums_for};
-use crate::layout::TensorType;
-use crate::program::{Operand, Program};
+use crate::layout::{Layout, TensorType};
+use crate::program::{Kernel, Operand, Program};
 use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
-use crate::wgsl::{Source, source};
+use crate::wgsl::{Divisor, Source, source};
 
 const SHADER: Source = source!("conv/max_pool.wgsl");
+/// How many parts of a window one invocation compares in a pass.
+const FAN_IN: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct MaxPool {
-    windows: [Window; 2],
-    /// The height and width of the result.
-    size: [usize; 2],
+pub(super) struct MaxPool {
+    pub names: Names,
+    /// `None` for an adaptive pool.
+    pub windows: Option<[Window; 3]>,
+    /// The extent of the result.
+    pub size: Extent,
 }
 
 impl MaxPool {
-    /// Launches `function`, which looks through one window of `x` for each element of `ty`.
+    /// The `i32` position of each window's winner among all of the elements of `x`, or -1 if it has none.
+    pub fn winners(self, x: &Tensor) -> Result<Tensor> {
+        apply(MaxPoolWinners(self), &[x])
+    }
+
+    /// The pixels of `input` that each window spans.
+    fn bands(&self, input: Extent) -> Bands {
+        let adaptive = || each_axis(|axis| Band::adaptive(input[axis], self.size[axis]));
+        let axes = self.windows.map_or_else(adaptive, |windows| windows.map(Window::band));
+        Bands { axes, own: self.size, other: input }
+    }
+
+    /// Launches `function`, which stores something of the winner of one window of `x` for each element of `ty`.
     fn search(&self, program: &mut Program, function: &'static str, x: &Operand, ty: &TensorType) -> Result<Operand> {
-        let out = program.allocate(ty)?;
-        let [y_words, x_words] = self
-            .windows
-            .map(|window| [window.stride, window.size, window.padding[0], window.dilation].map(|n| n as u32));
-        let kernel = over_pixels(SHADER, function, x, &out).param("window_y", y_words).param("window_x", x_words);
-        program.launch(reading(kernel, self.windows.map(|window| window.size), &out)?)?;
-        Ok(out)
+        let input = extent(x.shape());
+        // To the shader, each coordinate of an adaptive window is a tap.
+        let windows = self.windows.unwrap_or([Window { stride: 0, ..Window::IDENTITY }; 3]);
+        let kernel = self.windows.map(|windows| windows.map(|window| window.size));
+        let padded = kernel.filter(|&kernel| pixels_in(kernel) <= ONE_PASS);
+        let bands = self.bands(input);
+        let clipped = || each_axis(|axis| bands.block()[axis].div_ceil(windows[axis].dilation));
+        let reading = Reading::new(ty, padded.unwrap_or_else(clipped));
+        // Until the last pass, parts pass on the positions of their winners.
+        let pass = |parts: usize| match parts {
+            1 => (function, ty.with_shape([1, ty.count()])),
+            _ => ("max_pool_winners", TensorType::new(DType::U32, [parts, ty.count()])),
+        };
+
+        let (first, winners) = pass(reading.parts());
+        let mut out = program.allocate(&winners)?;
+        let kernel = reading
+            .kernel(SHADER, first, x, input)
+            .function("AMONG", &["window"])
+            .function("TAPS", &[if padded.is_some() { "padded" } else { "clipped" }])
+            .param("window_z", windows[0].words())
+            .param("window_y", windows[1].words())
+            .param("window_x", windows[2].words())
+            .output("out", &out);
+        program.launch(if padded.is_some() { kernel } else { bands.describe(kernel)? })?;
+        while let parts @ 2.. = out.shape()[0] {
+            let (next, winners) = pass(parts.div_ceil(FAN_IN));
+            let merged = program.allocate(&winners)?;
+            let kernel = Kernel::threads(SHADER, next, merged.count())
+                .function("AMONG", &["parts"])
+                .constant("FAN_IN", FAN_IN)
+                .param("elements", Divisor(ty.count()))
+                .param("parts", parts);
+            program.launch(kernel.input("source", x).input("winners", &out).output("out", &merged))?;
+            out = merged;
+        }
+        Ok(out.with_layout(Layout::dense(&ty.shape)))
     }
 
     /// The position in `x` of the winner of window `index`. Dilation can leave a window with padding alone.
     fn winner(&self, x: &HostArray, index: usize) -> Option<usize> {
-        let ([plane, row, column], [height, width]) = (pixel_at(index, self.size), image_size(x.shape()));
-        let [down, across] = self.windows;
-        let starts = down.taps(row, height).map(|tap| (plane * height + down.input(row, tap)) * width);
-        let pixels =
-            starts.flat_map(|start| across.taps(column, width).map(move |tap| start + across.input(column, tap)));
+        let ([plane, at @ ..], input @ [depth, height, width]) = (pixel_at(index, self.size), extent(x.shape()));
+        let along = |axis: usize| match self.windows {
+            Some(windows) => windows[axis].inputs(at[axis], input[axis]),
+            None => adaptive_window(at[axis], input[axis], self.size[axis]).step_by(1),
+        };
+        let rows = along(0).flat_map(|z| along(1).map(move |y| ((plane * depth + z) * height + y) * width));
         let value = |at| x.get(at).float();
-        pixels.reduce(|best, at| if value(at) > value(best) || value(at).is_nan() { at } else { best })
+        rows.flat_map(|start| along(2).map(move |x| start + x))
+            .reduce(|best, at| if value(at) > value(best) || value(at).is_nan() { at } else { best })
     }
 }
 
 impl Op for MaxPool {
     fn name(&self) -> &str {
-        "max_pool2d"
+        self.names[0]
     }
 
     fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
@@ -83,7 +132,7 @@ struct MaxPoolBackward(MaxPool);
 
 impl Op for MaxPoolBackward {
     fn name(&self) -> &str {
-        "max_pool2d_backward"
+        self.0.names[1]
     }
 
     fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
@@ -91,12 +140,26 @@ impl Op for MaxPoolBackward {
     }
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
-        let (x, grad) = (&inputs[0], &inputs[1]);
-        let winners = self.0.search(program, "max_pool_winners", x, &grad.ty().with_dtype(DType::U32))?;
-        let out = program.allocate(&outputs[0])?;
-        let kernel = over_pixels(SHADER, "max_pool_backward", grad, &out).input("winners", &winners);
-        program.launch(with_bands(kernel, self.0.windows.map(|window| window.band().reversed()), grad, &out)?)?;
-        Ok(vec![out])
+        let (Self(pool), x, grad) = (self, &inputs[0], &inputs[1]);
+        let winners = pool.search(program, "max_pool_winners", x, &grad.ty().with_dtype(DType::U32))?;
+        let by_place = pool.bands(extent(x.shape())).reversed();
+        let windows = pool.windows.unwrap_or([Window::IDENTITY; 3]);
+        let exchanged = each_axis(|axis| windows[axis].exchanged(pool.size[axis]));
+        let kernel = windows.map(|window| window.size);
+        // A step by taps costs a division, so it has to save many.
+        let counts_taps = pool.windows.is_some() && pixels_in(kernel) < pixels_in(by_place.block()) / 4;
+        let by_tap = Bands { axes: exchanged.map(|window| window.band().reversed()), other: kernel, ..by_place };
+        let bands = if counts_taps { by_tap } else { by_place };
+        let reading = Reading::new(&outputs[0], bands.block());
+        let kernel = reading
+            .kernel(SHADER, "max_pool_backward", grad, pool.size)
+            .function("STEP", &[if counts_taps { "tap" } else { "place" }])
+            .param("padding", extent_words(windows.map(|window| window.padding[0])))
+            .param("steps_z", exchanged[0].steps())
+            .param("steps_y", exchanged[1].steps())
+            .param("steps_x", exchanged[2].steps())
+            .input("winners", &winners);
+        Ok(vec![reading.sum(program, bands.describe(kernel)?)?])
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
@@ -112,11 +175,8 @@ impl Op for MaxPoolBackward {
 
     /// Winners are constant between ties, so only the gradient has a gradient.
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
-        let at_winners = || {
-            let winners = apply(MaxPoolWinners(self.0), &[&call.inputs[0]])?;
-            // Position -1 is a zero behind the rest.
-            call.grad()?.flatten(0)?.pad([[0, 1]], 0)?.gather(&winners, 0)
-        };
+        // Position -1 is a zero behind the rest.
+        let at_winners = || call.grad()?.flatten(0)?.pad([[0, 1]], 0)?.gather(&self.0.winners(&call.inputs[0])?, 0);
         call.each(|input| (input == 1).then(at_winners).transpose())
     }
 
@@ -129,13 +189,12 @@ impl Op for MaxPoolBackward {
     }
 }
 
-/// The `i32` position of each window's winner among all of the input's elements, or -1 if it has none.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct MaxPoolWinners(MaxPool);
 
 impl Op for MaxPoolWinners {
     fn name(&self) -> &str {
-        "max_pool2d_backward"
+        self.0.names[1]
     }
 
     fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
@@ -154,37 +213,11 @@ impl Op for MaxPoolWinners {
 
     fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
         let winners = call.again(|input| call.merged(input))?.remove(0);
-        let elements = call.shape(0).iter().product::<usize>().max(1);
-        Ok(vec![winners.lt(0)?.select(-1, &winners % elements)?])
+        Ok(vec![counted_within(&winners, call.shape(0).iter().product())?])
     }
 }
 
-impl Tensor {
-    /// The greatest value in each window of images `[n, channels, h, w]`. The result is `[n, channels, h', w']`,
-    /// where `h' = (h + 2 * padding - dilation * (kh - 1) - 1) / stride + 1`. NaN passes through, and the first of
-    /// equal values gets the gradient.
-    ///
-    /// # Errors
-    /// [`Shape`](crate::ErrorKind::Shape) if the rank is not 4 or the window does not fit the padded image,
-    /// [`Argument`](crate::ErrorKind::Argument) for a kernel, stride or dilation of 0 or padding of more than half the
-    /// window, and [`DType`](crate::ErrorKind::DType) unless the dtype is `f32`, `f16` or `bf16`.
-    ///
-    /// ```
-    /// # use wspore::{Device, PoolOptions, Tensor};
-    /// let x = Tensor::new([1, 1, 2, 4], [1f32, 5.0, 2.0, 0.0, 3.0, 4.0, 7.0, 6.0], &Device::auto()?)?;
-    /// assert_eq!(x.max_pool2d(2, PoolOptions::default())?.to_vec::<f32>()?, [5.0, 7.0]);
-    /// # Ok::<(), wspore::Error>(())
-    /// ```
-    pub fn max_pool2d(&self, kernel: impl Into<Pair>, options: PoolOptions) -> Result<Tensor> {
-        let kernel = kernel.into().0;
-        named("max_pool2d", || {
-            let (windows @ [down, across], size) = pool_windows(self.shape(), kernel, options)?;
-            if down.span().saturating_mul(across.span()) <= ONE_PASS {
-                return apply(MaxPool { windows, size }, &[self]);
-            }
-            // Along the rows first, which keeps the order that ties are broken in.
-            let rows = MaxPool { windows: [Window::IDENTITY, across], size: [self.shape()[2], size[1]] };
-            apply(MaxPool { windows: [down, Window::IDENTITY], size }, &[&apply(rows, &[self])?])
-        })
-    }
+/// Positions of winners, counted from the start of the run of `elements` that each is in.
+pub(super) fn counted_within(winners: &Tensor, elements: usize) -> Result<Tensor> {
+    winners.lt(0)?.select(-1, winners % elements.max(1))
 }

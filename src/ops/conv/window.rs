@@ -1,10 +1,13 @@
 //! A kernel sliding along one axis: the sizes that convolution and pooling give.
 
+use std::iter::StepBy;
 use std::ops::Range;
 
-use super::PoolOptions;
-use super::image::{Band, image_shape};
+use super::band::Band;
+use super::image::{Extent, checked_extent, each_axis};
+use super::{Conv3dOptions, Pool3dOptions};
 use crate::error::{Result, ensure};
+use crate::wgsl::Divisor;
 
 /// Shaders hold coordinates in 32 bits, with room for a sign.
 const MAX_COORDINATE: usize = i32::MAX as usize;
@@ -21,6 +24,12 @@ pub(super) struct Window {
 impl Window {
     /// Leaves the axis as it is.
     pub const IDENTITY: Self = Self { size: 1, stride: 1, dilation: 1, padding: [0; 2] };
+
+    /// The windows of a convolution.
+    pub fn of_kernel(kernel: Extent, options: Conv3dOptions) -> [Self; 3] {
+        let Conv3dOptions { stride, padding, dilation, .. } = options;
+        each_axis(|at| Self { size: kernel[at], stride: stride[at], dilation: dilation[at], padding: padding[at] })
+    }
 
     /// Refuses a window that the other methods could not use on an axis of `input`.
     pub fn check(self, input: usize) -> Result<()> {
@@ -61,6 +70,14 @@ impl Window {
         self.within(input, output * self.stride, self.dilation, self.size)
     }
 
+    /// The inputs that those taps read.
+    pub fn inputs(self, output: usize, input: usize) -> StepBy<Range<usize>> {
+        let taps = self.taps(output, input);
+        let ends =
+            if taps.is_empty() { 0..0 } else { self.input(output, taps.start)..self.input(output, taps.end - 1) + 1 };
+        ends.step_by(self.dilation)
+    }
+
     /// Those of `0..outputs` whose `tap` falls within `0..input`.
     pub fn outputs(self, tap: usize, input: usize, outputs: usize) -> Range<usize> {
         self.within(input, tap * self.dilation, self.stride, outputs)
@@ -75,27 +92,49 @@ impl Window {
         let high = self.padding[0] as i64;
         Band { scale: self.stride as i64, unit: 1, low: high + 1 - self.span() as i64, high }
     }
+
+    /// The window whose outputs are these taps, and whose taps are these `outputs`. It reads the same inputs.
+    pub fn exchanged(self, outputs: usize) -> Self {
+        Self { size: outputs, stride: self.dilation, dilation: self.stride, ..self }
+    }
+
+    /// As shaders take it.
+    pub fn words(self) -> [u32; 4] {
+        [self.stride, self.size, self.padding[0], self.dilation].map(|n| n as u32)
+    }
+
+    /// What `other_index` of `shaders/conv/pixels.wgsl` takes to find the tap from an output.
+    pub fn steps(self) -> [u32; 4] {
+        Divisor(self.dilation).with_stride(self.stride as isize)
+    }
 }
 
-/// The windows of a pool over `shape`, and the height and width of its result.
+/// The windows of a pool over a `shape` that must have this `rank`, and the extent of its result.
 pub(super) fn pool_windows(
     shape: &[usize],
-    kernel: [usize; 2],
-    options: PoolOptions,
-) -> Result<([Window; 2], [usize; 2])> {
-    let [.., height, width] = image_shape(shape)?;
-    ensure!(height > 0 && width > 0, Shape, "the images of shape {shape:?} are empty");
-    let windows = [0, 1].map(|axis| Window {
+    rank: usize,
+    kernel: Extent,
+    options: Pool3dOptions,
+) -> Result<([Window; 3], Extent)> {
+    let input = checked_extent(shape, rank)?;
+    let windows = each_axis(|axis| Window {
         size: kernel[axis],
         stride: options.stride.unwrap_or(kernel)[axis],
         dilation: options.dilation[axis],
         padding: [options.padding[axis]; 2],
     });
-    let count = |window: Window, input| {
-        window.check(input)?;
+    let count = |axis: usize| {
+        let window = windows[axis];
+        window.check(input[axis])?;
         let (padding, span) = (window.padding[0], window.span());
         ensure!(padding <= span / 2, Argument, "a padding of {padding} is more than half the window of {span}");
-        window.count(input, options.ceil_mode)
+        window.count(input[axis], options.ceil_mode)
     };
-    Ok((windows, [count(windows[0], height)?, count(windows[1], width)?]))
+    Ok((windows, [count(0)?, count(1)?, count(2)?]))
+}
+
+/// The inputs of output `at` of an adaptive pool, which covers an axis of `input` with `output` windows.
+pub(super) fn adaptive_window(at: usize, input: usize, output: usize) -> Range<usize> {
+    let [at, input, output] = [at, input, output].map(|n| n as u64);
+    (at * input / output) as usize..((at + 1) * input).div_ceil(output) as usize
 }

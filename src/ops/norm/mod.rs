@@ -4,4 +4,5 @@ mod backward;
 mod forward;
 mod normalize;
 mod norms;
+mod response;
 mod softmax;

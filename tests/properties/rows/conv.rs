@@ -1,10 +1,14 @@
 use wspore::DType::*;
-use wspore::{Align, ConvOptions, PoolOptions, Tensor};
+use wspore::{Align, Conv3dOptions, ConvOptions, Pool3dOptions, PoolOptions, ResizeOptions, Tensor};
 
 use super::{Case, FLOATS, NUMBERS, Row, row};
 use crate::draw::{Draw, Size};
 
 pub fn rows() -> Vec<Row> {
+    [products_and_images, volumes_and_patches, resizes].iter().flat_map(|rows| rows()).collect()
+}
+
+fn products_and_images() -> Vec<Row> {
     vec![
         row("matmul", NUMBERS, |draw| {
             let shape = draw.shape(3..=6);
@@ -108,6 +112,109 @@ pub fn rows() -> Vec<Row> {
     ]
 }
 
+fn volumes_and_patches() -> Vec<Row> {
+    vec![
+        row("conv3d", &[F32], |draw| {
+            let (weight, options) = conv3d(draw, 1);
+            let x = volumes(draw, weight[1] * 2, 3);
+            Case::new([draw.tensor(&x), draw.tensor(&weight)], move |x| x[0].conv3d(&x[1], options))
+        }),
+        row("conv_transpose3d", &[F32], |draw| {
+            let (weight, options) = conv3d(draw, 0);
+            let x = volumes(draw, weight[0], 1).map(|size| size.min(3));
+            Case::new([draw.tensor(&x), draw.tensor(&weight)], move |x| x[0].conv_transpose3d(&x[1], options))
+        }),
+        row("conv_transpose1d", &[F32], |draw| {
+            let ([batch, channels, _, length], stride) = (images(draw, 3), draw.rng.usize(1..=3));
+            let options = ConvOptions::default().stride(stride).padding(1).output_padding(stride - 1);
+            let inputs = [draw.tensor(&[batch, channels, length]), draw.tensor(&[channels, 1, 2])];
+            Case::new(inputs, move |x| x[0].conv_transpose1d(&x[1], options))
+        }),
+        row("unfold", &[F32, U8, I64], |draw| {
+            let (shape, kernel, options) = patches(draw);
+            Case::new([draw.tensor(&shape)], move |x| x[0].unfold(kernel, options)).exact()
+        }),
+        row("fold", &[F32], |draw| {
+            let (shape, kernel, options) = patches(draw);
+            let unfolded = draw.tensor(&shape).unfold(kernel, options).expect("the kernel fits");
+            Case::new([draw.tensor(unfolded.shape())], move |x| x[0].fold([shape[2], shape[3]], kernel, options))
+        }),
+        row("max_pool2d_with_indices", &[F32], |draw| {
+            let (shape, kernel, options) = pool(draw);
+            Case::many([draw.distinct(&shape)], move |x, _| {
+                x[0].max_pool2d_with_indices(kernel, options).map(|(values, indices)| vec![values, indices])
+            })
+            .exact()
+        }),
+        row("max_pool3d", &[F32], |draw| {
+            let (shape, kernel, options) = pool3d(draw);
+            let options = options.dilation([draw.rng.usize(1..=2), 1, 1]);
+            Case::new([draw.distinct(&shape)], move |x| x[0].max_pool3d(kernel, options)).exact()
+        }),
+        row("avg_pool3d", &[F32], |draw| {
+            let (shape, kernel, options) = pool3d(draw);
+            let options = options.count_padding(draw.rng.bool());
+            Case::new([draw.tensor(&shape)], move |x| x[0].avg_pool3d(kernel, options))
+        }),
+        row("adaptive_avg_pool2d", &[F32], |draw| {
+            let (shape, size) = (images(draw, 1), pair(draw, 1, 7));
+            Case::new([draw.tensor(&shape)], move |x| x[0].adaptive_avg_pool2d(size))
+        }),
+        row("adaptive_avg_pool3d", &[F32], |draw| {
+            let (shape, size) = (volumes(draw, 2, 1), triple(draw, 1, 4));
+            Case::new([draw.tensor(&shape)], move |x| x[0].adaptive_avg_pool3d(size))
+        }),
+        row("adaptive_max_pool2d", &[F32], |draw| {
+            let (shape, size) = (images(draw, 1), pair(draw, 1, 7));
+            Case::new([draw.distinct(&shape)], move |x| x[0].adaptive_max_pool2d(size)).exact()
+        }),
+        row("adaptive_max_pool3d", &[F32], |draw| {
+            let (shape, size) = (volumes(draw, 2, 1), triple(draw, 1, 4));
+            Case::new([draw.distinct(&shape)], move |x| x[0].adaptive_max_pool3d(size)).exact()
+        }),
+        row("pool_in_parts", &[F32], |draw| {
+            let length = draw.rng.usize(1100..1200);
+            Case::many([draw.distinct(&[1, 1, 1, length])], move |x, _| {
+                Ok(vec![x[0].adaptive_avg_pool2d(1)?, x[0].adaptive_max_pool2d(1)?])
+            })
+            .order(0)
+        }),
+        row("max_pool_of_distant_taps", &[F32], |draw| {
+            let options = PoolOptions::default().stride([1, draw.rng.usize(1..=2)]).dilation([1, 29]).padding([0, 3]);
+            Case::new([draw.distinct(&[1, 2, 2, 60])], move |x| x[0].max_pool2d([1, 2], options)).exact()
+        }),
+        row("local_response_norm", &[F32], |draw| {
+            let (shape, size) = (draw.shape(3..=4), draw.rng.usize(1..=5));
+            Case::new([draw.tensor(&shape)], move |x| x[0].local_response_norm(size, 0.5, 0.75, 2.0)).order(0)
+        }),
+    ]
+}
+
+fn resizes() -> Vec<Row> {
+    let antialiased = |options: ResizeOptions| {
+        move |draw: &mut Draw| {
+            let (shape, size) = (images(draw, 3), pair(draw, 1, 6));
+            Case::new([draw.tensor(&shape)], move |x| x[0].resize(size, options.antialias(true))).order(0)
+        }
+    };
+    vec![
+        row("resize_nearest_volumes", &[F32], |draw| {
+            let (shape, size, align) = (volumes(draw, 2, 1), triple(draw, 1, 6), any_align(draw));
+            Case::new([draw.tensor(&shape)], move |x| x[0].resize(size, ResizeOptions::nearest().align(align))).exact()
+        }),
+        row("resize_trilinear", &[F32], |draw| {
+            let (shape, size, align) = (volumes(draw, 2, 1), triple(draw, 1, 6), any_align(draw));
+            Case::new([draw.tensor(&shape)], move |x| x[0].resize_trilinear(size, align))
+        }),
+        row("resize_bicubic", &[F32], |draw| {
+            let (shape, size, align) = (images(draw, 1), pair(draw, 1, 12), any_align(draw));
+            Case::new([draw.tensor(&shape)], move |x| x[0].resize_bicubic(size, align))
+        }),
+        row("resize_antialiased_linear", &[F32], antialiased(ResizeOptions::linear())),
+        row("resize_antialiased_cubic", &[F32], antialiased(ResizeOptions::cubic())),
+    ]
+}
+
 fn matmul(draw: &mut Draw, a: &[usize], b: &[usize]) -> Case {
     Case::new([draw.tensor(a), draw.tensor(b)], |x| x[0].matmul(&x[1]))
 }
@@ -160,4 +267,40 @@ fn small_images(draw: &mut Draw, channels: usize) -> Tensor {
 
 fn align(draw: &mut Draw) -> Align {
     if draw.rng.bool() { Align::Corners } else { Align::Edges }
+}
+
+fn any_align(draw: &mut Draw) -> Align {
+    [Align::Edges, Align::Corners, Align::Origins][draw.rng.usize(..3)]
+}
+
+fn triple(draw: &mut Draw, least: usize, most: usize) -> [usize; 3] {
+    [(); 3].map(|()| draw.rng.usize(least..=most))
+}
+
+/// A shape of volumes whose sides are at least `least`.
+fn volumes(draw: &mut Draw, channels: usize, least: usize) -> [usize; 5] {
+    let is_large = draw.size == Size::Large;
+    let [depth, height, width] = if is_large { triple(draw, 5, 7) } else { triple(draw, least, least + 2) };
+    [if draw.size == Size::Empty { 0 } else { 1 + usize::from(is_large) }, channels, depth, height, width]
+}
+
+/// The shape of a weight of two groups, and options that pad by up to `padding`.
+fn conv3d(draw: &mut Draw, padding: usize) -> ([usize; 5], Conv3dOptions) {
+    let [depth, height, width] = triple(draw, 1, 2);
+    let options = Conv3dOptions::default().stride(triple(draw, 1, 3)).dilation(triple(draw, 1, 2)).groups(2);
+    ([2, 1, depth, height, width], options.padding([(); 3].map(|()| pair(draw, 0, padding))))
+}
+
+fn pool3d(draw: &mut Draw) -> ([usize; 5], [usize; 3], Pool3dOptions) {
+    let kernel = [draw.rng.usize(1..=2), draw.rng.usize(1..=3), draw.rng.usize(1..=3)];
+    let padding = kernel.map(|size| draw.rng.usize(..=size / 2));
+    let options = Pool3dOptions::default().stride(triple(draw, 1, 3)).padding(padding).ceil_mode(draw.rng.bool());
+    (volumes(draw, 2, 3), kernel, options)
+}
+
+fn patches(draw: &mut Draw) -> ([usize; 4], [usize; 2], ConvOptions) {
+    let [height, width] = pair(draw, 5, 7);
+    let options = ConvOptions::default().stride(pair(draw, 1, 3)).dilation(pair(draw, 1, 2));
+    let options = options.padding([pair(draw, 0, 1), pair(draw, 0, 1)]);
+    ([images(draw, 1)[0], draw.rng.usize(1..=2), height, width], pair(draw, 1, 3), options)
 }
