@@ -78,7 +78,7 @@ impl Op for Unravel {
 }
 
 /// A mask whose true elements have been counted.
-pub(super) struct RunningCount {
+pub(crate) struct RunningCount {
     name: &'static str,
     /// For each element in row-major order, how many up to and including it are true.
     pub running: Tensor,
@@ -103,9 +103,14 @@ impl RunningCount {
     }
 
     /// The true elements, padded to `size`.
-    pub fn picks(&self, size: usize) -> Result<Picks> {
+    pub(super) fn picks(&self, size: usize) -> Result<Picks> {
         let row_ids = apply(Compact { name: self.name, size }, &[&self.running])?;
         Ok(Picks { table: Table::new(self.name, self.running.len(), 1, Repeats::Never), row_ids })
+    }
+
+    /// The elements of `x` where the mask is true, padded with zeros to `size`.
+    pub fn select(&self, x: &Tensor, size: usize) -> Result<Tensor> {
+        self.picks(size)?.gather(x, &[size])
     }
 }
 
@@ -215,7 +220,7 @@ impl Tensor {
     pub fn masked_select_sized(&self, mask: &Tensor, size: usize) -> Result<(Tensor, Tensor)> {
         named("masked_select", || {
             let (x, running) = self.count_selected(mask)?;
-            Ok((running.picks(size)?.gather(&x, &[size])?, running.total()?))
+            Ok((running.select(&x, size)?, running.total()?))
         })
     }
 
@@ -242,6 +247,6 @@ impl Tensor {
     async fn all_selected(&self, mask: &Tensor, wait: Wait) -> Result<Tensor> {
         let (x, running) = self.count_selected(mask).within("masked_select")?;
         let size = running.read_total(wait).await?;
-        running.picks(size)?.gather(&x, &[size])
+        running.select(&x, size)
     }
 }

@@ -18,5 +18,6 @@ mod tie_weights;
 mod unique;
 
 pub(crate) use cache::CacheRows;
+pub(crate) use compact::RunningCount;
 pub use scatter::Combine;
 pub use unique::Unique;
