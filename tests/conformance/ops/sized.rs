@@ -7,7 +7,8 @@ use super::Attrs;
 use super::index::parts;
 
 /// A function with one of these cannot replay, unless it is told the size.
-pub const READ_THEIR_SIZE: &[&str] = &["dynamic_stitch", "dynamic_partition", "nonzero", "masked_select", "unique"];
+pub const READ_THEIR_SIZE: &[&str] =
+    &["dynamic_stitch", "dynamic_partition", "nonzero", "masked_select", "unique", "nms"];
 
 pub async fn run_async(op: &str, x: &[Tensor], json: &Value, device: &Device) -> Result<Vec<Tensor>> {
     let (attrs, (indices, data)) = (Attrs::new(json, device), x.split_at(x.len() / 2));
@@ -17,6 +18,7 @@ pub async fn run_async(op: &str, x: &[Tensor], json: &Value, device: &Device) ->
         "nonzero" => x[0].nonzero_async().await.map(|found| vec![found]),
         "masked_select" => x[0].masked_select_async(&x[1]).await.map(|kept| vec![kept]),
         "unique" => x[0].unique_async().await.map(parts),
+        "nms" => x[0].nms_async(&x[1], attrs.float("threshold") as f32).await.map(|kept| vec![kept]),
         _ => return super::run(op, x, json, device),
     })
 }
@@ -35,6 +37,7 @@ pub fn run(op: &str, x: &[Tensor], json: &Value, sizes: Option<&Vec<usize>>, dev
         "nonzero" => x[0].nonzero_sized(size(0)).map(|(found, _)| vec![found]),
         "masked_select" => x[0].masked_select_sized(&x[1], size(0)).map(|(kept, _)| vec![kept]),
         "unique" => x[0].unique_sized(size(0)).map(|(unique, _)| parts(unique)),
+        "nms" => x[0].nms_sized(&x[1], attrs.float("threshold") as f32, size(0)).map(|(kept, _)| vec![kept]),
         _ => return super::run(op, x, json, device),
     })
 }
