@@ -14,7 +14,7 @@ use crate::wgsl::{Divisor, Source, source};
 const SOURCE: Source = source!("vision/points.wgsl");
 
 /// The images' gradient scatters as many taps at once as have this many elements, and at least one.
-const SCATTERED_AT_ONCE: usize = 1 << 24;
+const SCATTERED_AT_ONCE: usize = 1 << 22;
 
 /// From images, places and each list's image to `[lists, channels, points]`.
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -18,8 +18,9 @@ impl Tensor {
     /// outer ones counts as zero, and others clamp to the image. Only the images get gradient, with the same bits on
     /// every run.
     ///
-    /// MindSpore's `ROIAlign` is the form that is not `aligned`, with the indices as the boxes' first column. Its default
-    /// `roi_end_mode` of 1 adds a pixel to each side's length: add `[0, 0, 1, 1]` to the boxes for that.
+    /// MindSpore's `ROIAlign` is the form that is not `aligned`, with the indices as the boxes' first column. That is
+    /// with a `roi_end_mode` of 0. Its default of 1 adds a pixel to each side's length, and lets a scaled side be under
+    /// 1: use the `aligned` form, and add `[0, 0, 1, 1]` and `0.5 / scale` to the boxes.
     ///
     /// # Errors
     /// As [`Tensor::crop_and_resize`], and [`Argument`](crate::ErrorKind::Argument) for a scale that is not finite or

@@ -1,7 +1,7 @@
 //! Overlaps, suppression and coding. The figures of MindSpore are those of version 2 on its CPU.
 
 use fastrand::Rng;
-use wspore::{BoxCoding, Device, ErrorKind, Order, Result, Tensor, tensor};
+use wspore::{BoxCoding, Device, ErrorKind, Order, Result, Tensor, jit, tensor};
 
 use super::uniform;
 use crate::{assert_close, assert_refused, device, floats, vector};
@@ -85,6 +85,19 @@ fn nms_of_thirty_thousand_boxes_takes_linear_memory() -> Result<()> {
     let kept = boxes.to_device(&device)?.nms(&scores.to_device(&device)?, 0.3)?;
     assert_eq!(kept.to_vec::<i32>()?, boxes.nms(&scores, 0.3)?.to_vec::<i32>()?);
     assert!(device.counters().peak_bytes < 200 * count as u64, "{:?}", device.counters());
+    Ok(())
+}
+
+#[test]
+fn nms_of_a_stated_size_replays() -> Result<()> {
+    let device = device();
+    let boxes = tensor!([[0f32, 0., 4., 1.], [1., 0., 5., 1.], [2., 0., 6., 1.]], &device)?;
+    let compiled = jit(|scores: Tensor| boxes.nms_sized(&scores, 0.5, 3));
+    for (scores, want) in [([1.0, 2.0, 3.0], (vec![2, 0, 0], 2)), ([1.0, 3.0, 2.0], (vec![1, 0, 0], 1))] {
+        let (kept, count) = compiled.call(vector(scores, &device))?;
+        assert_eq!((kept.to_vec::<i32>()?, count.item::<i32>()?), want);
+    }
+    assert_eq!(device.counters().replays, 1);
     Ok(())
 }
 

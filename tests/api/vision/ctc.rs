@@ -4,12 +4,12 @@ use fastrand::Rng;
 use wspore::nn::loss::{CtcOptions, Reduction, ctc_loss};
 use wspore::{DType, Device, ErrorKind, Result, Tensor, autocast, grad, jvp, tensor};
 
-use super::{assert_as_on_the_host, uniform};
+use super::{HOST, assert_as_on_the_host, uniform};
 use crate::{assert_close, assert_refused, device, floats};
 
 /// One sequence of random logits and labels, on the host.
 fn utterance(frames: usize, labels: usize, classes: usize) -> Result<[Tensor; 4]> {
-    let (host, mut rng) = (Device::host(), Rng::with_seed(4));
+    let (host, mut rng) = (HOST.clone(), Rng::with_seed(4));
     let text = Tensor::new([1, labels], Vec::from_iter((0..labels).map(|_| rng.i32(1..classes as i32))), &host)?;
     let [frame_count, label_count] = [frames, labels].map(|count| Tensor::new([1], [count as i32], &host));
     Ok([uniform(&[frames, 1, classes], [-4.0, 4.0], &mut rng), text, frame_count?, label_count?])
@@ -37,7 +37,7 @@ fn ctc_has_a_tangent_across_tiles() -> Result<()> {
         let run = |logits: Tensor| ctc_loss(&logits, &x[1], &x[2], &x[3], Reduction::None);
         jvp(run, x[0].clone(), direction.to_device(device)?).map(|(_, tangent)| tangent)
     };
-    assert_close(&tangent(&device())?, &tangent(&Device::host())?, "the tangent");
+    assert_close(&tangent(&device())?, &tangent(&HOST)?, "the tangent");
     Ok(())
 }
 

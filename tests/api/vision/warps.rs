@@ -6,7 +6,7 @@ use wspore::{
     SamplePadding, Tensor, autocast, grad, tensor,
 };
 
-use super::{assert_as_on_the_host, uniform};
+use super::{HOST, assert_as_on_the_host, uniform};
 use crate::{assert_close, assert_refused, device, floats, vector};
 
 /// The images that MindSpore 2 was given on its CPU.
@@ -48,18 +48,18 @@ fn roi_align_is_mindspores_in_both_end_modes() -> Result<()> {
     let device = device();
     let (boxes, images) = (tensor!([[1f32, 0.5, 5.0, 3.0], [2.0, 2.0, 2.5, 2.5]], &device)?, tensor!([1, 0], &device)?);
     let options = RoiAlignOptions::default().scale(0.5).samples(2);
-    let pool = |boxes: &Tensor| squares(&device)?.roi_align(boxes, &images, 2, options)?.flatten(0);
+    let pool = |boxes: &Tensor, options| squares(&device)?.roi_align(boxes, &images, 2, options)?.flatten(0);
     let plain = [6.320312, 4.75, 2.851562, 2.5625, 8.25, 6.25, 11.75, 11.75];
-    assert_close(&pool(&boxes)?, &vector(plain, &device), "end mode 0");
-    // In that mode MindSpore lets a side be under a pixel, as the second box's is.
-    let longer = pool(&(boxes + vector([0.0, 0.0, 1.0, 1.0], &device))?)?.narrow(..4, 0)?;
-    assert_close(&longer, &vector([4.501953, 3.6875, 7.783203, 4.164062], &device), "end mode 1");
+    assert_close(&pool(&boxes, options)?, &vector(plain, &device), "end mode 0");
+    let moved = ((boxes + vector([0.0, 0.0, 1.0, 1.0], &device))? + 1.0)?;
+    let longer = [4.501953, 3.6875, 7.783203, 4.164062, 8.09375, 6.40625, 10.53125, 9.96875];
+    assert_close(&pool(&moved, options.aligned(true))?, &vector(longer, &device), "end mode 1");
     Ok(())
 }
 
 #[test]
 fn roi_align_reads_and_spreads_past_the_loop_cap() -> Result<()> {
-    let (host, mut rng) = (Device::host(), Rng::with_seed(1));
+    let (host, mut rng) = (HOST.clone(), Rng::with_seed(1));
     let mut check = |shape: &[usize], boxes: Tensor, size: [usize; 2], samples, what| {
         let images = Tensor::full([boxes.shape()[0]], 0, &host)?;
         let options = RoiAlignOptions::default().samples(samples).aligned(true);
@@ -90,6 +90,20 @@ fn a_pixel_that_every_place_reads_gets_its_whole_gradient() -> Result<()> {
     let (x, far) = (Tensor::full([1, 1, 2, 2], 0f32, &device)?, Tensor::full([1, 300, 250, 2], 5f32, &device)?);
     let options = GridSampleOptions::default().mode(SampleMode::Nearest).padding(SamplePadding::Edge);
     assert_eq!(floats(&grad(|x: Tensor| x.grid_sample(&far, options)?.sum(..))(x)?), [0.0, 0.0, 0.0, 75_000.0]);
+    Ok(())
+}
+
+#[test]
+fn a_large_gradient_is_scattered_in_parts_that_miss_no_tap() -> Result<()> {
+    let (device, [channels, points]) = (device(), [256, 260]);
+    let (x, middle) =
+        (Tensor::full([1, channels, 4, 4, 4], 0f32, &device)?, Tensor::full([1, 1, 1, points, 3], 0f32, &device)?);
+    let options = GridSampleOptions::default().mode(SampleMode::Bicubic);
+    let gradient = grad(|x: Tensor| x.grid_sample(&middle, options)?.sum(..))(x)?;
+    let halfway = [-0.09375, 0.59375, 0.59375, -0.09375];
+    let want =
+        Vec::from_iter((0..64).map(|at| halfway[at / 16] * halfway[at / 4 % 4] * halfway[at % 4] * points as f32));
+    assert_close(&gradient.at(-1, 1)?.flatten(0)?, &Tensor::new([64], want, &device)?, "the last channel");
     Ok(())
 }
 

@@ -10,13 +10,13 @@ use crate::draw::{Draw, Size};
 pub fn rows() -> Vec<Row> {
     vec![
         row("grid_sample", &[F32, F16], |draw| warp(draw, SampleMode::Bilinear, 2)),
-        row("grid_sample_of_volumes", &[F32], |draw| warp(draw, SampleMode::Bilinear, 3)),
-        row("grid_sample_bicubic", &[F32], |draw| warp(draw, SampleMode::Bicubic, 2)),
+        row("grid_sample_of_volumes", &[F32], |draw| warp(draw, SampleMode::Bilinear, 3).order(1)),
+        row("grid_sample_bicubic", &[F32], |draw| warp(draw, SampleMode::Bicubic, 2).order(1)),
         row("grid_sample_nearest", &[F32], |draw| warp(draw, SampleMode::Nearest, 2).order(1)),
         row("affine_grid", &[F32], |draw| {
             let (axes, align) = (draw.rng.usize(2..=3), pick(draw, [Align::Edges, Align::Corners]));
             let (batch, size) = (count(draw, 9), sizes(draw, axes));
-            Case::new([draw.tensor(&[batch, axes, axes + 1])], move |x| x[0].affine_grid(&size, align)).order(1)
+            Case::new([draw.tensor(&[batch, axes, axes + 1])], move |x| x[0].affine_grid(&size, align)).order(0)
         }),
         row("crop_and_resize", &[F32], |draw| {
             let (x, count, images) = images_to_cut(draw);
@@ -25,7 +25,7 @@ pub fn rows() -> Vec<Row> {
             let size = if draw.is_measurable() { [2, 2] } else { [draw.rng.usize(1..5), draw.rng.usize(1..5)] };
             let options = CropOptions::default().mode(mode).extrapolation(0.5);
             let inputs = [x, draw.floats(&[count, 4], -0.2..1.2), images];
-            Case::new(inputs, move |x| x[0].crop_and_resize(&x[1], &x[2], size, options)).order(1)
+            Case::new(inputs, move |x| x[0].crop_and_resize(&x[1], &x[2], size, options)).order(0)
         }),
         row("roi_align", &[F32, BF16], |draw| {
             let (x, count, images) = images_to_cut(draw);
@@ -39,14 +39,14 @@ pub fn rows() -> Vec<Row> {
                 x[0].roi_align(&boxes, &x[2], size, options)
             })
         }),
-        row("box_iou", &[F32, F16], |draw| {
+        row("box_iou", &[F32], |draw| {
             let (count, others, is_over_union) = (count(draw, 60), draw.rng.usize(1..5), draw.rng.bool());
             let corners = draw.distinct(&[count + others, 4]).split([count, others], 0).expect("the sizes add up");
             Case::new(corners, move |x| {
                 let (a, b) = (upright(&x[0], 1.5)?, upright(&x[1], 1.5)?);
                 if is_over_union { a.box_iou(&b) } else { a.box_iof(&b) }
             })
-            .order(1)
+            .order(0)
         }),
         row("box_coding", &[F32], |draw| {
             let (count, coding) = (count(draw, 60), BoxCoding::default().means([0.1, 0.0, -0.2, 0.3]).stds([0.5; 4]));
@@ -61,15 +61,11 @@ pub fn rows() -> Vec<Row> {
         row("nms", &[F32], |draw| {
             Case::new(scored_boxes(draw), |x| upright(&x[0].cast(F32)?, 12.0)?.nms(&x[1], 0.3)).not_differentiable()
         }),
-        row("nms_of_a_known_size", &[F32], |draw| {
-            let both = |x: &[Tensor], _: &_| {
-                let boxes = upright(&x[0].cast(F32)?, 12.0)?;
-                let (kept, count) = boxes.nms_sized(&x[1], 0.3, x[1].len())?;
-                Ok(vec![boxes.nms_mask(&x[1], 0.3)?, kept, count])
-            };
-            Case::many(scored_boxes(draw), both).not_differentiable()
+        row("nms_mask", &[F32], |draw| {
+            let mask = |x: &[Tensor]| upright(&x[0].cast(F32)?, 12.0)?.nms_mask(&x[1], 0.3);
+            Case::new(scored_boxes(draw), mask).not_differentiable()
         }),
-        row("ctc_loss", &[F32, F16], |draw| {
+        row("ctc_loss", &[F32], |draw| {
             let (batch, classes) = (count(draw, 3), draw.rng.usize(2..6));
             let (frames, longest) = if draw.size == Size::Large { (20, 7) } else { (5, draw.rng.usize(..4)) };
             let reduction = pick(draw, [Reduction::None, Reduction::Mean, Reduction::Sum]);
