@@ -87,7 +87,7 @@ fi
 {
     grep -E '^test result|shader dispatches on|NO SHADER RAN' conformance.log | sed 's/^/- conformance: /'
     grep -sh 'FAILED: ' {wspore,wspore-small,cooperative,tuned}.log | sed 's/^/- /'
-    grep -E '^(add|replay|decode|weights_[a-z0-9_]+|scale_[a-z_]+): ' wspore.log | sed 's/^/- /'
+    grep -E '^(add|replay|decode|weights_[a-z0-9_]+|scale_[a-z0-9_]+): ' wspore.log | sed 's/^/- /'
     "$python" ../targets.py . || status=1
 } >tables.md
 cat tables.md

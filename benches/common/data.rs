@@ -15,11 +15,16 @@ pub struct Input {
 enum Fill {
     /// Floats within this distance of zero, but never zero.
     Uniform(f32),
+    /// The same in square matrices of this side, plus [`PIVOT`] on the diagonal from top right to bottom left.
+    Pivoted { scale: f32, side: usize },
     /// Indices below this bound, some repeated.
     Below(usize),
     /// A run of a permutation, whose length is a power of two.
     Shuffled { length: usize, start: usize },
 }
+
+/// Well above the norm of the rest of its matrix.
+const PIVOT: f32 = 3.0;
 
 /// The elements of an [`Input`].
 pub enum Elements {
@@ -48,6 +53,12 @@ impl Input {
         [Self { shape: vec![outputs, inputs, 3, 3], ..filters }, bias]
     }
 
+    /// Well-conditioned matrices that need their rows exchanged, with no doubt about which.
+    pub fn pivoted(shape: &[usize]) -> Self {
+        let side = shape[shape.len() - 1];
+        Self::new(shape, Fill::Pivoted { scale: (side as f32).sqrt().recip(), side })
+    }
+
     pub fn indices(shape: &[usize], bound: usize) -> Self {
         Self::new(shape, Fill::Below(bound))
     }
@@ -67,10 +78,12 @@ impl Input {
         let copies = self.shape.iter().product::<usize>() / self.period;
         let counters = 0..self.period as u32;
         let bits = counters.clone().map(|i| hash(i.wrapping_add(hash(position as u32 + 1))));
+        let centred = |bits: u32| ((bits >> 9) as f32 + 0.5) / (1 << 22) as f32 - 1.0;
         match self.fill {
-            Fill::Uniform(scale) => {
-                let centred = |bits: u32| ((bits >> 9) as f32 + 0.5) / (1 << 22) as f32 - 1.0;
-                Elements::Floats(repeat(bits.map(|bits| centred(bits) * scale), copies))
+            Fill::Uniform(scale) => Elements::Floats(repeat(bits.map(|bits| centred(bits) * scale), copies)),
+            Fill::Pivoted { scale, side } => {
+                let pivot = |at: usize| if at / side % side + at % side == side - 1 { PIVOT } else { 0.0 };
+                Elements::Floats(repeat(bits.enumerate().map(|(at, bits)| centred(bits) * scale + pivot(at)), copies))
             }
             Fill::Below(bound) => Elements::Indices(repeat(bits.map(|bits| (bits % bound as u32) as i32), copies)),
             Fill::Shuffled { length, start } => {
@@ -83,6 +96,7 @@ impl Input {
     pub fn to_json(&self) -> Value {
         let fill = match self.fill {
             Fill::Uniform(scale) => json!({"scale": scale}),
+            Fill::Pivoted { scale, .. } => json!({"scale": scale, "pivot": PIVOT}),
             Fill::Below(bound) => json!({"bound": bound}),
             Fill::Shuffled { length, start } => json!({"length": length, "start": start}),
         };

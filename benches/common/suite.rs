@@ -1,5 +1,7 @@
 //! The workloads: their names, operands and nominal work.
 
+pub mod science;
+
 use super::data::Input;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,6 +38,7 @@ pub enum Op {
     MatmulF16,
     Conv,
     ConvBackward,
+    Conv3d,
     /// Causal, forward and backward.
     Attention,
     /// An Adam step on a batch, its labels, any number of 3×3 convolutions, each with a ReLU and a 2×2 max pool, and two
@@ -47,6 +50,19 @@ pub enum Op {
     Replay,
     ScatterAdd,
     Sort,
+    /// Of real rows.
+    Rfft,
+    /// Of one complex line.
+    Fft,
+    /// `bqhd,bkhd->bhqk`, which needs its operands transposed.
+    Einsum,
+    /// `ij,jk,kl->il`, which is cheapest from the right.
+    EinsumChain,
+    Solve,
+    /// It gives `L` and `U`.
+    Lu,
+    /// It gives the singular values, then `U` and `Vᵀ`.
+    Svd,
     /// MiniLM-L6's states of a batch of tokens.
     MiniLm,
     /// ResNet-18's logits of a batch of images.
@@ -93,7 +109,9 @@ pub fn elements(size: Size) -> usize {
 pub fn suite(size: Size) -> Vec<Workload> {
     let alone = models(size).into_iter().chain(extras(size));
     let alone = alone.map(|workload| Workload { is_compared: false, ..workload });
-    [streaming(size), indexing(size), products(size), training(size)].into_iter().flatten().chain(alone).collect()
+    let usual = [streaming(size), indexing(size), products(size), training(size)].into_iter().flatten();
+    let science = [science::transforms(size), science::contractions(size)].into_iter().flatten();
+    usual.chain(science).chain(science::factorisations(size)).chain(alone).collect()
 }
 
 fn pick(size: Size, small: usize, large: usize) -> usize {
@@ -158,12 +176,16 @@ fn products(size: Size) -> Vec<Workload> {
     let (batch, side) = (pick(size, 4, 64), pick(size, 32, 64));
     let (image, filters) = (Input::floats(&[batch, side, side, side]), Input::floats(&[side, side, 3, 3]));
     let convolution = batch * side.pow(4) * 9;
+    let (clips, channels) = (pick(size, 2, 64), side / 2);
+    let volumes =
+        [Input::floats(&[clips, channels, 16, channels, channels]), Input::floats(&[side, channels, 3, 3, 3])];
     let (heads, tokens) = (pick(size, 8, 256), pick(size, 512, 1024));
     vec![
         square(pick(size, 512, 2048)),
         square(pick(size, 1024, 4096)),
         Workload::new("conv", Op::Conv, [image.clone(), filters.clone()]).multiplying(convolution),
         Workload::new("conv_backward", Op::ConvBackward, [image.clone(), filters, image]).multiplying(3 * convolution),
+        Workload::new("conv3d", Op::Conv3d, volumes).multiplying(clips * 16 * channels.pow(3) * side * 27),
         // Two products forward and four backward, of which the mask leaves half.
         Workload::new("attention", Op::Attention, floats(4, &[1, heads, tokens, 64]))
             .multiplying(3 * heads * tokens * tokens * 64),
@@ -238,5 +260,5 @@ fn extras(size: Size) -> Vec<Workload> {
     });
     let mut scaled: Vec<_> = scaled.collect();
     scaled.sort_by(|a, b| a.name.cmp(&b.name));
-    single.into_iter().chain(scaled).collect()
+    single.into_iter().chain(scaled).chain(science::transform_scaling()).collect()
 }

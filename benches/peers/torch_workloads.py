@@ -49,7 +49,8 @@ def operand(spec: Json, position: int, device: torch.device) -> Tensor:
     else:
         x = hashed((counters + hashed(torch.tensor(position + 1))) & WORD)
         x = x % fill["bound"] if "bound" in fill else (((x >> 9).float() + 0.5) / (1 << 22) - 1) * fill["scale"]
-    return x.repeat(math.prod(spec["shape"]) // spec["period"]).reshape(spec["shape"])
+    x = x.repeat(math.prod(spec["shape"]) // spec["period"]).reshape(spec["shape"])
+    return x + fill["pivot"] * torch.eye(x.shape[-1], device=device).flip(0) if "pivot" in fill else x
 
 
 def stitch(x: list[Tensor]) -> Tensor:
@@ -57,6 +58,11 @@ def stitch(x: list[Tensor]) -> Tensor:
     for indices, part in zip(x[:8], x[8:], strict=True):
         stitched.index_copy_(0, indices, part)
     return stitched
+
+
+def svd(x: list[Tensor]) -> list[Tensor]:
+    u, s, vt = torch.linalg.svd(x[0], full_matrices=False)
+    return [s, u, vt]
 
 
 def mlp(net: list[Tensor], x: Tensor) -> Tensor:
@@ -93,6 +99,16 @@ FORWARD: dict[str, Forward] = {
     "DepthToSpace": lambda x: F.pixel_shuffle(x[0], 2),
     "Matmul": lambda x: x[0] @ x[1],
     "Conv": lambda x: F.conv2d(x[0], x[1], padding=1),
+    "Conv3d": lambda x: F.conv3d(x[0], x[1], padding=1),
+    "Rfft": lambda x: torch.view_as_real(torch.fft.rfft(x[0])),
+    "Fft": lambda x: torch.view_as_real(torch.fft.fft(torch.view_as_complex(x[0]))),
+    "Einsum": lambda x: torch.einsum("bqhd,bkhd->bhqk", *x),
+    "EinsumChain": lambda x: torch.einsum("ij,jk,kl->il", *x),
+    "Solve": lambda x: torch.linalg.solve(x[0], x[1]),
+}
+FACTORS: dict[str, Callable[[list[Tensor]], list[Tensor]]] = {
+    "Lu": lambda x: list(torch.linalg.lu(x[0])[1:]),
+    "Svd": svd,
 }
 # The forward function, and how many of its operands get a gradient.
 BOTH_WAYS: dict[str, tuple[Forward, int]] = {
@@ -135,6 +151,8 @@ def prepare(op: str, x: list[Tensor]) -> Program:
         return both_ways(op, x)
     if op in TRAINING:
         return training_step(op, x)
+    if op in FACTORS:
+        return lambda: FACTORS[op](x)
     if op == "MatmulF16":
         return prepare("Matmul", [operand.half() for operand in x])
     return lambda: [FORWARD[op](x)]

@@ -6,6 +6,7 @@ use wspore::{DType, Device, Result, Tensor};
 use crate::common::Outcome;
 use crate::common::data::{Elements, Input, hash};
 use crate::common::options::Options;
+use crate::common::suite::science::MATRIX_BATCHES;
 use crate::common::suite::{BATCH_COPIES, MODEL_BATCHES, Op, Size, Workload};
 use crate::programs::{prepare, upload};
 
@@ -28,14 +29,18 @@ fn cuts(workload: &Workload, size: Size) -> Vec<Cut> {
     let (rows, columns) = (Some(0), Some(1));
     vec![match workload.op {
         _ if size == Size::Small || workload.name.starts_with("scale_") => whole,
-        Op::Tiny | Op::Sum | Op::Replay | Op::ScatterAdd | Op::Sort => whole,
+        Op::Tiny | Op::Sum | Op::Replay | Op::ScatterAdd | Op::Sort | Op::Fft | Op::EinsumChain => whole,
+        Op::Solve | Op::Lu | Op::Svd if workload.inputs[0].shape[0] == 1 => whole,
+        Op::Solve => cut(MATRIX_BATCHES, &[rows; 2], &[(0, 0)]),
+        Op::Lu | Op::Svd => cut(MATRIX_BATCHES, &[rows], &[(0, 0), (1, 0)]),
+        Op::Einsum => cut(32, &[rows; 2], &[(0, 0)]),
         Op::Add | Op::Chain | Op::AddN | Op::RowSum | Op::Softmax | Op::DepthToSpace => cut(64, &[rows; 8], &[(0, 0)]),
         Op::Transpose => cut(64, &[rows], &[(0, 1)]),
         Op::Gather | Op::GatherNd => cut(64, &[columns], &[(0, 1)]),
         Op::GatherBackward | Op::GatherNdBackward => cut(64, &[columns, None, columns], &[(0, 1), (1, 1)]),
         Op::DynamicStitch => cut(64, &[[None; 8], [columns; 8]].concat(), &[(0, 1)]),
         Op::Matmul | Op::MatmulF16 => cut(1024, &[rows], &[(0, 0)]),
-        Op::Conv => cut(64, &[rows], &[(0, 0)]),
+        Op::Conv | Op::Conv3d | Op::Rfft => cut(64, &[rows], &[(0, 0)]),
         // An image's gradient needs only that image, and a filter's only its channel of the result.
         Op::ConvBackward => {
             return vec![cut(64, &[rows, None, rows], &[(0, 0), (1, 0)]), cut(64, &[None, rows, columns], &[(2, 0)])];
@@ -119,8 +124,18 @@ fn floats(x: &Tensor) -> Result<Vec<f32>> {
     x.cast(DType::F32)?.to_vec()
 }
 
+/// The results in the form that is compared. Singular vectors swing with rounding where values lie close, and each
+/// library signs them its own way, so they are checked by the matrix that they rebuild.
+fn comparable(op: Op, results: &[Tensor]) -> Result<Vec<Tensor>> {
+    let (Op::Svd, [s, u, vt]) = (op, results) else { return Ok(results.to_vec()) };
+    Ok(vec![s.clone(), u.mul(s.unsqueeze(-2)?)?.matmul(vt)?])
+}
+
 /// The host's results for the first call and, where a call changes parameters, for the second.
-pub struct Expected(Vec<Vec<Piece>>);
+pub struct Expected {
+    op: Op,
+    calls: Vec<Vec<Piece>>,
+}
 
 impl Expected {
     pub fn new(workload: &Workload, elements: &[Elements], options: &Options) -> Result<Self> {
@@ -138,7 +153,7 @@ impl Expected {
             }
             let (program, arguments) = prepare(op, operands, options)?;
             for pieces in &mut calls {
-                let results = program(arguments.clone())?;
+                let results = comparable(op, &program(arguments.clone())?)?;
                 let windows: Vec<_> = match &outputs {
                     Some(outputs) => {
                         outputs.iter().map(|&(output, axis)| (output, Some(Window { axis, parts }))).collect()
@@ -150,18 +165,22 @@ impl Expected {
                 }
             }
         }
-        Ok(Self(calls))
+        Ok(Self { op, calls })
     }
 
     /// Checks the results of call 0 or 1.
     pub fn check(&self, call: usize, results: &[Tensor]) -> Outcome<()> {
-        let checked = self.0[call.min(self.0.len() - 1)].iter().try_for_each(|piece| piece.check(results));
+        let results = comparable(self.op, results)?;
+        let checked = self.calls[call.min(self.calls.len() - 1)].iter().try_for_each(|piece| piece.check(&results));
         checked.map_err(|error| format!("call {}: {error}", call + 1).into())
     }
 
     /// All that a peer needs to run the workload and check itself.
     pub fn to_json(&self, workload: &Workload) -> Value {
-        let calls: Vec<Vec<_>> = self.0.iter().map(|pieces| pieces.iter().map(Piece::to_json).collect()).collect();
+        // A peer's singular values are checked, and not its vectors.
+        let is_shared = |piece: &&Piece| self.op != Op::Svd || piece.output == 0;
+        let calls: Vec<Vec<_>> =
+            self.calls.iter().map(|pieces| pieces.iter().filter(is_shared).map(Piece::to_json).collect()).collect();
         let inputs: Vec<_> = workload.inputs.iter().map(Input::to_json).collect();
         json!({"name": workload.name, "op": format!("{:?}", workload.op), "inputs": inputs, "calls": calls})
     }

@@ -44,8 +44,9 @@ fn run() -> Outcome<()> {
     for workload in &options.workloads {
         let elements: Vec<_> = workload.inputs.iter().enumerate().map(|(i, input)| input.elements(i)).collect();
         let expected = Expected::new(workload, &elements, &options)?;
-        // PyTorch runs the first two kinds as well, and ONNX Runtime the models.
-        if workload.is_compared || matches!(workload.op, Op::MatmulF16 | Op::MlpStep | Op::MiniLm | Op::ResNet18) {
+        let is_in_pytorch = matches!(workload.op, Op::MatmulF16 | Op::MlpStep | Op::Solve | Op::Fft);
+        // ONNX Runtime runs the models.
+        if workload.is_compared || is_in_pytorch || matches!(workload.op, Op::MiniLm | Op::ResNet18) {
             references.push(expected.to_json(workload));
         }
         // Graph mode goes first, so that its cold time owes nothing to the driver's cache of the eager shaders.

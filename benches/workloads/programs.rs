@@ -1,6 +1,9 @@
 //! Each workload, written as a user would.
 
-use wspore::{AttentionOptions, Block, Combine, ConvOptions, DType, Device, Order, Result, Tensor, value_and_grad};
+use wspore::{
+    AttentionOptions, Block, Combine, Conv3dOptions, ConvOptions, DType, Device, FftNorm, Order, Result, Tensor,
+    value_and_grad,
+};
 
 use crate::common::data::Elements;
 use crate::common::options::Options;
@@ -42,12 +45,20 @@ pub fn prepare(op: Op, mut operands: Vec<Tensor>, options: &Options) -> Result<(
         Op::Matmul | Op::MatmulF16 => single(|x| x[0].matmul(&x[1])),
         Op::Conv => single(conv),
         Op::ConvBackward => both_ways(conv, 2),
+        Op::Conv3d => single(|x| x[0].conv3d(&x[1], Conv3dOptions::default().padding(1))),
         Op::Attention => both_ways(|x| x[0].attention(&x[1], &x[2], AttentionOptions::default().causal(true)), 3),
         Op::MlpStep => training::mlp_step(operands.split_off(2))?,
         Op::TransformerStep => training::transformer_step(operands.split_off(2))?,
         Op::Replay => single(|x| (0..REPLAY_STEPS).try_fold(x[0].clone(), |sum, _| sum.flip(0)? + &x[1])),
         Op::ScatterAdd => single(|x| x[0].scatter_nd(&x[1], &x[2], Combine::Add)),
         Op::Sort => single(|x| Ok(x[0].sort(0, Order::Ascending)?.0)),
+        Op::Rfft => single(|x| x[0].rfft(-1, FftNorm::Backward)),
+        Op::Fft => single(|x| x[0].fft(-1, FftNorm::Backward)),
+        Op::Einsum => single(|x| Tensor::einsum("bqhd,bkhd->bhqk", x)),
+        Op::EinsumChain => single(|x| Tensor::einsum("ij,jk,kl->il", x)),
+        Op::Solve => single(|x| x[0].solve(&x[1])),
+        Op::Lu => Box::new(|x| x[0].lu().map(|(l, u, _)| vec![l, u])),
+        Op::Svd => Box::new(|x| x[0].svd().map(|(u, s, vt)| vec![s, u, vt])),
         Op::MiniLm => models::minilm(operands[0].device(), options.models.as_deref())?,
         Op::ResNet18 => models::resnet18(operands[0].device(), options.models.as_deref())?,
     };

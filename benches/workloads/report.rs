@@ -85,6 +85,7 @@ impl Report {
             let memory = memory.map_or(String::new(), |memory| format!(" and {memory:.1} times the peak bytes"));
             let work = match ten.workload.op {
                 Op::ScatterAdd => "a million updates to one row against 100,000",
+                Op::Fft => "ten times the length",
                 _ => "ten times the work",
             };
             println!("{stem}: {work} takes {time:.1} times the time{memory}");

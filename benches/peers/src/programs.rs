@@ -2,17 +2,22 @@
 
 use std::array::from_fn;
 
+use burn::linalg::{lu, svd};
 use burn::nn::PixelShuffleConfig;
 use burn::prelude::*;
+use burn::signal::rfft;
 use burn::tensor::IndexingUpdateOp;
 use burn::tensor::activation::softmax;
-use burn::tensor::module::{attention, conv2d};
+use burn::tensor::module::{attention, conv2d, conv3d};
 use burn::tensor::ops::{AttentionModuleOptions, ConvOptions};
 
 use crate::common::Outcome;
 use crate::common::suite::{Op, TINY_ADDS, Workload};
 use crate::operands::Operands;
 use crate::training;
+
+/// The most that Burn may take for each singular value. It stops when they have converged.
+const SVD_SWEEPS: usize = 30;
 
 /// A result of any rank. It is read only to be checked, and until then it keeps fusion from dropping the work.
 pub type Output = Box<dyn FnOnce() -> TensorData>;
@@ -54,10 +59,32 @@ pub fn prepare(workload: &Workload, device: &Device) -> Outcome<Program> {
         Op::Matmul => single(from_fn(|_| x.floats::<2>()), |[a, b]| a.matmul(b)),
         Op::Conv => single(from_fn(|_| x.floats()), conv),
         Op::ConvBackward => both_ways(from_fn(|_| tracked.floats()), tracked.floats(), conv),
+        Op::Conv3d => single(from_fn(|_| x.floats::<5>()), |[x, filters]| {
+            conv3d(x, filters, None, ConvOptions::new([1; 3], [1; 3], [1; 3], 1))
+        }),
         Op::Attention => both_ways(from_fn(|_| tracked.floats()), tracked.floats(), causal_attention),
         Op::MlpStep => training::mlp_step(&mut tracked),
         Op::TransformerStep => training::transformer_step(&mut tracked),
-        Op::MatmulF16 | Op::Replay | Op::ScatterAdd | Op::Sort | Op::MiniLm | Op::ResNet18 => {
+        Op::Rfft => several(x.floats::<2>(), |x| {
+            // The parts are joined only to be checked.
+            let (real, imaginary) = rfft(x, 1, None);
+            vec![Box::new(move || Tensor::stack::<3>(vec![real, imaginary], 2).into_data()) as Output]
+        }),
+        Op::Einsum => {
+            single(from_fn(|_| x.floats::<4>()), |[q, k]| Tensor::<4>::einsum("bqhd,bkhd->bhqk", [q.into(), k.into()]))
+        }
+        Op::EinsumChain => single(from_fn(|_| x.floats::<2>()), |[a, b, c]| {
+            Tensor::<2>::einsum("ij,jk,kl->il", [a.into(), b.into(), c.into()])
+        }),
+        Op::Lu => several(x.floats::<3>(), |x| {
+            let (_, l, u) = lu::<3, 2>(x);
+            vec![output(l), output(u)]
+        }),
+        Op::Svd => several(x.floats::<3>(), |x| {
+            let (u, s, vt) = svd::<3, 2>(x, SVD_SWEEPS);
+            vec![output(s), output(u), output(vt)]
+        }),
+        Op::Fft | Op::Solve | Op::MatmulF16 | Op::Replay | Op::ScatterAdd | Op::Sort | Op::MiniLm | Op::ResNet18 => {
             return Err("it is not compared".into());
         }
     })
@@ -65,6 +92,10 @@ pub fn prepare(workload: &Workload, device: &Device) -> Outcome<Program> {
 
 fn single<X: Clone + 'static, const D: usize>(x: X, forward: fn(X) -> Tensor<D>) -> Program {
     Box::new(move || vec![output(forward(x.clone()))])
+}
+
+fn several<const D: usize>(x: Tensor<D>, forward: fn(Tensor<D>) -> Vec<Output>) -> Program {
+    Box::new(move || forward(x.clone()))
 }
 
 /// The result times `weights`, then the gradients of `x`. Burn seeds a result of any shape with ones.
