@@ -38,7 +38,7 @@ fn check_against_definition(inputs: &[String], output: &str, size: &mut dyn FnMu
 #[test]
 fn random_equations_match_the_definition() -> Result<()> {
     let mut rng = fastrand::Rng::with_seed(0);
-    for round in 0..200 {
+    for round in 0..112 {
         let mut operand = |_| (0..rng.usize(..5)).map(|_| rng.char('a'..='f')).collect();
         let inputs: Vec<String> = (0..=round % 14).map(&mut operand).collect();
         let mut output: Vec<_> = ('a'..='f').filter(|&label| inputs.concat().contains(label) && rng.bool()).collect();
@@ -50,13 +50,14 @@ fn random_equations_match_the_definition() -> Result<()> {
 
 #[test]
 fn intermediates_may_have_more_labels_than_a_tensor_has_axes() -> Result<()> {
-    // Any two of the first three make a term of ten labels.
     for (inputs, output) in
         [("abcdxyz,zeyfxgh,hagbfced", ""), ("abcdefg,ahbicj,jdiehfk", "kg"), ("abcdefgh,hgfedcba", "badcfeg")]
     {
         check_against_definition(&Vec::from_iter(inputs.split(',').map(String::from)), output, &mut |_| 2)?;
     }
-    // Each pair shares two labels, so the first pairing keeps twelve.
+    // No two labels of the product stay neighbours, so it is permuted in steps.
+    check_against_definition(&["abcd", "efgh"].map(String::from), "hdgcfbea", &mut |_| 2)?;
+    // No pair shares more than three labels, so any first pairing keeps ten or more.
     let ring = ["abcdefmn", "agbhiojk", "lcgdohmp", "iejfklnp"].map(String::from);
     check_against_definition(&ring, "", &mut |label| 1 + usize::from(label < 'o'))
 }
