@@ -6,6 +6,7 @@
 
 mod cache;
 mod compact;
+mod distinct;
 mod gather;
 mod locate;
 mod partition;
@@ -19,5 +20,6 @@ mod unique;
 
 pub(crate) use cache::CacheRows;
 pub(crate) use compact::RunningCount;
+pub(crate) use distinct::DistinctRows;
 pub use scatter::Combine;
 pub use unique::Unique;
