@@ -13,6 +13,13 @@ fn high_product(a: u32, b: u32) -> u32 {
     return (a >> 16u) * (b >> 16u) + (middle >> 16u) + (other >> 16u);
 }
 
+// The high half of the 128-bit product.
+fn high_product_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
+    let first = add_u64(mul_u64(vec2(a.y, 0u), vec2(b.x, 0u)), vec2(high_product(a.x, b.x), 0u));
+    let second = add_u64(mul_u64(vec2(a.x, 0u), vec2(b.y, 0u)), vec2(first.x, 0u));
+    return add_u64(add_u64(mul_u64(vec2(a.y, 0u), vec2(b.y, 0u)), vec2(first.y, 0u)), vec2(second.y, 0u));
+}
+
 fn is_zero_wide(x: vec2<u32>) -> bool {
     return (x.x | x.y) == 0u;
 }

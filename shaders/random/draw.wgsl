@@ -55,13 +55,6 @@ fn random_bernoulli(position: u32, seed: Bits64, counter: Bits64, threshold: u32
     return u32((bits.y >> 1u) < threshold);
 }
 
-// The high half of the 128-bit product.
-fn high_product_u64(a: Bits64, b: Bits64) -> Bits64 {
-    let first = add_u64(mul_u64(vec2(a.y, 0u), vec2(b.x, 0u)), vec2(high_product(a.x, b.x), 0u));
-    let second = add_u64(mul_u64(vec2(a.x, 0u), vec2(b.y, 0u)), vec2(first.x, 0u));
-    return add_u64(add_u64(mul_u64(vec2(a.y, 0u), vec2(b.y, 0u)), vec2(first.y, 0u)), vec2(second.y, 0u));
-}
-
 // Lemire's method: scale the bits by `span`, and hash them again while they are among the `surplus` that would make
 // some results likelier. A span of zero stands for 2^64.
 fn random_integer_u64(

@@ -3,6 +3,7 @@
 use super::IntoOperand;
 use super::function::Function;
 use super::methods::methods;
+use super::operand::Give;
 use crate::dtype::DType;
 use crate::dtype::Domain::{Bits, Bool, Integers};
 use crate::error::Result;
@@ -20,6 +21,16 @@ static LOGICAL_NOT: Function = Function::integers("logical_not", Bool, |x| 1 - x
 
 static SHIFT_LEFT: Function = Function::integers("shift_left", Integers, |x| x[0] << shift_count(x[1]));
 static SHIFT_RIGHT: Function = Function::integers("shift_right", Integers, |x| x[0] >> shift_count(x[1]));
+
+static HIGH_PRODUCT: Function =
+    Function::integers("high_product", Integers, |x| ((x[0] as u128 * x[1] as u128) >> 64) as i128);
+
+impl Tensor {
+    /// The high half of the 128-bit product of `u64`s.
+    pub(crate) fn high_product(&self, other: &Tensor) -> Result<Tensor> {
+        HIGH_PRODUCT.call(self, [other.give()?])
+    }
+}
 
 /// 64 moves every bit out of every dtype.
 fn shift_count(count: i128) -> i128 {

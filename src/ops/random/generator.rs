@@ -18,7 +18,8 @@ const UNTRUNCATED: f64 = 8.0;
 /// A seeded stream of random numbers, drawn on a device.
 ///
 /// The stream is Threefry-2x32-20 of the seed and a counter, which each element drawn advances by one. Integers and
-/// `bool`s are the same on every device, and floats differ only by rounding. It is not for cryptography.
+/// `bool`s are the same on every device, and floats differ only by rounding, which may on rare occasions change a draw
+/// by weights. It is not for cryptography.
 ///
 /// The state is a [`Parameter`], so a [compiled](crate::jit) function draws fresh numbers on each call, the same as it
 /// would eagerly. Clones share the stream. Eager draws from several threads never overlap, but replays that run at the
@@ -176,7 +177,12 @@ impl Generator {
     /// ```
     pub fn permutation(&self, count: usize) -> Result<Tensor> {
         // Threefry maps distinct counters to distinct blocks, so no tie favours the order that the keys began in.
-        named("permutation", || Ok(self.integers([count], 0..1i128 << 64, DType::U64)?.sort(0, Order::Ascending)?.1))
+        named("permutation", || Ok(self.blocks(&[count])?.sort(0, Order::Ascending)?.1))
+    }
+
+    /// The stream's own 64-bit blocks.
+    pub(super) fn blocks(&self, shape: &[usize]) -> Result<Tensor> {
+        self.integers(shape, 0..1i128 << 64, DType::U64)
     }
 
     fn draw(&self, name: &'static str, distribution: Distribution, ty: TensorType) -> Result<Tensor> {

@@ -1,8 +1,13 @@
 //! Random draws.
 
+mod candidates;
 mod draw;
 mod generator;
+mod prior;
 mod stream;
+mod weighted;
 
+pub use candidates::{CandidateOptions, Candidates};
 pub use generator::Generator;
 pub(crate) use stream::{shuffle, threefry};
+pub use weighted::Replacement;

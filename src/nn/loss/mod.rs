@@ -11,6 +11,10 @@
 //! # Ok::<(), wspore::Error>(())
 //! ```
 
+mod sampled;
+
+pub use sampled::{SampledSoftmaxOptions, sampled_softmax};
+
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, ensure, named};
 use crate::layout::same_dtype;
@@ -184,11 +188,14 @@ fn pointwise(
             types[1]
         );
         let each = loss(&prediction.cast(DType::F32)?, &target.cast(DType::F32)?)?;
-        let reduced = match reduction {
-            Reduction::Mean => each.mean(..)?,
-            Reduction::Sum => each.sum(..)?,
-            Reduction::None => each,
-        };
-        reduced.cast(prediction.dtype())
+        reduced(each, reduction)?.cast(prediction.dtype())
     })
+}
+
+fn reduced(each: Tensor, reduction: Reduction) -> Result<Tensor> {
+    match reduction {
+        Reduction::Mean => each.mean(..),
+        Reduction::Sum => each.sum(..),
+        Reduction::None => Ok(each),
+    }
 }
