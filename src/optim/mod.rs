@@ -23,11 +23,13 @@
 mod accumulator;
 mod average;
 mod optimizer;
+mod pending;
 mod plateau;
 mod rule;
 mod rules;
 mod scaler;
 mod schedule;
+mod sparse;
 mod trained;
 
 pub use accumulator::Accumulator;
@@ -38,3 +40,4 @@ pub use rule::{CustomRule, Rule, Update};
 pub use rules::*;
 pub use scaler::LossScaler;
 pub use schedule::Schedule;
+pub use sparse::RowGradient;

@@ -2,13 +2,14 @@
 
 use rustc_hash::FxHashMap;
 
+use super::pending::{Pending, increments, match_gradients};
 use super::trained::Trained;
-use super::{Rule, Schedule};
+use super::{RowGradient, Rule, Schedule};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error, named};
 use crate::graph::in_place;
-use crate::nn::{Form, Gradients, Module, NamedParameters, State, Usage, Visitor, float_parameters};
+use crate::nn::{Form, Gradients, Module, NamedParameters, State, Visitor, float_parameters};
 use crate::tensor::{Parameter, Tensor};
 
 /// Updates a module's parameters by a [`Rule`]. It is a [`Module`] itself, so that checkpoints can hold its state.
@@ -46,9 +47,6 @@ impl ParameterGroup {
         self.learning_rate.assign(&Tensor::full([], checked_rate(rate)?, self.learning_rate.device())?)
     }
 }
-
-/// A parameter's gradient, and whether to apply it where only the device knows that.
-type Pending<'a> = Option<(&'a Tensor, Option<Tensor>)>;
 
 impl Optimizer {
     /// An optimizer for the parameters of `module`.
@@ -128,64 +126,58 @@ impl Optimizer {
         self.step_if(gradients, None)
     }
 
+    /// As [`step`](Self::step), with some gradients given by rows. The rule moves only the named rows of those
+    /// parameters and of their state, so momentum and decay leave the others alone, as in MindSpore's sparse updates and
+    /// `LazyAdam`. Rows with one index are summed first. After the first step, time and memory follow the number of
+    /// indices and not the table, unless a tensor still holds the table's value.
+    ///
+    /// # Errors
+    /// As [`step`](Self::step). An index that is negative or past the table is an [`Index`](crate::ErrorKind::Index)
+    /// error when the parameter is read.
+    ///
+    /// ```
+    /// use wspore::optim::{RowGradient, Sgd};
+    /// use wspore::prelude::*;
+    ///
+    /// let device = Device::auto()?;
+    /// let (table, ids) = (Parameter::new(tensor!([[1f32], [1.0]], &device)?)?, tensor!([1, 1], &device)?);
+    /// let optimizer = Optimizer::new(&table, Sgd::new(0.25))?;
+    /// let rows = grad(|rows: Tensor| rows.sum(..))(table.value().gather(&ids, 0)?)?;
+    /// optimizer.sparse_step(&nn::Gradients::default(), &[RowGradient::new(&table, &ids, &rows)?])?;
+    /// assert_eq!(table.value().to_vec::<f32>()?, [1.0, 0.5]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    #[doc(alias("SparseApplyFtrl", "SparseApplyProximalAdagrad", "LazyAdam"))]
+    pub fn sparse_step(&self, dense: &Gradients, sparse: &[RowGradient]) -> Result<()> {
+        named("sparse_step", || self.apply(dense, sparse, None))
+    }
+
     /// As [`step`](Self::step). Where `condition`, a `bool` of rank 0, is false, no weight, state or count changes.
     pub(crate) fn step_if(&self, gradients: &Gradients, condition: Option<&Tensor>) -> Result<()> {
-        named("step", || {
-            let mut given = vec![None; self.trained.len()];
-            for ((parameter, gradient), &usage) in gradients.iter().zip(gradients.usage()) {
-                ensure!(
-                    gradient.shape() == parameter.shape(),
-                    Shape,
-                    "the gradient of {parameter:?} is {}",
-                    gradient.ty()
-                );
-                let position = self.positions.get(&parameter.id());
-                let earlier = position.and_then(|&position| given[position].replace((gradient, usage)));
-                ensure!(earlier.is_none(), Argument, "{parameter:?} has two gradients");
-            }
-            ensure!(given.iter().any(Option::is_some), Argument, "no gradient is for a parameter of this optimizer");
+        named("step", || self.apply(gradients, &[], condition))
+    }
 
-            let pending = given.into_iter().map(|given| match given {
-                Some((_, Usage::Unused)) if self.skips_unused => Ok(None),
-                Some((gradient, Usage::Unknown)) if self.skips_unused => {
-                    Ok(Some((gradient, Some(gradient.ne(0.0)?.any(..)?))))
-                }
-                given => Ok(given.map(|(gradient, _)| (gradient, None))),
-            });
-            let pending = pending.collect::<Result<Vec<_>>>()?;
-            in_place(self.device(), || self.update(&pending, condition))
-        })
+    fn apply(&self, dense: &Gradients, sparse: &[RowGradient], condition: Option<&Tensor>) -> Result<()> {
+        let pending = match_gradients(&self.positions, dense, sparse, self.skips_unused)?;
+        in_place(self.device(), || self.update(&pending, condition))
     }
 
     fn update(&self, pending: &[Pending], condition: Option<&Tensor>) -> Result<()> {
-        let updates = (self.updates.value() + self.increments(pending))?;
+        let updates = (self.updates.value() + increments(pending, self.device()))?;
         let factors = |group: &ParameterGroup| {
             group.rule.factors(&self.scheduled(group)?.broadcast_to(updates.shape())?, &updates.cast(DType::F32)?)
         };
         let factors = self.groups.iter().map(factors).collect::<Result<Vec<_>>>()?;
         let mut changes = vec![(&*self.steps, (self.steps.value() + 1)?), (&*self.updates, updates)];
         for (position, (trained, pending)) in self.trained.iter().zip(pending).enumerate() {
-            let Some((gradient, is_used)) = pending else { continue };
+            let Some((slope, is_used)) = pending else { continue };
             let own = factors[trained.group].iter().map(|all| all.at(position as isize, 0)).collect::<Result<_>>()?;
-            let mut made = trained.changes(&*self.groups[trained.group].rule, gradient, own)?;
+            let mut made = trained.changes(&*self.groups[trained.group].rule, *slope, own)?;
             only_if(is_used.as_ref(), &mut made)?;
             changes.extend(made);
         }
         only_if(condition, &mut changes)?;
         Parameter::assign_all(&changes)
-    }
-
-    /// 1 for each parameter that is updated, and 0 for the others.
-    fn increments(&self, pending: &[Pending]) -> Result<Tensor> {
-        let given: Vec<_> = pending.iter().map(Option::is_some).collect();
-        if pending.iter().flatten().all(|(_, is_used)| is_used.is_none()) {
-            return Tensor::new([given.len()], Vec::from_iter(given.into_iter().map(i32::from)), self.device());
-        }
-        let flag = |(pending, is_given): (&Pending, bool)| match pending {
-            Some((_, Some(is_used))) => Ok(is_used.clone()),
-            _ => Tensor::full([], is_given, self.device()),
-        };
-        Tensor::stack(&pending.iter().zip(given).map(flag).collect::<Result<Vec<_>>>()?, 0)?.cast(DType::I32)
     }
 
     /// The learning rate of the next step, with the schedule applied, as an `f32` of rank 0. It is that of the
