@@ -117,8 +117,9 @@ fn smooth() -> Vec<Row> {
     ]
 }
 
+/// Their second derivatives are made of other rows' ops, so those are checked only on the host.
 fn special() -> Vec<Row> {
-    vec![
+    let rows = [
         unary("exp2", SINGLE, ANY, Tensor::exp2),
         unary("log2", SINGLE, POSITIVE, Tensor::log2),
         unary("log10", SINGLE, POSITIVE, Tensor::log10),
@@ -142,7 +143,9 @@ fn special() -> Vec<Row> {
         binary("weighted_binary_cross_entropy_with_logits", SINGLE, [ANY, 0.0..1.0], |a, b| {
             loss::weighted_binary_cross_entropy_with_logits(a, b, b, Reduction::None)
         }),
-    ]
+    ];
+    let once = |Row { name, dtypes, build }| row(name, dtypes, move |draw| build(draw).order(1));
+    rows.map(once).into()
 }
 
 fn piecewise() -> Vec<Row> {
