@@ -1,5 +1,5 @@
-// What pooling, resizing and folding share. An invocation owns one pixel of the result, and reads a block of the source.
-// Only DEEP results have a z. A block too large for one invocation is read IN_PARTS, and the result is then
+// What pooling, resizing and folding share. An invocation owns one pixel of the result, and reads a block of the
+// source. Only DEEP results have a z. A block too large for one invocation is read IN_PARTS, and the result is then
 // [parts, elements], for a later launch to merge.
 
 struct Pixel {
@@ -41,7 +41,8 @@ fn pixel_at(thread: u32) -> Pixel {
 
 // Where a slice of the pixel's plane starts in the source.
 fn slice_start(pixel: Pixel, z: u32) -> u32 {
-    return select(pixel.plane, pixel.plane * params.source_depth + z, DEEP) * params.source_height * params.source_width;
+    let slices = select(pixel.plane, pixel.plane * params.source_depth + z, DEEP);
+    return slices * params.source_height * params.source_width;
 }
 
 // The quotient and remainder of n * scale / unit, by Shoup's multiplication, since the product may pass 32 bits.

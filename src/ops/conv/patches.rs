@@ -124,6 +124,7 @@ impl Patches {
             let last = (x.image[axis] - 1 + windows[axis].padding[0]) / windows[axis].stride;
             (last as isize + 1 - first[axis]) as usize
         });
+        let back = each_axis(|axis| -((windows[axis].dilation / common[axis]) as isize));
         Self {
             rows: weight[1],
             batches: behind(groups, phases),
@@ -135,11 +136,7 @@ impl Patches {
                 step: behind(w.row, periods.map(|period| period as isize)),
                 ..w
             },
-            right: Walks {
-                origin: first,
-                step: behind(strides(output).1, each_axis(|axis| -((windows[axis].dilation / common[axis]) as isize))),
-                ..y
-            },
+            right: Walks { origin: first, step: behind(strides(output).1, back), ..y },
             out: Walks {
                 origin: each_axis(|axis| x.origin[axis] + first[axis] * windows[axis].stride as isize),
                 row: strides(input).1,

@@ -149,8 +149,8 @@ impl Tensor {
         avg_pool(names!("avg_pool3d"), self, VOLUME, kernel.into().0, options)
     }
 
-    /// Averages images `[n, channels, h, w]` to `[n, channels, size[0], size[1]]`. Row `y` of the result covers the rows
-    /// from `y * h / size[0]`, rounded down, to `(y + 1) * h / size[0]`, rounded up, and likewise for columns.
+    /// Averages images `[n, channels, h, w]` to `[n, channels, size[0], size[1]]`. Row `y` of the result covers the
+    /// rows from `y * h / size[0]`, rounded down, to `(y + 1) * h / size[0]`, rounded up, and likewise for columns.
     ///
     /// # Errors
     /// [`Shape`](crate::ErrorKind::Shape) if the rank is not 4 or the images are empty,

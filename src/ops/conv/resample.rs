@@ -87,8 +87,8 @@ impl Op for Resample {
         Ok(vec![resized(&inputs[0], self.size())])
     }
 
-    /// A large block is read an axis at a time. The axes that shrink most go first, so nothing on the way is larger than
-    /// both ends.
+    /// A large block is read an axis at a time. The axes that shrink most go first, so nothing on the way is larger
+    /// than both ends.
     fn lower(&self, program: &mut Program, inputs: &[Operand], _: &[TensorType]) -> Result<Vec<Operand>> {
         let (mut x, bands) = (inputs[0].clone(), self.bands());
         if pixels_in(bands.block()) <= ONE_PASS {

@@ -140,12 +140,12 @@ impl Op for Unfold {
 
 impl Tensor {
     /// The patches that [`conv2d`](Self::conv2d) would read with these options, from images `[n, channels, h, w]` of
-    /// any dtype. The result is `[n, channels * kh * kw, h' * w']`, with a column for each window and zeros for padding.
+    /// any dtype. The result is `[n, channels * kh * kw, h' * w']`, with a column for each window. Padding is zeros.
     ///
     /// # Errors
     /// [`Shape`](crate::ErrorKind::Shape) if the rank is not 4, the images are empty, or the kernel is larger than the
-    /// padded image. [`Argument`](crate::ErrorKind::Argument) for a kernel, stride or dilation of 0, for groups, and for
-    /// output padding.
+    /// padded image. [`Argument`](crate::ErrorKind::Argument) for a kernel, stride or dilation of 0, for groups, and
+    /// for output padding.
     ///
     /// ```
     /// # use wspore::{ConvOptions, Device, Tensor};
