@@ -45,6 +45,10 @@ fn dft5(at: u32, gap: u32) {
     put_pair(at + 2u * gap, at + 3u * gap, z + c.y * a.xy + c.x * b.xy, s.y * a.zw - s.x * b.zw);
 }
 
+fn weighted(weights: vec3<f32>, a: Complex, b: Complex, c: Complex) -> Complex {
+    return weights.x * a + weights.y * b + weights.z * c;
+}
+
 fn dft7(at: u32, gap: u32) {
     const c = vec3<f32>(0.6234898018587336, -0.22252093395631434, -0.900968867902419);
     const s = vec3<f32>(0.7818314824680298, 0.9749279121818236, 0.43388373911755823);
@@ -53,9 +57,9 @@ fn dft7(at: u32, gap: u32) {
     let b = mirrored(at + 2u * gap, at + 5u * gap);
     let d = mirrored(at + 3u * gap, at + 4u * gap);
     points[at] = z + a.xy + b.xy + d.xy;
-    put_pair(at + gap, at + 6u * gap, z + c.x * a.xy + c.y * b.xy + c.z * d.xy, s.x * a.zw + s.y * b.zw + s.z * d.zw);
-    put_pair(at + 2u * gap, at + 5u * gap, z + c.y * a.xy + c.z * b.xy + c.x * d.xy, s.y * a.zw - s.z * b.zw - s.x * d.zw);
-    put_pair(at + 3u * gap, at + 4u * gap, z + c.z * a.xy + c.x * b.xy + c.y * d.xy, s.z * a.zw - s.x * b.zw + s.y * d.zw);
+    put_pair(at + gap, at + 6u * gap, z + weighted(c, a.xy, b.xy, d.xy), weighted(s, a.zw, b.zw, d.zw));
+    put_pair(at + 2u * gap, at + 5u * gap, z + weighted(c, d.xy, a.xy, b.xy), weighted(s, -d.zw, a.zw, -b.zw));
+    put_pair(at + 3u * gap, at + 4u * gap, z + weighted(c, b.xy, d.xy, a.xy), weighted(s, -b.zw, d.zw, a.zw));
 }
 
 // The even points' transform and the odd ones', joined by the eighth roots of unity.

@@ -34,7 +34,7 @@ impl Tensor {
     }
 
     /// Sums the products along each of `axes` and the one of `other_axes` in the same place. The result has this
-    /// tensor's remaining axes, and then those of `other`. With no axes it is the outer product. A size of 1 broadcasts.
+    /// tensor's remaining axes, and then those of `other`. No axes give the outer product. A size of 1 broadcasts.
     ///
     /// # Errors
     /// [`Argument`](crate::ErrorKind::Argument) unless the lists are as long as each other and name distinct axes,

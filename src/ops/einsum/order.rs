@@ -22,7 +22,7 @@ pub(super) fn pairings(operands: &[u64], output: u64, sizes: &[usize; LABELS]) -
     }
 }
 
-/// Dynamic programming over subsets of the operands. A pairing costs its multiplications and the elements that it writes.
+/// Dynamic programming over subsets of the operands. A pairing costs its multiplications and its result's size.
 fn cheapest(operands: &[u64], output: u64, volume: &dyn Fn(u64) -> f64) -> Vec<Pairing> {
     let all = (1usize << operands.len()) - 1;
     let labels = |subset: usize| members(subset as u64).fold(0, |set, operand| set | operands[operand]);

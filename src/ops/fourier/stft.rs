@@ -87,8 +87,8 @@ impl Tensor {
         named("stft", || short_time(self, window, options.into()))
     }
 
-    /// The inverse of [`Tensor::stft`], by weighted overlap-add. For spectra that no signal has, it is the least-squares
-    /// estimate. The result has `length` samples, with zeros past the last frame. Without one, it has those that the
+    /// The inverse of [`Tensor::stft`], by weighted overlap-add. For spectra that no signal has, it is the best
+    /// fit. The result has `length` samples, with zeros past the last frame. Without one, it has those that the
     /// frames cover, less the ends that centring added.
     ///
     /// # Errors
