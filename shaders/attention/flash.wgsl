@@ -315,8 +315,31 @@ fn query_statistics(unit: Unit, query: u32) -> vec3<f32> {
     return bitcast<vec3<f32>>(load4_statistics(at * 4u).xyz);
 }
 
-// With p the softmax's weights, the gradient of a score is p * (grad · v - grad · result). It sums the keys into the
-// queries' gradient and the queries into the keys', while p sums `grad` into the values'.
+// Turns scores into the softmax's weights p, and grad · v into the scores' gradient, p * (grad · v - grad · result).
+fn through_softmax(unit: Unit, lane: u32, tile: u32, weights: ptr<function, Scores>, slopes: ptr<function, Scores>) {
+    var of_rows: array<vec3<f32>, ROWS>;
+    if !BY_KEYS {
+        for (var r = 0u; r < ROWS; r++) {
+            of_rows[r] = query_statistics(unit, own_row(unit, lane_row(lane, r)));
+        }
+    }
+    for (var j = 0u; j < SPAN; j++) {
+        var of_query: vec3<f32>;
+        if BY_KEYS {
+            of_query = query_statistics(unit, min(tile + j * ACROSS + lane % ACROSS, unit.end - 1u));
+        }
+        for (var r = 0u; r < ROWS; r++) {
+            let of_score = select(of_rows[r], of_query, BY_KEYS);
+            let is_unseen = is_hidden((*weights)[r][j]);
+            let weight = exp_f32((*weights)[r][j] - of_score.x) * of_score.y;
+            (*weights)[r][j] = select(weight, 0.0, is_unseen);
+            (*slopes)[r][j] = select(weight * ((*slopes)[r][j] - of_score.z), 0.0, is_unseen);
+        }
+    }
+}
+
+// The scores' gradient sums the keys into the queries' gradient and the queries into the keys', while the weights sum
+// `grad` into the values'.
 fn attend_backward(index: u32, lane: u32) {
     var unit = take_unit(index);
     var sums: Sums;
@@ -328,25 +351,7 @@ fn attend_backward(index: u32, lane: u32) {
         for (var tile = unit.first; tile < unit.end; tile += TILE) {
             var weights = tile_scores(unit, lane, tile, mask_first);
             var slopes = SHAPE_products(unit, lane, tile, true);
-            var of_rows: array<vec3<f32>, ROWS>;
-            if !BY_KEYS {
-                for (var r = 0u; r < ROWS; r++) {
-                    of_rows[r] = query_statistics(unit, own_row(unit, lane_row(lane, r)));
-                }
-            }
-            for (var j = 0u; j < SPAN; j++) {
-                var of_query: vec3<f32>;
-                if BY_KEYS {
-                    of_query = query_statistics(unit, min(tile + j * ACROSS + lane % ACROSS, unit.end - 1u));
-                }
-                for (var r = 0u; r < ROWS; r++) {
-                    let of_score = select(of_rows[r], of_query, BY_KEYS);
-                    let is_unseen = is_hidden(weights[r][j]);
-                    let weight = exp_f32(weights[r][j] - of_score.x) * of_score.y;
-                    weights[r][j] = select(weight, 0.0, is_unseen);
-                    slopes[r][j] = select(weight * (slopes[r][j] - of_score.z), 0.0, is_unseen);
-                }
-            }
+            through_softmax(unit, lane, tile, &weights, &slopes);
             SHAPE_accumulate(unit, lane, tile, slopes, &sums, false);
             if BY_KEYS {
                 SHAPE_accumulate(unit, lane, tile, weights, &pair_sums, true);

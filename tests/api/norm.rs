@@ -1,9 +1,11 @@
 //! Reductions, norms, the loss and attention: sizes past one pass, counters and errors.
 
 use wspore::nn::loss::{self, CrossEntropyOptions};
-use wspore::{AttentionOptions, DType, Device, DeviceOptions, ErrorKind, Result, Tensor, Tiles, grad, jit, vjp};
+use wspore::{
+    AttentionOptions, DType, Device, DeviceOptions, ErrorKind, KeepAxes, Result, Tensor, Tiles, grad, jit, vjp,
+};
 
-use crate::{device, has_adapter};
+use crate::{assert_close, device, has_adapter};
 
 /// Tensors of these shapes, with the same values between -1 and 1 on any device.
 fn inputs(shapes: &[&[usize]], device: &Device) -> Result<Vec<Tensor>> {
@@ -164,10 +166,64 @@ fn a_bad_label_is_reported_by_the_loss_and_by_its_gradient() -> Result<()> {
 }
 
 #[test]
-fn the_gradient_of_a_mask_is_an_error() -> Result<()> {
-    let x = inputs(&[&[2, 2]], &Device::host())?.remove(0);
-    let masked = |mask: Tensor| x.attention(&x, &x, AttentionOptions::default().mask(&mask));
-    assert_fails(grad(masked)(x.clone()), ErrorKind::Gradient, "attention");
+fn every_broadcast_of_a_mask_gets_the_sum_of_the_gradient_of_the_scores() -> Result<()> {
+    const SCORES: [usize; 4] = [2, 4, 70, 37];
+    let rows: [&[usize]; 3] = [&[2, 4, 70, 4], &[2, 2, 37, 4], &[2, 2, 37, 4]];
+    let mask_gradient = |x: &[Tensor], mask: Tensor| {
+        let options = AttentionOptions::default().offset(Tensor::full([], -3, mask.device())?).window(45);
+        grad(|mask: Tensor| x[0].attention(&x[1], &x[2], options.clone().mask(&mask))? * &x[0])(mask)
+    };
+    // A mask of zeros gives the same scores in any shape.
+    let host = Device::host();
+    let of_scores = mask_gradient(&inputs(&rows, &host)?, Tensor::zeros(SCORES, DType::F32, &host)?)?;
+    for tiles in [Tiles::Software, Tiles::Hardware] {
+        let device = Device::new(DeviceOptions::default().tiles(tiles).poison(true))?;
+        let x = inputs(&rows, &device)?;
+        for shared in 0..16 {
+            let axes = Vec::from_iter((0..4).filter(|axis| shared >> axis & 1 == 1));
+            let want = of_scores.sum(KeepAxes(&axes[..]))?;
+            let got = mask_gradient(&x, Tensor::zeros(want.shape(), DType::F32, &device)?)?;
+            assert_close(&got, &want, &format!("shared along {axes:?}, with {tiles:?} tiles"));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn the_gradient_of_a_mask_adds_up_over_rounds() -> Result<()> {
+    // Too many for one round: the heads that share a matrix, and the queries that share a row.
+    let shapes: [[&[usize]; 3]; 2] = [[&[4800, 2, 4], &[1, 3, 4], &[2, 3]], [&[4800, 4], &[3, 4], &[3]]];
+    let devices = [Device::new(DeviceOptions::default().tiles(Tiles::Software).poison(true))?, Device::host()];
+    for shapes in shapes {
+        let [got, want] = devices.each_ref().map(|device| {
+            let x = inputs(&shapes, device)?;
+            grad(|mask: Tensor| x[0].attention(&x[1], &x[1], AttentionOptions::default().mask(&mask)))(x[2].clone())
+        });
+        assert_close(&got?, &want?, &format!("{shapes:?}"));
+    }
+    Ok(())
+}
+
+#[test]
+fn keys_that_a_mask_hides_get_no_gradient_even_if_it_hides_all() -> Result<()> {
+    let (device, hidden) = (device(), f32::NEG_INFINITY);
+    let x = inputs(&[&[2, 4], &[3, 4]], &device)?;
+    let mask = Tensor::new([2, 3], [0.0, hidden, 1.0, hidden, hidden, hidden], &device)?;
+    let slopes = grad(|mask: Tensor| x[0].attention(&x[1], &x[1], AttentionOptions::default().mask(&mask)))(mask)?;
+    let is_zero = Vec::from_iter(slopes.to_vec::<f32>()?.into_iter().map(|slope| slope == 0.0));
+    assert_eq!(is_zero, [false, true, false, true, true, true]);
+    Ok(())
+}
+
+#[test]
+fn the_gradient_of_a_shared_mask_never_holds_the_scores() -> Result<()> {
+    const SCORE_BYTES: u64 = 4 * 32 * 256 * 256;
+    for mask in [&[256, 256][..], &[32, 1, 256]] {
+        let device = Device::new(DeviceOptions::default().tiles(Tiles::Software))?;
+        let x = inputs(&[&[32, 256, 4], mask], &device)?;
+        grad(|mask: Tensor| x[0].attention(&x[0], &x[0], AttentionOptions::default().mask(&mask)))(x[1].clone())?;
+        assert!(device.counters().peak_bytes < SCORE_BYTES / 4, "{:?}", device.counters());
+    }
     Ok(())
 }
 

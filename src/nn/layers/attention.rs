@@ -128,7 +128,7 @@ impl MultiheadAttention {
     }
 
     /// Lets the tokens of `x` attend to those of `memory`. The mask broadcasts to `[batch, heads, queries, keys]`; a
-    /// `bool` one keeps what is `true`, which is the reverse of PyTorch's layer, and a float one is added.
+    /// `bool` one keeps what is `true`, which is the reverse of PyTorch's layer, and a float one is added, and may be learned.
     ///
     /// # Errors
     /// [`Shape`](crate::ErrorKind::Shape) unless both are `[batch, tokens, width]`.

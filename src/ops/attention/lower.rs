@@ -14,7 +14,7 @@ pub(super) const ROW_KERNELS: Source = source!("attention/rows.wgsl");
 /// Up to so many queries, lanes share out the keys instead.
 const FEW_QUERIES: usize = 4;
 /// The axes of the scores but the last two.
-const MASK_AXES: usize = 6;
+pub(super) const MASK_AXES: usize = 6;
 
 /// A view `[batches, heads, rows, width]` whose rows are aligned whole quads, padded with zeros.
 pub(super) struct Rows {
@@ -53,7 +53,7 @@ impl Rows {
         self.heads() > 1 && self.operand.layout.strides[1].abs() < self.operand.layout.strides[2].abs()
     }
 
-    fn length(&self) -> usize {
+    pub fn length(&self) -> usize {
         self.operand.shape()[2]
     }
 
@@ -229,40 +229,50 @@ impl Lowering {
             .view("mask", mask)
     }
 
+    /// Adds what finds the scores of a tile. `sides` are the own rows and the others, each with its pair.
+    pub fn kernel(&self, kernel: Kernel, by_keys: bool, sides: [[&Rows; 2]; 2]) -> Kernel {
+        let [[own, own_pair], [other, other_pair]] = sides;
+        let kernel = (self.bind_window(kernel))
+            .include(ROW_KERNELS)
+            .include(STATISTICS)
+            .flag("BY_KEYS", by_keys)
+            .param("scale", self.op.scale)
+            .param("query_heads", self.sizes.heads)
+            .param("rows", own.length())
+            .param("width", other.width)
+            .param("pair_width", other_pair.width)
+            .param("sharing", Divisor(self.sizes.sharing()));
+        let kernel = own_pair.bind(own.bind(kernel, "own", "own_strides"), "own_pair", "own_pair_strides");
+        let kernel = other.bind(kernel, "other", "other_strides");
+        self.bind_mask(other_pair.bind(kernel, "other_pair", "other_pair_strides"), by_keys)
+    }
+
+    /// The work of a launch that visits so many scores.
+    pub fn work(&self, scores: u64) -> u64 {
+        scores.saturating_mul(4 * (self.sizes.width + self.sizes.value_width + 8) as u64)
+    }
+
     /// Launches every round of `traversal`. `bind` adds its results.
     fn run(&self, program: &mut Program, traversal: &Traversal, bind: impl Fn(Kernel) -> Kernel) -> Result<()> {
-        let ([own, own_pair], [other, other_pair]) = (traversal.own, traversal.other);
         for (number, round) in traversal.rounds().into_iter().enumerate() {
             let scores =
                 (traversal.units() * traversal.tiling.block()) as u64 * (round.heads * round.part_length) as u64;
-            let kernel =
-                (self.bind_window(traversal.tiling.kernel(traversal.function, traversal.units(), program.target)))
-                    .include(ROW_KERNELS)
-                    .include(STATISTICS)
-                    .flag("BY_KEYS", traversal.by_keys)
-                    .function("STORE", &[if traversal.by_keys { "store_either" } else { "store_one" }])
-                    .work(scores.saturating_mul(4 * (other.width + other_pair.width + 8) as u64))
-                    .param("scale", self.op.scale)
-                    .param("query_heads", self.sizes.heads)
-                    .param("rows", own.length())
-                    .param("y_rows", traversal.result_rows())
-                    .param("others", traversal.others)
-                    .param("width", other.width)
-                    .param("pair_width", other_pair.width)
-                    .param("resumes", u32::from(number > 0))
-                    .param("first_head", round.first_head)
-                    .param("streamed_heads", round.heads)
-                    .param("first_other", round.first_other)
-                    .param("part_length", round.part_length)
-                    .param("parts", Divisor(traversal.parts))
-                    .param("slices", Divisor(traversal.slices))
-                    .param("blocks", Divisor(traversal.blocks()))
-                    .param("heads", Divisor(own.heads()))
-                    .param("sharing", Divisor(self.sizes.sharing()));
-            let kernel = own_pair.bind(own.bind(kernel, "own", "own_strides"), "own_pair", "own_pair_strides");
-            let kernel = other.bind(kernel, "other", "other_strides");
-            let kernel = other_pair.bind(kernel, "other_pair", "other_pair_strides");
-            program.launch(bind(self.bind_mask(kernel, traversal.by_keys)))?;
+            let kernel = traversal.tiling.kernel(traversal.function, traversal.units(), program.target);
+            let kernel = (self.kernel(kernel, traversal.by_keys, [traversal.own, traversal.other]))
+                .function("STORE", &[if traversal.by_keys { "store_either" } else { "store_one" }])
+                .work(self.work(scores))
+                .param("y_rows", traversal.result_rows())
+                .param("others", traversal.others)
+                .param("resumes", u32::from(number > 0))
+                .param("first_head", round.first_head)
+                .param("streamed_heads", round.heads)
+                .param("first_other", round.first_other)
+                .param("part_length", round.part_length)
+                .param("parts", Divisor(traversal.parts))
+                .param("slices", Divisor(traversal.slices))
+                .param("blocks", Divisor(traversal.blocks()))
+                .param("heads", Divisor(traversal.own[0].heads()));
+            program.launch(bind(kernel))?;
         }
         Ok(())
     }
@@ -304,11 +314,10 @@ impl Lowering {
         Ok(vec![program.narrowed(y, outputs[0].dtype)?, joined])
     }
 
-    pub fn backward(&self, program: &mut Program, saved: [&Operand; 3], types: &[TensorType]) -> Result<Vec<Operand>> {
+    /// From the forward results and the gradient of the first, that gradient's rows, and what the backward kernels need of
+    /// each query.
+    pub fn gather_statistics(&self, program: &mut Program, saved: [&Operand; 3]) -> Result<(Rows, Operand)> {
         let ([y, softmax, grad], sizes) = (saved, self.sizes);
-        if y.count() == 0 {
-            return Ok(zeros(types));
-        }
         let (y, grad) = (Rows::new(program, y)?, Rows::new(program, grad)?);
         let statistics = program.allocate(&TensorType::new(DType::I32, [sizes.rows(), 4]))?;
         let kernel = Kernel::threads(ROW_KERNELS, "gather_statistics", sizes.rows())
@@ -319,6 +328,14 @@ impl Lowering {
             .input("softmax", softmax)
             .output_quads("statistics", &statistics);
         program.launch(self.bind_offset(grad.bind(y.bind(kernel, "y", "y_strides"), "grad", "grad_strides")))?;
+        Ok((grad, statistics))
+    }
+
+    pub fn backward(&self, program: &mut Program, saved: [&Operand; 3], types: &[TensorType]) -> Result<Vec<Operand>> {
+        if saved[0].count() == 0 {
+            return Ok(zeros(types));
+        }
+        let ((grad, statistics), sizes) = (self.gather_statistics(program, saved)?, self.sizes);
         let with_statistics = |kernel: Kernel| {
             let kernel = kernel.function("OFFSET", &["offset_saved"]).param("y_width", sizes.width);
             kernel.input_quads("statistics", &statistics)

@@ -4,6 +4,7 @@ mod arguments;
 mod decode;
 mod decomposed;
 mod lower;
+mod mask;
 mod op;
 mod reference;
 mod rotary;
@@ -85,7 +86,7 @@ pub struct AttentionOptions {
 
 impl AttentionOptions {
     /// A mask that broadcasts to `[.., heads, queries, keys]`. A `bool` one keeps what is `true`. One of the queries'
-    /// dtype is added to the scores, and has no gradient.
+    /// dtype is added to the scores, and may be learned: its gradient is summed without storing the scores.
     pub fn mask(self, mask: &Tensor) -> Self {
         Self { mask: Some(mask.clone()), ..self }
     }
@@ -127,8 +128,7 @@ impl Tensor {
     /// # Errors
     /// [`Shape`](crate::ErrorKind::Shape) if the shapes do not fit that, [`DType`](crate::ErrorKind::DType) unless
     /// the three share `f32`, `f16` or `bf16`, [`Argument`](crate::ErrorKind::Argument) for a scale that is not
-    /// finite or a window of 0, and [`Limit`](crate::ErrorKind::Limit) for a width past 16,384. Asking for the mask's gradient is a
-    /// [`Gradient`](crate::ErrorKind::Gradient) error.
+    /// finite or a window of 0, and [`Limit`](crate::ErrorKind::Limit) for a width past 16,384.
     ///
     /// ```
     /// # use wspore::{AttentionOptions, Device, Tensor};

@@ -1,7 +1,7 @@
 //! Attention and its backward as ops.
 
 use super::arguments::{Attention, CacheLayout, Inputs, Sizes, with_last};
-use super::decomposed::decomposed_backward;
+use super::decomposed::ScoreGradient;
 use super::lower::Lowering;
 use super::reference::OnHost;
 use crate::dtype::{DType, Domain};
@@ -9,7 +9,7 @@ use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{TensorType, broadcast_shapes, same_dtype};
 use crate::program::{LOOP_BUDGET, Operand, Program};
-use crate::tensor::{BatchCall, Call, Gradient, Op, Precision, Tensor, apply_all};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Precision, Tensor, apply, apply_all};
 
 /// One tile takes a loop iteration or so for each quad of two rows.
 const MOST_WIDTH: usize = LOOP_BUDGET;
@@ -67,34 +67,42 @@ impl Op for Attention {
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         ensure!(
-            !(self.has_mask && call.wanted[3]),
-            Gradient,
-            "a mask has no gradient; use stop_gradient on it, or write a learned bias with matmul and softmax"
-        );
-        ensure!(
             self.cache == CacheLayout::default(),
             Gradient,
             "a cache with a window, or with a length for each sequence, has no gradient; train without the cache"
         );
         let inputs: Vec<_> = call.inputs.iter().chain(call.outputs).chain([call.grad()?]).collect();
-        let grads = apply_all(AttentionBackward(*self), &inputs)?;
-        call.each(|input| Ok(grads[input].clone()))
+        let wants_rows = call.wanted[..3].contains(&true);
+        let grads = if wants_rows { apply_all(AttentionBackward(*self), &inputs)? } else { Vec::new() };
+        call.each(|input| match input {
+            ..3 => Ok(Some(grads[input].clone())),
+            // Adding the same to all of a query's scores changes none of its weights.
+            _ if inputs[input].shape().last().is_none_or(|&keys| keys == 1) => Ok(None),
+            _ => apply(MaskBackward(*self), &inputs).map(Some),
+        })
     }
 
     fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
-        batch_attention(*self, call)
+        batch_attention(*self, call, true)
     }
 }
 
 /// The samples are one more leading axis, unless they differ in how many keys they see.
-fn batch_attention(op: Attention, call: &BatchCall) -> Result<Vec<Tensor>> {
+fn batch_attention(op: Attention, call: &BatchCall, may_share_mask: bool) -> Result<Vec<Tensor>> {
     let positions: Vec<_> = (0..call.inputs.len()).collect();
     let Inputs { mask, offset, .. } = op.name_inputs(&positions);
     if op.cache.is_ragged || offset.is_some_and(|&offset| call.is_batched[offset]) {
         return call.in_a_loop();
     }
-    let is_shareable = |input| [mask, offset].contains(&Some(&input));
-    call.again(|input| if is_shareable(input) { call.aligned(input, call.shape(0).len()) } else { call.whole(input) })
+    let rank = call.shape(0).len();
+    call.again(|input| match Some(&input) {
+        own if own == mask && !may_share_mask => {
+            let shape = [&vec![1; rank - call.shape(input).len()], call.shape(input)].concat();
+            call.aligned(input, rank)?.broadcast_to(call.batched(&shape))
+        }
+        own if own == mask || own == offset => call.aligned(input, rank),
+        _ => call.whole(input),
+    })
 }
 
 /// From the inputs and results of [`Attention`], and the gradient of its first result, to those of `q`, `k` and `v`.
@@ -124,10 +132,44 @@ impl Op for AttentionBackward {
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
-        call.through(|inputs| decomposed_backward(self.0, inputs))
+        call.through(|inputs| ScoreGradient::new(self.0, inputs)?.of_rows(self.0, inputs))
     }
 
     fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
-        batch_attention(self.0, call)
+        batch_attention(self.0, call, true)
+    }
+}
+
+/// From the inputs of [`AttentionBackward`] to the gradient of a float mask that has an element for each key.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct MaskBackward(Attention);
+
+impl Op for MaskBackward {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        Ok(inputs[3..4].to_vec())
+    }
+
+    fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
+        let lowering = Lowering::new(self.0, program, inputs)?;
+        let scores = with_last(inputs[0].shape(), lowering.sizes.keys);
+        Ok(vec![lowering.mask_backward(program, last_three(inputs), &scores, &outputs[0])?])
+    }
+
+    fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
+        let [y, _, grad] = last_three(call.inputs);
+        OnHost::new(self.0, call.inputs).mask_backward(y, grad, &call.inputs[3])
+    }
+
+    fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
+        call.through(|inputs| Ok(vec![ScoreGradient::new(self.0, inputs)?.of_mask(&inputs[0], &inputs[3])?]))
+    }
+
+    // Each sample has a gradient of its own, even for a mask that they share.
+    fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
+        batch_attention(self.0, call, false)
     }
 }

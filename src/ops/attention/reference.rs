@@ -81,13 +81,29 @@ impl<'a> OnHost<'a> {
         arrays(outputs, &[y, softmax])
     }
 
+    /// The rows of `k` that a row of `q` sees, each with its weight and the gradient of its score.
+    fn slopes(&self, row: usize, y: &HostArray, grad: &HostArray) -> Result<impl Iterator<Item = (usize, f64, f64)>> {
+        let expected = dot(row_of(grad, row), row_of(y, row));
+        let slope = move |key| dot(row_of(grad, row), row_of(self.inputs.v, key)) - expected;
+        Ok(self.weights(row)?.0.map(move |(key, weight)| (key, weight, weight * slope(key))))
+    }
+
+    pub fn mask_backward(&self, y: &HostArray, grad: &HostArray, mask: &HostArray) -> Result<Vec<HostArray>> {
+        let (mut sums, keys) = (sums_for(&mask.ty)?, self.sizes.keys);
+        for row in 0..self.sizes.rows().min(y.count()) {
+            for (key, _, slope) in self.slopes(row, y, grad)? {
+                sums[mask.broadcast_index(row * keys + key % keys, &self.score_shape)] += slope;
+            }
+        }
+        arrays(std::slice::from_ref(&mask.ty), &[sums])
+    }
+
     pub fn backward(&self, y: &HostArray, grad: &HostArray, outputs: &[TensorType]) -> Result<Vec<HostArray>> {
         let (Inputs { q, k, v, .. }, Sizes { width, value_width, .. }) = (&self.inputs, self.sizes);
         let (mut of_q, mut of_k, mut of_v) = (sums_for(&q.ty)?, sums_for(&k.ty)?, sums_for(&v.ty)?);
         for row in 0..self.sizes.rows().min(y.count()) {
-            let expected = dot(row_of(grad, row), row_of(y, row));
-            for (key, weight) in self.weights(row)?.0 {
-                let slope = weight * (dot(row_of(grad, row), row_of(v, key)) - expected) * f64::from(self.op.scale);
+            for (key, weight, slope) in self.slopes(row, y, grad)? {
+                let slope = slope * f64::from(self.op.scale);
                 add_to_row(&mut of_q, row, width, slope, row_of(k, key));
                 add_to_row(&mut of_k, key, width, slope, row_of(q, row));
                 add_to_row(&mut of_v, key, value_width, weight, row_of(grad, row));

@@ -61,6 +61,11 @@ impl AttentionTiling {
         (self.enough_units / units).min(others / (4 * self.tile())).max(1)
     }
 
+    /// How many times `units` of work are enough.
+    pub fn busy_parts(self, units: usize) -> usize {
+        self.enough_units.div_ceil(units)
+    }
+
     /// How many tiles fit the loop budget, when both products are taken and both sums.
     pub fn most_tiles(self, width: usize, pair_width: usize) -> usize {
         let quads = width.div_ceil(4) + pair_width.div_ceil(4);

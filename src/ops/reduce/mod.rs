@@ -9,3 +9,4 @@ mod op;
 
 pub(crate) use line_kernel::{LineKernel, STATISTICS, innermost_first};
 pub(crate) use lines::{Exponentials, Lines, mean_and_squares};
+pub(crate) use op::sum_over;

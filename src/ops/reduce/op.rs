@@ -43,6 +43,12 @@ impl Reduce {
     }
 }
 
+/// The sums of `x` over `axes`, within the lowering of another op.
+pub(crate) fn sum_over(program: &mut Program, x: &Operand, axes: Shape) -> Result<Operand> {
+    let sum = Reduce { kind: ReduceKind::Sum, axes, keep: false };
+    Ok(sum.lower(program, std::slice::from_ref(x), &sum.infer(&[x.ty()])?)?.remove(0))
+}
+
 impl Op for Reduce {
     fn name(&self) -> &str {
         self.kind.name()

@@ -71,6 +71,27 @@ pub fn rows() -> Vec<Row> {
                 x[0].attention(&x[1], &x[2], AttentionOptions::default().mask(&x[3]).offset(offset).causal(causal))
             })
         }),
+        // Attention's kernels are slow to compile, so this row's derivatives stay on the host.
+        row("attention_with_a_learned_mask", &[F32], |draw| {
+            let (queries, keys) = (draw.rng.usize(1..=4), draw.rng.usize(1..8));
+            let mut inputs = heads(draw, queries, keys);
+            let mask = draw.broadcastable(&[2, inputs[0].shape()[1], inputs[1].shape()[1]]);
+            inputs.push(draw.tensor(&mask));
+            let options = band(draw);
+            Case::new(inputs, move |x| x[0].attention(&x[1], &x[2], options.clone().mask(&x[3]))).order(0)
+        }),
+        // Only the masks are floats. Each has a kernel: one has a row for each query, and all share the other's.
+        row("attention_with_only_masks_learned", &[F32], |draw| {
+            let (queries, keys) = (draw.rng.usize(2..=4), draw.shape(1..=1)[0].min(40));
+            let [q, k] = [[2, queries, 4], [1, keys, 4]].map(|shape| draw.integers(&shape, -1..2, I32));
+            let (own, options) = (draw.rng.usize(1..=2), band(draw));
+            let inputs = [q, k, draw.tensor(&[own, queries, keys]), draw.tensor(&[3 - own, 1, keys])];
+            let both = move |x: &[Tensor], _: &_| {
+                let (q, k) = (x[0].cast(F32)?, x[1].cast(F32)?);
+                x[2..].iter().map(|mask| q.attention(&k, &k, options.clone().mask(mask))).collect()
+            };
+            Case::many(inputs, both).order(1)
+        }),
         row("attention_over_a_cache", &[F32], |draw| {
             let (queries, keys) = (draw.rng.usize(1..=4), draw.rng.usize(64..600));
             let mut inputs = heads(draw, queries, keys);
@@ -136,6 +157,11 @@ pub fn rows() -> Vec<Row> {
             Case::new(heads(draw, 2, 11), move |x| x[0].attention(&x[1], &x[2], options())).order(0)
         }),
     ]
+}
+
+/// A window at an offset, half the time.
+fn band(draw: &mut Draw) -> AttentionOptions {
+    AttentionOptions::default().offset(draw.rng.i32(-1..6)).window(draw.rng.usize(2..8)).causal(draw.rng.bool())
 }
 
 fn along_axis(draw: &mut Draw, op: fn(&Tensor, isize) -> Result<Tensor>) -> Case {
