@@ -56,3 +56,11 @@ fn combine_pieces(a: Piece, b: Piece) -> Piece {
     }
     return piece;
 }
+
+fn scale_piece(piece: Piece, factor: f32) -> Piece {
+    var scaled: Piece;
+    for (var q = 0u; q < QUADS; q++) {
+        scaled[q] = piece[q] * factor;
+    }
+    return scaled;
+}

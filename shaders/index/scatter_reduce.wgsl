@@ -33,9 +33,24 @@ fn partial_position(cursor: Cursor, level: u32) -> u32 {
     return (cursor.outer * params.all_blocks + block) * params.inner + cursor.column;
 }
 
+// An entry's UPDATE is its own row of `updates`, or the one that `sources` names.
+
+fn own_update(entry: u32, column: u32) -> Piece {
+    return load_update(entry * params.inner + column);
+}
+
+fn weighted_source(entry: u32, column: u32) -> Piece {
+    let row = load_sources(entry);
+    var piece: Piece;
+    if row != NO_INDEX {
+        piece = scale_piece(own_update(row, column), load_weights(entry));
+    }
+    return piece;
+}
+
 fn load_block(cursor: Cursor, level: u32) -> Piece {
     if level == 0u {
-        return load_update((cursor.outer * params.entries.x + load_order(cursor.list + cursor.at)) * params.inner + cursor.column);
+        return UPDATE(cursor.outer * params.entries.x + load_order(cursor.list + cursor.at), cursor.column);
     }
     return load_partial(partial_position(cursor, level));
 }

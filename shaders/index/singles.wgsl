@@ -29,3 +29,7 @@ fn store_result(i: u32, piece: Piece) {
 fn combine_pieces(a: Piece, b: Piece) -> Piece {
     return COMBINE_T(a, b);
 }
+
+fn scale_piece(piece: Piece, factor: f32) -> Piece {
+    return piece * factor;
+}

@@ -1,16 +1,19 @@
 // Padding with a tensor's own elements, and its adjoint. The border is a parameter, so that all share their pipelines.
 
 const PAD_EDGE = 0u;
+const PAD_REFLECT = 1u;
 const PAD_WRAP = 2u;
+const PAD_SYMMETRIC = 3u;
 
 // The coordinate that a padded one copies. `period` is a divisor whose last word is the axis's size.
 fn padded_source(padded: u32, before: u32, period: vec4<u32>) -> u32 {
     let last = period.w - 1u;
     let is_before = padded < before;
     let beyond = select(padded - before - last, before - padded, is_before);
-    let phase = divide(beyond, period).y;
+    let repeats_edge = u32(params.border == PAD_SYMMETRIC);
+    let phase = divide(beyond - repeats_edge, period).y;
     let wrapped = select(period.w - phase, 0u, phase == 0u);
-    let reflected = min(phase, 2u * last - phase);
+    let reflected = min(phase, 2u * last + repeats_edge - phase);
     let inward = select(select(reflected, wrapped, params.border == PAD_WRAP), 0u, params.border == PAD_EDGE);
     return select(select(last - inward, inward, is_before), padded - before, padded - before <= last);
 }
@@ -57,8 +60,9 @@ fn fold_padding(thread: u32) {
         span = vec2(select(own, 0u, is_first), select(own + 1u, params.padded, is_last));
     }
     var sum = sum_copies(line, span.x, span.y);
-    if params.border != PAD_EDGE && params.border != PAD_WRAP && !is_first && !is_last {
-        let mirrored = divide(params.before, params.period).y + params.period.x - outer.y;
+    let repeats_edge = params.border == PAD_SYMMETRIC;
+    if repeats_edge || (params.border == PAD_REFLECT && !is_first && !is_last) {
+        let mirrored = divide(params.before, params.period).y + params.period.x - outer.y - u32(repeats_edge);
         sum += sum_copies(line, mirrored - select(0u, params.period.x, mirrored >= params.period.x), params.padded);
     }
     if params.first_copy > 0u {

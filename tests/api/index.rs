@@ -1,11 +1,12 @@
 //! Gathers, scatters, scans and sorts: bad indices, stated sizes, determinism and sizes that take several passes.
 
+use wspore::{BagMode, BagOptions, SearchSide};
 use wspore::{Combine, DType, Device, DeviceOptions, ErrorKind, Order, Result, Tensor, Tiles, Unique, f16, grad, jit};
 
-use crate::{device, has_adapter};
+use crate::{assert_refused, device, has_adapter};
 
 /// A device for each family of kernels.
-fn both_tilings() -> [Device; 2] {
+pub fn both_tilings() -> [Device; 2] {
     [Tiles::Software, Tiles::Hardware]
         .map(|tiles| Device::new(DeviceOptions::default().tiles(tiles)).expect("it opens"))
 }
@@ -238,6 +239,160 @@ fn sorting_ties_the_zeros_and_puts_any_nan_last() -> Result<()> {
     let x = vector(&[0.0, -f32::NAN, -0.0, f32::INFINITY, f32::NAN, -1.0], &device())?;
     for dtype in [DType::F32, DType::F16, DType::BF16] {
         assert_eq!(x.cast(dtype)?.sort(0, Order::Ascending)?.1.to_vec::<i32>()?, [5, 0, 2, 3, 1, 4]);
+    }
+    Ok(())
+}
+
+#[test]
+fn millions_of_equal_ids_are_all_counted() -> Result<()> {
+    for device in both_tilings() {
+        // The first bin is counted in a workgroup's own memory, and the last is not.
+        let ids = vector(&[0, 4999], &device)?.unsqueeze(1)?.broadcast_to([2, 1_000_001])?;
+        let counts = ids.bincount(5000)?.to_vec::<i32>()?;
+        assert_eq!((counts[0], counts[4999], counts.iter().sum()), (1_000_001, 1_000_001, 2_000_002));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_histogram_puts_the_neighbours_of_each_edge_on_their_own_sides() -> Result<()> {
+    let device = device();
+    for (bins, low, high) in [(10, 0.0, 1.0), (997, -0.3, 0.9), (7, 1e6, 1e6 + 1.0), (6, f32::MIN, f32::MAX)] {
+        let edge = |k| (f64::from(low) + (f64::from(high) - f64::from(low)) * f64::from(k) / f64::from(bins)) as f32;
+        // Zero's neighbours are too small for the reference, in f64, to tell from it.
+        let edges = (0..=bins).map(edge).filter(|&x| x != 0.0);
+        let x = Vec::from_iter(edges.flat_map(|x| [x.next_down(), x, x.next_up()]));
+        let counts = |device| vector(&x, device)?.histogram(bins as usize, low..=high)?.to_vec::<i32>();
+        assert_eq!(counts(&device)?, counts(&Device::host())?, "{bins} bins of {low}..={high}");
+    }
+    Ok(())
+}
+
+#[test]
+fn one_huge_segment_shares_the_gradient_of_its_maximum_evenly() -> Result<()> {
+    const COUNT: usize = 1 << 17;
+    let device = device();
+    let (x, ids) = (vector(&[-1f32, -3.0], &device)?.tile([COUNT / 2])?, Tensor::full([COUNT], 1, &device)?);
+    assert_eq!(x.segment_max(&ids, 2)?.to_vec::<f32>()?, [f32::MIN, -1.0]);
+    let slopes = grad(|x: Tensor| x.segment_max(&ids, 2))(x)?.to_vec::<f32>()?;
+    assert!(slopes.chunks(2).all(|pair| pair == [2.0 / COUNT as f32, 0.0]));
+    Ok(())
+}
+
+#[test]
+fn only_the_zero_of_a_huge_product_gets_gradient() -> Result<()> {
+    const COUNT: usize = 1 << 17;
+    let device = device();
+    let (base, rows) = (vector(&[3f32, 5.0], &device)?, Tensor::full([COUNT], 0, &device)?);
+    let updates = vector(&[2f32, 0.5], &device)?.tile([COUNT / 2])?.slice_assign(70_000..70_001, 0.0)?;
+    let product = |(base, updates): (Tensor, Tensor)| base.scatter_elements(&rows, &updates, 0, Combine::Mul);
+    let (of_base, of_updates) = grad(product)((base, updates))?;
+    assert_eq!(of_base.to_vec::<f32>()?, [0.0, 1.0]);
+    let slopes = of_updates.to_vec::<f32>()?;
+    assert_eq!((slopes[70_000], slopes.iter().filter(|&&slope| slope != 0.0).count()), (1.5, 1));
+    Ok(())
+}
+
+#[test]
+fn one_huge_bag_never_holds_the_rows_that_it_looks_up() -> Result<()> {
+    const COUNT: usize = 1 << 17;
+    const WIDTH: usize = 64;
+    let device = device();
+    let table = vector(&[9f32, -2.0], &device)?.unsqueeze(1)?.tile([1, WIDTH])?;
+    let (indices, offsets) = (Tensor::full([COUNT], 1, &device)?, vector(&[0, 0], &device)?);
+    for (mode, factor) in [(BagMode::Sum, COUNT as f32), (BagMode::Mean, 1.0), (BagMode::Max, 1.0)] {
+        let pool = |table: Tensor| table.embedding_bag(&indices, &offsets, mode);
+        assert_eq!(pool(table.clone())?.to_vec::<f32>()?, [[0.0; WIDTH], [-2.0 * factor; WIDTH]].concat());
+        assert_eq!(grad(pool)(table.clone())?.to_vec::<f32>()?, [[0.0; WIDTH], [factor; WIDTH]].concat());
+    }
+    assert!(device.counters().peak_bytes < (COUNT * WIDTH) as u64, "{:?}", device.counters());
+    Ok(())
+}
+
+#[test]
+fn the_weights_of_a_bag_get_the_gradient_of_rows_past_the_loop_cap() -> Result<()> {
+    let device = device();
+    let (table, first) = (Tensor::full([1, 70_001], 1f32, &device)?, vector(&[0], &device)?);
+    let pool = |weights: Tensor| table.embedding_bag(&first, &first, BagOptions::from(BagMode::Sum).weights(&weights));
+    assert_eq!(grad(pool)(vector(&[2f32], &device)?)?.item::<f32>()?, 70_001.0);
+    Ok(())
+}
+
+#[test]
+fn the_first_of_equal_rows_in_a_bag_gets_the_gradient_of_the_maximum() -> Result<()> {
+    let device = device();
+    let (indices, offsets) = (vector(&[2, 1, 0], &device)?, vector(&[0], &device)?);
+    let table = Tensor::new([3, 1], [7f32, 7.0, 1.0], &device)?;
+    let slopes = grad(|table: Tensor| table.embedding_bag(&indices, &offsets, BagMode::Max))(table)?;
+    assert_eq!(slopes.to_vec::<f32>()?, [0.0, 1.0, 0.0]);
+    Ok(())
+}
+
+#[test]
+fn bad_offsets_are_errors_when_a_bag_or_its_gradient_is_read() -> Result<()> {
+    use ErrorKind::{Argument, Index};
+    for device in [device(), Device::host()] {
+        let (table, indices) = (Tensor::full([2, 1], 1f32, &device)?, vector(&[0, 1, 0], &device)?);
+        let bad = [([1, 1, 2], Argument, "offset 0"), ([0, 2, 1], Argument, "offset 2"), ([0, 1, 4], Index, "index 4")];
+        for (offsets, kind, reason) in bad {
+            let pool = |table: Tensor| table.embedding_bag(&indices, &vector(&offsets, &device)?, BagMode::Sum);
+            assert_refused(pool(table.clone())?.to_vec::<f32>(), kind, "embedding_bag", reason);
+            assert_refused(grad(pool)(table.clone())?.to_vec::<f32>(), kind, "embedding_bag", reason);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn no_bags_no_indices_and_no_columns_give_empty_results_or_zeros() -> Result<()> {
+    let device = device();
+    for [rows, width, entries, bags] in [[2, 3, 4, 0], [2, 3, 0, 2], [2, 0, 4, 2], [0, 3, 0, 1]] {
+        let [indices, offsets] = [entries, bags].map(|count| Tensor::full([count], 0, &device).expect("it is small"));
+        for mode in [BagMode::Mean, BagMode::Max] {
+            let pool = |table: Tensor| table.embedding_bag(&indices, &offsets, mode);
+            let table = Tensor::full([rows, width], 1f32, &device)?;
+            assert_eq!(pool(table.clone())?.to_vec::<f32>()?, vec![0.0; bags * width]);
+            assert_eq!(grad(pool)(table)?.to_vec::<f32>()?, vec![0.0; rows * width]);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_median_over_several_axes_counts_through_them() -> Result<()> {
+    let x = Tensor::new([2, 2, 2], [5, 1, 0, 0, 7, 3, 0, 9], &device())?;
+    let (values, positions) = x.median([0, 2])?;
+    assert_eq!((values.to_vec::<i32>()?, positions.to_vec::<i32>()?), (vec![3, 0], vec![3, 1]));
+    Ok(())
+}
+
+#[test]
+fn bad_arguments_of_counts_bags_and_searches_are_errors_that_name_the_op() -> Result<()> {
+    use ErrorKind::{Argument, Limit, Shape};
+    let host = Device::host();
+    let (ids, x) = (vector(&[0, 1], &host)?, Tensor::full([2, 2], 1f32, &host)?);
+    let (sum, flags) = (BagOptions::from(BagMode::Sum), ids.cast(DType::Bool)?);
+    let failures = [
+        ("bincount", Limit, ids.bincount(usize::MAX)),
+        ("histogram", Limit, x.histogram(usize::MAX, 0.0..=1.0)),
+        ("histogram", Argument, x.histogram(2, 0.0..=f32::NAN)),
+        ("histogram", Argument, x.histogram(2, f32::NEG_INFINITY..=0.0)),
+        ("histogram", ErrorKind::DType, ids.histogram(2, 0.0..=1.0)),
+        ("segment_max", Limit, x.segment_max(&ids, usize::MAX)),
+        ("segment_min", ErrorKind::DType, x.cast(DType::F64)?.segment_min(&ids, 2)),
+        ("scatter_elements", ErrorKind::DType, flags.scatter_elements(&ids, &flags, 0, Combine::Mul)),
+        ("searchsorted", Shape, ids.sum(..)?.searchsorted(&ids, SearchSide::Left)),
+        ("median", Argument, x.median([0, -2]).map(|both| both.0)),
+        ("reverse_sequence", Argument, x.reverse_sequence(&ids, 0, -2)),
+        ("reverse_sequence", ErrorKind::DType, x.reverse_sequence(&x.at(0, 0)?, 0, 1)),
+        ("embedding_bag", Shape, x.embedding_bag(&ids.unsqueeze(0)?, &ids, BagMode::Sum)),
+        ("embedding_bag", Shape, x.embedding_bag(&ids, &ids, sum.clone().weights(&x))),
+        ("embedding_bag", ErrorKind::DType, x.embedding_bag(&ids, &ids, sum.clone().weights(&ids))),
+        ("embedding_bag", ErrorKind::DType, x.cast(DType::I32)?.embedding_bag(&ids, &ids, BagMode::Sum)),
+        ("embedding_bag", Argument, x.embedding_bag(&ids, &ids, sum.padding_index(usize::MAX))),
+    ];
+    for (op, kind, result) in failures {
+        assert_refused(result, kind, op, "");
     }
     Ok(())
 }

@@ -27,6 +27,15 @@ fn bad_arguments_are_errors_that_name_the_op() -> Result<()> {
         ("linspace", Limit, Tensor::linspace(0.0, 1.0, MAX, wspore::DType::F32, &device)),
         ("eye", Limit, Tensor::eye(MAX, MAX, wspore::DType::F32, &device)),
         ("one_hot", Limit, x.one_hot(MAX, wspore::DType::F32)),
+        ("diagonal", Argument, x.diagonal(0, [0, 2])),
+        ("diag_embed", Limit, x.diag_embed(isize::MIN)),
+        ("diag_embed", Limit, deep.diag_embed(0)),
+        ("diag_embed", Shape, x.sum(..)?.diag_embed(0)),
+        ("repeat_interleave", Limit, x.repeat_interleave(MAX, 0)),
+        ("repeat_interleave", Limit, x.repeat_interleave([MAX, MAX], 0)),
+        ("repeat_interleave", Shape, x.repeat_interleave([], 0)),
+        ("repeat_interleave", Argument, x.repeat_interleave(1, 2)),
+        ("pad", Shape, empty.pad([[1, 0]; 4], PadMode::Symmetric)),
         ("squeeze", Shape, x.squeeze(0)),
         ("unsqueeze", Limit, deep.unsqueeze(0)),
         ("flatten", Argument, x.flatten(isize::MIN)),
@@ -174,6 +183,20 @@ fn slice_assign_leaves_its_input_alone_in_a_compiled_function() -> Result<()> {
     for _ in 0..2 {
         let (sum, changed) = f.call(counting(&[3], &device)?)?;
         assert_eq!((sum.to_vec::<i32>()?, changed.to_vec::<i32>()?), (vec![4, 4, 8], vec![4, 2, 4]));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_diagonal_is_a_view_and_is_empty_past_the_corner() -> Result<()> {
+    let device = device();
+    let x = counting(&[3, 4], &device)?.flip(1)?;
+    let before = device.counters().dispatches;
+    let diagonal = x.diagonal(-1, [1, 0])?;
+    assert_eq!(device.counters().dispatches, before);
+    assert_eq!(diagonal.to_vec::<i32>()?, [2, 5, 8]);
+    for offset in [isize::MIN, -3, 4, isize::MAX] {
+        assert_eq!(x.diagonal(offset, [0, 1])?.shape(), [0]);
     }
     Ok(())
 }

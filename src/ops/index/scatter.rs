@@ -1,7 +1,8 @@
-//! Scatters and sums by segment.
+//! Scatters, and reductions by segment.
 
 use super::locate::{locate_ids, row_shape, stacked};
 use super::table::{Picks, Repeats, Table};
+use crate::dtype::{DType, Number};
 use crate::error::{Result, ensure, named};
 use crate::layout::{Shape, resolve_axis, same_dtype};
 use crate::tensor::Tensor;
@@ -31,6 +32,17 @@ pub enum Combine {
     Max,
     /// The least, with NaN and ties as for [`Combine::Max`].
     Min,
+    /// The product. Integers wrap, and derivatives are right where factors are zero.
+    Mul,
+}
+
+/// The least finite value of `dtype`, or the greatest.
+fn finite_limit(dtype: DType, is_greatest: bool) -> Number {
+    let infinity = Number::Float(if is_greatest { f64::INFINITY } else { f64::NEG_INFINITY });
+    match dtype {
+        DType::Bool => Number::Int(is_greatest.into()),
+        _ => Number::from_bits(infinity.to_bits(dtype) - u64::from(dtype.is_float()), dtype),
+    }
 }
 
 impl Tensor {
@@ -39,7 +51,7 @@ impl Tensor {
     ///
     /// # Errors
     /// As [`Tensor::gather_nd`]; [`Shape`](crate::ErrorKind::Shape) if `updates` has another shape, and
-    /// [`DType`](crate::ErrorKind::DType) if it has another dtype, or for arithmetic on `f64` or a sum of `bool`s.
+    /// [`DType`](crate::ErrorKind::DType) if it has another dtype, or for arithmetic on `f64` or a sum or product of `bool`s.
     ///
     /// ```
     /// # use wspore::{Combine, Device, Tensor};
@@ -97,11 +109,52 @@ impl Tensor {
     /// # Ok::<(), wspore::Error>(())
     /// ```
     pub fn segment_sum(&self, ids: &Tensor, segments: usize) -> Result<Tensor> {
-        named("segment_sum", || {
+        self.by_segment("segment_sum", ids, segments, Combine::Add)
+    }
+
+    /// As [`Tensor::segment_sum`], for the greatest of the rows. An empty segment has the dtype's least finite value. NaN
+    /// passes through, and tied elements share the gradient evenly.
+    ///
+    /// # Errors
+    /// As [`Tensor::segment_sum`], but it takes `bool`.
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let device = Device::auto()?;
+    /// let ids = Tensor::new([3], [2, 0, 2], &device)?;
+    /// assert_eq!(Tensor::new([3], [1, 2, 3], &device)?.segment_max(&ids, 3)?.to_vec::<i32>()?, [2, i32::MIN, 3]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn segment_max(&self, ids: &Tensor, segments: usize) -> Result<Tensor> {
+        self.by_segment("segment_max", ids, segments, Combine::Max)
+    }
+
+    /// As [`Tensor::segment_max`], for the least of the rows. An empty segment has the dtype's greatest finite value.
+    ///
+    /// # Errors
+    /// As [`Tensor::segment_max`].
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let device = Device::auto()?;
+    /// let ids = Tensor::new([3], [2, 0, 2], &device)?;
+    /// assert_eq!(Tensor::new([3], [1, 2, 3], &device)?.segment_min(&ids, 3)?.to_vec::<i32>()?, [2, i32::MAX, 1]);
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn segment_min(&self, ids: &Tensor, segments: usize) -> Result<Tensor> {
+        self.by_segment("segment_min", ids, segments, Combine::Min)
+    }
+
+    fn by_segment(&self, name: &'static str, ids: &Tensor, segments: usize, combine: Combine) -> Result<Tensor> {
+        named(name, || {
             let row = row_shape(self, ids)?;
             let ty = stacked(self, segments, row)?;
-            let table = Table::new("segment_sum", segments, row.iter().product(), Repeats::Allowed);
-            table.at(&locate_ids(table.name, &[ids], segments)?).spread(self, &ty.shape)
+            let table = Table::new(name, segments, row.iter().product(), Repeats::Allowed);
+            let picks = table.at(&locate_ids(name, &[ids], segments)?);
+            match combine {
+                Combine::Add => picks.spread(self, &ty.shape),
+                _ => picks.extremes(finite_limit(ty.dtype, combine == Combine::Min), self, &ty.shape, combine),
+            }
         })
     }
 

@@ -2,20 +2,15 @@
 //! to run, so the updates are sorted by row instead.
 
 use super::Combine;
+use super::fold::RowFold;
 use super::table::{Picks, Table, batched_base, entries_by_row};
-use crate::dtype::{Domain, Number};
+use crate::dtype::{DType, Domain, Number};
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, TensorType};
-use crate::ops::order::{Sorted, sort_keys};
+use crate::ops::order::sort_keys;
 use crate::program::{Backing, Operand, Program};
 use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
-use crate::wgsl::{Divisor, source};
-
-/// A block combines 64 of the level below.
-const BLOCK_BITS: usize = 6;
-/// The most blocks at the top level, all of which one invocation may have to combine. Four levels reach 2^34 entries.
-const TOP_BLOCKS: usize = 1024;
 
 /// Takes row ids, a base that is a table or a scalar, and updates.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -24,6 +19,8 @@ struct ScatterReduce {
     shape: Shape,
     /// Never `Replace`.
     combine: Combine,
+    /// Whether the base only fills the rows that no update names. Ties then share their gradient evenly.
+    is_segmented: bool,
 }
 
 impl ScatterReduce {
@@ -31,11 +28,27 @@ impl ScatterReduce {
         match (self.combine, b) {
             (Combine::Add, Number::Float(b)) => Number::Float(a.float() + b),
             (Combine::Add, Number::Int(b)) => Number::Int(a.int() + b),
+            (Combine::Mul, Number::Float(b)) => Number::Float(a.float() * b),
+            (Combine::Mul, Number::Int(b)) => Number::Int(a.int().wrapping_mul(b)),
             (Combine::Max, _) if b > a => b,
             (Combine::Min, _) if b < a => b,
             _ if b.float().is_nan() => b,
             _ => a,
         }
+    }
+
+    /// The gradient of the base of a product, or of its updates.
+    fn product_gradient(&self, picks: &Picks, call: &Call, input: usize) -> Result<Tensor> {
+        let wide = |x: &Tensor| x.cast(DType::F32);
+        let (grad, updates) = (wide(call.grad()?)?, wide(&call.inputs[2])?);
+        let gradient = if input == 1 {
+            let one = Tensor::constant(1, DType::F32, grad.device())?;
+            grad.weigh(&picks.scatter_reduce(&one, &updates, &self.shape, Combine::Mul)?)?
+        } else {
+            let reaching = picks.gather(&grad.weigh(&wide(&call.inputs[1])?)?, updates.shape())?;
+            reaching.weigh_either(&picks.products_of_others(&updates)?)?
+        };
+        gradient.cast(call.inputs[input].dtype())
     }
 }
 
@@ -45,53 +58,24 @@ impl Op for ScatterReduce {
     }
 
     fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
-        inputs[2].dtype.require(if self.combine == Combine::Add { Domain::Numbers } else { Domain::Ordered })?;
+        let is_arithmetic = matches!(self.combine, Combine::Add | Combine::Mul);
+        inputs[2].dtype.require(if is_arithmetic { Domain::Numbers } else { Domain::Ordered })?;
         Ok(vec![inputs[2].with_shape(&self.shape)])
     }
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], _: &[TensorType]) -> Result<Vec<Operand>> {
         let (base, updates, entries) = (&inputs[1], &inputs[2], self.table.entries(inputs[0].count()));
-        let (Table { outer, rows, inner, .. }, pieces) = (self.table, self.table.pieces(program.target.tiles));
         let lists = program.reshape(&inputs[0].bits(), &[self.table.lists, entries])?;
-        let Sorted { keys, order } = sort_keys(program, &lists, None, Table::row_id_bits(rows))?;
+        let sorted = sort_keys(program, &lists, None, Table::row_id_bits(self.table.rows))?;
         let y = program.copy(&base.broadcast_to(&self.shape))?;
-
-        let blocks = |level: usize| entries >> (BLOCK_BITS * level);
-        let (mut levels, mut level_starts, mut all_blocks) = (0, [0; 4], 0);
-        while blocks(levels) > TOP_BLOCKS {
-            level_starts[levels] = all_blocks as u32;
-            levels += 1;
-            all_blocks += blocks(levels);
-        }
-        let partials = program.allocate(&TensorType::new(y.dtype.wide(), [outer, all_blocks, inner]))?;
         let combine = match self.combine {
             Combine::Max => "maximum",
             Combine::Min => "minimum",
+            Combine::Mul => "mul",
             _ => "add",
         };
-        let kernel = |function, blocks: usize, level: usize, inputs: &[_], output| {
-            let (source, threads) = (source!("index/scatter_reduce.wgsl"), outer * blocks * pieces.per_row);
-            self.table
-                .describe(pieces.kernel((source, function), threads, inputs, output), keys.count())
-                .function("COMBINE", &[combine])
-                .constant("BLOCK_BITS", BLOCK_BITS)
-                .param("pieces", Divisor(pieces.per_row))
-                .param("blocks", Divisor(blocks))
-                .param("level_starts", level_starts)
-                .param("level", level)
-                .param("all_blocks", all_blocks)
-                .param("inner", inner)
-                .input("keys", &keys)
-                .input("order", &order)
-        };
-        let read = [("updates", updates), ("partials", &partials)];
-        for level in 1..=levels {
-            program.launch(kernel("fold_blocks", blocks(level), level, &read[..1], read[1]))?;
-        }
-        let reads_base = self.combine != Combine::Add || base.backing != Backing::Constant(0);
-        program.launch(
-            kernel("fold_rows", entries, levels, &read, ("y", &y)).param("reads_base", u32::from(reads_base)),
-        )?;
+        let reads_base = !self.is_segmented && (self.combine != Combine::Add || base.backing != Backing::Constant(0));
+        RowFold { table: self.table, combine, sorted, updates, sources: None, reads_base }.launch(program, &y)?;
         Ok(vec![y])
     }
 
@@ -105,10 +89,9 @@ impl Op for ScatterReduce {
             let first = row(picks[0] as usize).unwrap_or_default() * inner;
             for column in 0..inner {
                 let update = |&pick: &u32| updates.get(pick as usize * inner + column);
-                y.set(
-                    first + column,
-                    picks.iter().map(update).fold(start(first + column), |a, b| self.combined(a, b)),
-                )?;
+                let all =
+                    (!self.is_segmented).then(|| start(first + column)).into_iter().chain(picks.iter().map(update));
+                all.reduce(|a, b| self.combined(a, b)).map_or(Ok(()), |total| y.set(first + column, total))?;
             }
         }
         Ok(vec![y])
@@ -121,23 +104,41 @@ impl Op for ScatterReduce {
         if self.combine == Combine::Add {
             return call.each(reaching);
         }
+        if self.combine == Combine::Mul {
+            return call.each(|input| self.product_gradient(&picks, call, input));
+        }
+        if self.is_segmented {
+            return call.each(|_| picks.share_among_ties(updates, &call.outputs[0], grad));
+        }
         let weights = picks.tie_weights(base, updates, &call.outputs[0])?;
         call.each(|input| reaching(input)? * &weights[input - 1])
     }
 
     fn saves(&self, value: Saved, wanted: &[bool]) -> bool {
-        self.combine != Combine::Add || (value == Saved::Input(0) && wanted[2])
+        match self.combine {
+            Combine::Add => value == Saved::Input(0) && wanted[2],
+            Combine::Mul => value != Saved::Output(0),
+            _ => true,
+        }
     }
 
     fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {
-        let (base, shape) = (batched_base(call)?, call.batched(&self.shape));
-        Ok(vec![self.table.batched(call)?.scatter_reduce(&base, &call.whole(2)?, &shape, self.combine)?])
+        let Picks { table, row_ids } = self.table.batched(call)?;
+        let all = Self { table, shape: call.batched(&self.shape), ..*self };
+        Ok(vec![apply(all, &[&row_ids, &batched_base(call)?, &call.whole(2)?])?])
     }
 }
 
 impl Picks {
     /// `base`, in `shape`, with `updates` combined into the picked rows.
     pub fn scatter_reduce(&self, base: &Tensor, updates: &Tensor, shape: &[usize], combine: Combine) -> Result<Tensor> {
-        apply(ScatterReduce { table: self.table, shape: shape.into(), combine }, &[&self.row_ids, base, updates])
+        let scatter = ScatterReduce { table: self.table, shape: shape.into(), combine, is_segmented: false };
+        apply(scatter, &[&self.row_ids, base, updates])
+    }
+
+    /// The maximum or minimum of each row's `updates`, in `shape`. Rows with none are `empty`.
+    pub fn extremes(&self, empty: Number, updates: &Tensor, shape: &[usize], combine: Combine) -> Result<Tensor> {
+        let scatter = ScatterReduce { table: self.table, shape: shape.into(), combine, is_segmented: true };
+        apply(scatter, &[&self.row_ids, &Tensor::constant(empty, updates.dtype(), updates.device())?, updates])
     }
 }

@@ -8,11 +8,13 @@ mod join;
 mod mask;
 mod pad;
 mod ramp;
+mod repeat;
 mod slice;
 mod subscript;
 mod view;
 
 pub use block::Block;
 pub use pad::PadMode;
+pub use repeat::RepeatCounts;
 pub use subscript::{Subscript, Subscripts, TensorExt};
 pub use view::INFER;

@@ -28,6 +28,8 @@ pub enum PadMode {
     Reflect,
     /// The other end: `2 3 1 2 3 1 2`.
     Wrap,
+    /// The mirror image, with the edge itself: `2 1 1 2 3 3 2`.
+    Symmetric,
 }
 
 impl<T: Element> From<T> for PadMode {
@@ -42,6 +44,7 @@ enum Border {
     Edge,
     Reflect,
     Wrap,
+    Symmetric,
 }
 
 impl Border {
@@ -51,6 +54,7 @@ impl Border {
             Self::Edge => 1,
             Self::Reflect => (2 * size.saturating_sub(1)).max(1),
             Self::Wrap => size,
+            Self::Symmetric => 2 * size,
         }
     }
 }
@@ -78,6 +82,7 @@ impl Padding {
             match self.border {
                 Border::Edge => at.clamp(0, size - 1) as usize,
                 Border::Reflect if phase >= size => (2 * (size - 1) - phase) as usize,
+                Border::Symmetric if phase >= size => (2 * size - 1 - phase) as usize,
                 _ => phase as usize,
             }
         };
@@ -235,6 +240,7 @@ impl Tensor {
                 PadMode::Edge => Border::Edge,
                 PadMode::Reflect => Border::Reflect,
                 PadMode::Wrap => Border::Wrap,
+                PadMode::Symmetric => Border::Symmetric,
                 PadMode::Constant(value) => {
                     let value = Self::constant(value.number, self.dtype(), self.device())?;
                     let region =

@@ -1,11 +1,14 @@
-//! Running sums and sorting.
+//! Scans, sorting and searching.
 
+mod cumulative;
 mod radix;
+mod running;
 mod scan;
 mod search;
 mod select;
 mod sort;
 
 pub(super) use radix::{Sorted, sort_keys};
+pub(super) use running::recurrence;
 pub use search::SearchSide;
 pub use sort::Order;

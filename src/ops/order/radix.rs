@@ -83,7 +83,7 @@ pub(crate) fn sort_keys(program: &mut Program, keys: &Operand, order: Option<&Op
         };
         let counts = program.allocate(&TensorType::new(keys.dtype, [rows, digits * runs]))?;
         program.launch(kernel(tiling.count).output("counts", &counts))?;
-        let starts = Scan::exclusive(1).launch(program, &counts)?;
+        let starts = Scan::sums_before(program, &counts)?;
         move_keys(program, kernel(tiling.scatter).output("counts", &starts), keys, order)
     };
     let first = pass(program, keys, order, 0)?;

@@ -7,7 +7,7 @@ use super::sort_keys;
 use crate::dtype::{DType, Domain, Number};
 use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall, try_collect};
-use crate::layout::{Shape, Span, TensorType, resolve_axis};
+use crate::layout::{Axes, KeepAxes, Shape, Span, TensorType, resolve_axis};
 use crate::program::{Kernel, Operand, Program};
 use crate::tensor::{BatchCall, Op, Tensor, apply};
 use crate::wgsl::{Divisor, Name, Snippet, Source, source};
@@ -169,6 +169,44 @@ impl Tensor {
     /// ```
     pub fn bottom_k(&self, k: usize, axis: isize) -> Result<(Tensor, Tensor)> {
         self.first_sorted("bottom_k", Some(k), axis, Order::Ascending)
+    }
+
+    /// The median over `axes`, and where it is, as [`Tensor::argmax`] counts. Both have the shape of
+    /// [`sum`](Self::sum). Of `n` elements it is number `(n - 1) / 2` of a stable sort, so the lower of two middles, or
+    /// else the first NaN. Only that element gets gradient.
+    ///
+    /// # Errors
+    /// [`Argument`](crate::ErrorKind::Argument) for an axis out of range or named twice,
+    /// [`Shape`](crate::ErrorKind::Shape) if one of `axes` is empty, and [`DType`](crate::ErrorKind::DType) for `f64`.
+    ///
+    /// ```
+    /// # use wspore::{Device, Tensor};
+    /// let (value, position) = Tensor::new([4], [7, 1, 9, 3], &Device::auto()?)?.median(0)?;
+    /// assert_eq!((value.item::<i32>()?, position.item::<i32>()?), (3, 3));
+    /// # Ok::<(), wspore::Error>(())
+    /// ```
+    pub fn median(&self, axes: impl Into<Axes>) -> Result<(Tensor, Tensor)> {
+        let axes = axes.into();
+        named("median", || self.median_over(&axes.resolve(self.shape())?, axes.keep))
+    }
+
+    fn median_over(&self, axes: &[usize], keep: bool) -> Result<(Tensor, Tensor)> {
+        let (name, shape) = ("median", self.shape());
+        let length = axes.iter().map(|&axis| shape[axis]).product();
+        ensure!(length > 0, Shape, "axes {axes:?} of shape {shape:?} have no element to choose");
+        let order = (0..self.rank()).filter(|axis| !axes.contains(axis)).chain(axes.iter().copied());
+        let lines = self.permute(Vec::from_iter(order.map(|axis| axis as isize)))?;
+        let (lines, middle) = (lines.reshape([self.len() / length, length])?, (length - 1) / 2);
+        let lower_half = apply(Argsort { name, axis: 1, descending: false, count: middle + 1 }, &[&lines])?;
+        let mut positions = lower_half.narrow(middle.., 1)?;
+        positions = if self.dtype().is_float() {
+            lines.is_nan()?.any(KeepAxes(1))?.select(lines.argmax(KeepAxes(1)), positions)?
+        } else {
+            positions.contiguous()?
+        };
+        let size = |(axis, &size)| if axes.contains(&axis) { keep.then_some(1) } else { Some(size) };
+        let reduced: Shape = shape.iter().enumerate().filter_map(size).collect();
+        Ok((lines.gather_distinct(name, &positions, 1)?.reshape(&reduced)?, positions.reshape(&reduced)?))
     }
 
     fn first_sorted(

@@ -1,4 +1,4 @@
-use wspore::{Block, PadMode, Result, Scalar, Slice, Tensor};
+use wspore::{Block, PadMode, RepeatCounts, Result, Scalar, Slice, Tensor};
 
 use super::{Attrs, one};
 use crate::case::{dtype, float, integer};
@@ -29,6 +29,7 @@ pub fn run(op: &str, x: &[Tensor], attrs: &Attrs) -> Option<Result<Vec<Tensor>>>
         "stack" => Tensor::stack(x, attrs.get("axis")),
         "split" => return Some(x[0].split(attrs.get::<Vec<usize>>("sizes"), attrs.get("axis"))),
         "tile" => x[0].tile(attrs.get::<Vec<usize>>("repeats")),
+        "repeat_interleave" => x[0].repeat_interleave(repeat_counts(attrs), attrs.get("axis")),
         "flip" => x[0].flip(attrs.get::<Vec<isize>>("axes")),
         "roll" => x[0].roll(attrs.get("shift"), attrs.get("axis")),
         "tril" => x[0].tril(attrs.get("diagonal")),
@@ -51,11 +52,18 @@ fn scalar(attrs: &Attrs, key: &str) -> Scalar {
     }
 }
 
+fn repeat_counts(attrs: &Attrs) -> RepeatCounts {
+    let repeats = attrs.raw("repeats");
+    let count = |value| integer(value) as usize;
+    repeats.as_array().map_or_else(|| count(&repeats).into(), |list| Vec::from_iter(list.iter().map(count)).into())
+}
+
 fn pad_mode(attrs: &Attrs) -> PadMode {
     match attrs.get::<String>("mode").as_str() {
         "constant" => PadMode::Constant(scalar(attrs, "value")),
         "edge" => PadMode::Edge,
         "reflect" => PadMode::Reflect,
+        "symmetric" => PadMode::Symmetric,
         "wrap" => PadMode::Wrap,
         other => panic!("unknown mode {other}"),
     }

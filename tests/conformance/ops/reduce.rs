@@ -23,6 +23,6 @@ fn axes(attrs: &Attrs) -> Axes {
     kept(attrs.get("axes"), attrs)
 }
 
-fn kept(axes: Vec<isize>, attrs: &Attrs) -> Axes {
+pub fn kept(axes: Vec<isize>, attrs: &Attrs) -> Axes {
     if attrs.get("keep_dims") { KeepAxes(axes).into() } else { axes.into() }
 }

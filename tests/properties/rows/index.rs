@@ -1,5 +1,5 @@
 use wspore::DType::{self, *};
-use wspore::{Combine, Tensor};
+use wspore::{BagMode, BagOptions, Combine, Tensor};
 
 use super::order::long;
 use super::{Case, NUMBERS, Row, STORED, row};
@@ -37,6 +37,12 @@ pub fn rows() -> Vec<Row> {
         scatter_nd("scatter_nd_add", NUMBERS, Combine::Add),
         scatter_nd("scatter_nd_max", &[F32, F16, I8, U64, Bool], Combine::Max),
         scatter_nd("scatter_nd_min", &[F32, I64], Combine::Min),
+        row("scatter_nd_mul", &[F32], |draw| {
+            let shape = draw.shape(1..=3);
+            let (indices, picked) = tuples(draw, &shape, 0);
+            let inputs = [draw.tensor(&shape), indices, draw.tensor(&picked)];
+            Case::new(inputs, |x| x[0].scatter_nd(&x[1], &x[2], Combine::Mul)).order(1)
+        }),
         row("scatter_elements", &[F32, I32], |draw| {
             let shape = draw.shape(1..=8);
             let (indices, axis) = elements(draw, &shape);
@@ -55,6 +61,33 @@ pub fn rows() -> Vec<Row> {
             let shape = [long(draw, 1100..1300), if draw.rng.bool() { 4 } else { 3 }];
             let inputs = [draw.tensor(&shape), indices(draw, &shape[..1], 3, false)];
             Case::new(inputs, |x| x[0].segment_sum(&x[1], 4))
+        }),
+        row("segment_max_and_min", &[F32], |draw| {
+            let (shape, segments) = (draw.shape(1..=3), draw.rng.usize(1..6));
+            let extreme = if draw.rng.bool() { Tensor::segment_max } else { Tensor::segment_min };
+            let inputs = [draw.distinct(&shape), indices(draw, &shape[..1], segments, false)];
+            // The value of an empty segment would swamp the finite differences.
+            Case::new(inputs, move |x| extreme(&x[0], &x[1], segments)?.gather(&x[1], 0)).order(1).exact()
+        }),
+        bags("embedding_bag_sum", BagMode::Sum),
+        bags("embedding_bag_mean", BagMode::Mean),
+        bags("embedding_bag_max", BagMode::Max),
+        row("bincount", &[I32], |draw| {
+            let (shape, bins) = (draw.shape(0..=3), if draw.rng.bool() { 5 } else { 3000 });
+            Case::new([indices(draw, &shape, bins, false)], move |x| x[0].bincount(bins))
+        }),
+        row("histogram", &[F32], |draw| {
+            let (shape, bins) = (draw.shape(0..=3), draw.rng.usize(1..400));
+            Case::new([draw.tensor(&shape)], move |x| x[0].histogram(bins, -1.5..=1.0)).not_differentiable()
+        }),
+        row("reverse_sequence", &[F32], |draw| {
+            let shape = draw.shape(2..=4);
+            let mut axes = Vec::from_iter(0..shape.len());
+            draw.rng.shuffle(&mut axes);
+            let inputs = [draw.tensor(&shape), indices(draw, &[shape[axes[1]]], shape[axes[0]] + 1, false)];
+            Case::new(inputs, move |x| x[0].reverse_sequence(&x[1], axes[0] as isize, axes[1] as isize))
+                .order(1)
+                .exact()
         }),
         row("dynamic_stitch", MOVED, |draw| {
             let (shape, parts) = (table(draw), draw.rng.usize(1..4));
@@ -119,6 +152,25 @@ fn scatter_nd(name: &'static str, dtypes: &'static [DType], combine: Combine) ->
         let base = draw.distinct(&shape);
         let base = if draw.dtype == F32 { base.add(1.0 / 64.0).expect("floats add") } else { base };
         Case::new([base, indices, draw.distinct(&picked)], move |x| x[0].scatter_nd(&x[1], &x[2], combine))
+    })
+}
+
+/// A sum has weights, and its large bags have rows of whole quads. Those are pooled in blocks.
+fn bags(name: &'static str, mode: BagMode) -> Row {
+    row(name, &[F32], move |draw| {
+        let entries = if draw.size == Size::Small { draw.rng.usize(1..9) } else { long(draw, 1100..1300) };
+        let (rows, width) =
+            (draw.rng.usize(1..6), if mode == BagMode::Sum && draw.size == Size::Large { 4 } else { 3 });
+        let mut starts = vec![0, draw.rng.i32(0..=entries as i32), draw.rng.i32(0..=entries as i32)];
+        starts.sort_unstable();
+        let offsets = Tensor::new([3], starts, &draw.host).expect("there are three");
+        let mut inputs = vec![draw.distinct(&[rows, width]), indices(draw, &[entries], rows, false), offsets];
+        inputs.extend((mode == BagMode::Sum).then(|| draw.tensor(&[entries])));
+        let options = draw.rng.bool().then_some(0).into_iter().fold(mode.into(), BagOptions::padding_index);
+        Case::new(inputs, move |x| {
+            x[0].embedding_bag(&x[1], &x[2], x[3..].iter().fold(options.clone(), BagOptions::weights))
+        })
+        .order(1)
     })
 }
 

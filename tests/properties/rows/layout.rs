@@ -94,6 +94,25 @@ fn views() -> Vec<Row> {
             let repeats: Vec<_> = (0..draw.rng.usize(..=3)).map(|_| draw.rng.usize(1..=2)).collect();
             moved(draw.tensor(&shape), move |x| x.tile(&repeats))
         }),
+        row("repeat_interleave", &[F32, U8], |draw| {
+            let shape = draw.shape(1..=3);
+            let axis = draw.rng.usize(..shape.len());
+            let counts =
+                Vec::from_iter((0..if draw.rng.bool() { 1 } else { shape[axis] }).map(|_| draw.rng.usize(..3)));
+            moved(draw.tensor(&shape), move |x| x.repeat_interleave(&counts[..], axis as isize))
+        }),
+        row("diagonal", &[F32, U8], |draw| {
+            let shape = draw.shape(2..=5);
+            let mut axes = Vec::from_iter(0..shape.len() as isize);
+            draw.rng.shuffle(&mut axes);
+            let offset = draw.rng.isize(-2..=2);
+            moved(draw.tensor(&shape), move |x| x.diagonal(offset, [axes[0], axes[1]]))
+        }),
+        row("diag_embed", &[F32, F16], |draw| {
+            let (mut shape, offset) = (draw.shape(1..=3), draw.rng.isize(-1..=1));
+            shape.iter_mut().for_each(|size| *size = (*size).min(9));
+            moved(draw.tensor(&shape), move |x| x.diag_embed(offset))
+        }),
         row("slice", SIZES, |draw| {
             let shape = draw.shape(0..=6);
             let slices = slices(draw, &shape);
@@ -171,6 +190,7 @@ fn pads() -> Vec<Row> {
         pad("pad_edge", PadMode::Edge),
         pad("pad_reflect", PadMode::Reflect),
         pad("pad_wrap", PadMode::Wrap),
+        pad("pad_symmetric", PadMode::Symmetric),
     ]
 }
 

@@ -1,5 +1,5 @@
 use wspore::DType::{self, *};
-use wspore::{Order, Tensor};
+use wspore::{KeepAxes, Order, SearchSide, Tensor};
 
 use super::{Case, NUMBERS, Row, row};
 use crate::draw::{Draw, Size};
@@ -21,6 +21,45 @@ pub fn rows() -> Vec<Row> {
         row("cumsum_of_long_columns", &[F32], |draw| {
             let length = long(draw, 300..600);
             Case::new([draw.tensor(&[2, length, 3])], |x| x[0].cumsum(1))
+        }),
+        row("cumprod", &[F32, I64], |draw| {
+            let shape = draw.shape(1..=3);
+            let axis = draw.axis(shape.len());
+            let is_long = draw.size == Size::Large && draw.dtype.is_float();
+            let x = if is_long { draw.floats(&shape, 0.9..1.11) } else { draw.tensor(&shape) };
+            Case::new([x], move |x| x[0].cumprod(axis)).order(1)
+        }),
+        row("logcumsumexp", &[F32], |draw| {
+            let shape = draw.shape(1..=3);
+            let axis = draw.axis(shape.len());
+            Case::new([draw.tensor(&shape)], move |x| x[0].logcumsumexp(axis)).order(1)
+        }),
+        row("cummax_and_cummin", &[F32, I8], |draw| {
+            let shape = draw.shape(1..=3);
+            let (axis, scan) = (draw.axis(shape.len()), if draw.rng.bool() { Tensor::cummax } else { Tensor::cummin });
+            Case::many([draw.distinct(&shape)], move |x, _| Ok(<[_; 2]>::from(scan(&x[0], axis)?).into()))
+                .order(1)
+                .exact()
+        }),
+        row("cummax_of_long_columns", &[I8], |draw| {
+            let length = long(draw, 300..600);
+            Case::new([draw.tensor(&[length, 2])], |x| Ok(x[0].cummax(0)?.1))
+        }),
+        row("median", &[F32, U8], |draw| {
+            let shape = draw.shape(1..=3);
+            let axes =
+                Vec::from_iter((0..shape.len() as isize).filter(|&at| shape[at as usize] > 0 && draw.rng.bool()));
+            let run = move |x: &[Tensor], _: &_| Ok(<[_; 2]>::from(x[0].median(KeepAxes(&axes[..]))?).into());
+            Case::many([draw.distinct(&shape)], run).order(1).exact()
+        }),
+        row("searchsorted", &[F32, I64], |draw| {
+            let shape = draw.shape(1..=3);
+            let leading = if draw.rng.bool() { &shape[..shape.len() - 1] } else { &[] };
+            let (side, length) =
+                (if draw.rng.bool() { SearchSide::Left } else { SearchSide::Right }, draw.rng.usize(..3));
+            let rows = [leading, &[if leading.is_empty() { 50 * length } else { length }]].concat();
+            let sorted = draw.tensor(&rows).sort(-1, Order::Ascending).expect("it has an axis").0;
+            Case::new([sorted, draw.tensor(&shape)], move |x| x[0].searchsorted(&x[1], side)).not_differentiable()
         }),
         row("sort", SORTED, |draw| {
             let shape = draw.shape(1..=8);
