@@ -5,6 +5,13 @@ fn in_row(seat: Seat, column: u32) -> u32 {
     return cell(params.a_strides, seat.matrix, seat.line, column);
 }
 
+// Kahan's summation, on (sum, lost part). The roundings of equal terms would otherwise add up, and cost orthogonality.
+fn compensated(total: vec2<f32>, term: f32) -> vec2<f32> {
+    let owed = opaque(term + total.y);
+    let sum = opaque(total.x + owed);
+    return vec2(sum, owed - opaque(sum - total.x));
+}
+
 fn row_peak(seat: Seat) -> vec4<u32> {
     var peak = no_peak();
     for (var i = seat.member; i < params.length; i += TEAM) {
@@ -18,12 +25,12 @@ fn make_reflector(group: u32, lane: u32) {
     let seat = take_seat(group, lane);
     let peak = bitcast<f32>(row_peak(seat).x);
     let head = scale_down(load_a(in_row(seat, 0u)), peak);
-    var squares = 0.0;
+    var squares = vec2(0.0);
     for (var i = seat.member; i < params.length; i += TEAM) {
         let x = scale_down(load_a(in_row(seat, i)), peak);
-        squares += select(x * x, 0.0, i == 0u);
+        squares = compensated(squares, select(x * x, 0.0, i == 0u));
     }
-    let tail = team_sum(seat, squares);
+    let tail = team_sum(seat, squares.x);
     let norm = sqrt_f32(head * head + tail);
     // Parlett's form of head - norm, which does not cancel. A negligible tail needs no reflection.
     let is_negative = is_below_zero(head);
@@ -42,11 +49,11 @@ fn make_reflector(group: u32, lane: u32) {
 fn reflect_rows(group: u32, lane: u32) {
     let seat = take_seat(group, lane);
     for (var k = 0u; k < params.count; k++) {
-        var own = 0.0;
+        var own = vec2(0.0);
         for (var i = seat.member; i < params.length; i += TEAM) {
-            own += load_a(in_row(seat, i)) * load_v(cell(params.v_strides, seat.matrix, k, i));
+            own = compensated(own, load_a(in_row(seat, i)) * load_v(cell(params.v_strides, seat.matrix, k, i)));
         }
-        let along = team_sum(seat, own);
+        let along = team_sum(seat, own.x);
         for (var i = seat.member; i < params.length; i += TEAM) {
             let at = in_row(seat, i);
             store_a(at, load_a(at) - along * load_v(cell(params.v_strides, seat.matrix, k, i)));
