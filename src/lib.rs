@@ -93,6 +93,7 @@ pub use wgpu;
 #[doc = include_str!("../docs/fine-tuning.md")]
 #[doc = include_str!("../docs/graph-mode.md")]
 #[doc = include_str!("../docs/language-models.md")]
+#[doc = include_str!("../docs/linear-algebra.md")]
 #[doc = include_str!("../docs/memory.md")]
 #[doc = include_str!("../docs/mixed-precision.md")]
 #[doc = include_str!("../docs/optimizers.md")]
