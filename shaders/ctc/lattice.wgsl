@@ -105,7 +105,8 @@ fn ctc_forward(sequence: u32, lane: u32) {
 // the same with steps and states mirrored, and is the backward algorithm.
 
 fn mirrored(tick: u32, state: u32) -> vec2<u32> {
-    return select(vec2(tick, state), vec2(params.steps - 1u - tick, params.states - 1u - state), params.is_adjoint == 1u);
+    let node = vec2(tick, state);
+    return select(node, vec2(params.steps - 1u, params.states - 1u) - node, params.is_adjoint == 1u);
 }
 
 fn node_position(sequence: u32, tick: u32, state: u32) -> u32 {

@@ -55,7 +55,8 @@ fn axis_taps(coordinate: f32, axis: u32, width: u32) -> AxisTaps {
     var slope = 1.0;
     if params.is_normalized == 1u {
         slope = 0.5 * (size - 1.0) + params.margin;
-        place = (coordinate + 1.0) * slope - params.margin;
+        // An axis of one pixel may have a slope of zero, which must not meet an infinity.
+        place = (clamp(coordinate, -FARTHEST_PLACE, FARTHEST_PLACE) + 1.0) * slope - params.margin;
     }
     place = clamp(place, -FARTHEST_PLACE, FARTHEST_PLACE);
     // As in PyTorch, padding moves each tap of a cubic, and otherwise the place itself.

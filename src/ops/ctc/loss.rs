@@ -49,14 +49,14 @@ impl CtcOptions {
 /// Connectionist temporal classification: the negative log-likelihood of each sequence of labels, over all its
 /// alignments with the frames.
 ///
-/// `logits` are `[frames, batch, classes]`, and this applies `log_softmax` to them. `labels` are `[batch, longest]`, and
-/// the two counts are `[batch]`: they say how much of each sequence is not padding. A label in the padding may be any
-/// integer. A sequence with no alignment gives no gradient. Under `autocast` the loss is `f32`.
+/// `logits` are `[frames, batch, classes]`, and this applies `log_softmax` to them. `labels` are `[batch, longest]`,
+/// and the two counts are `[batch]`: they say how much of each sequence is not padding. A label in the padding may be
+/// any integer. A sequence with no alignment gives no gradient. Under `autocast` the loss is `f32`.
 ///
 /// # Errors
 /// [`Shape`](crate::ErrorKind::Shape) if the shapes are not those, [`DType`](crate::ErrorKind::DType) unless the logits
-/// are floats and the rest integers, and [`Argument`](crate::ErrorKind::Argument) if the blank is not a class. A label or
-/// a count out of range gives [`Index`](crate::ErrorKind::Index) when a result is read.
+/// are floats and the rest integers, and [`Argument`](crate::ErrorKind::Argument) if the blank is not a class. A label
+/// or a count out of range gives [`Index`](crate::ErrorKind::Index) when a result is read.
 ///
 /// ```
 /// # use wspore::nn::loss::{self, Reduction};

@@ -12,9 +12,6 @@ use crate::wgsl::{Divisor, Source, source};
 pub(super) const NAME: &str = "roi_align";
 const SOURCE: Source = source!("vision/roi_align.wgsl");
 
-/// The most that a pass can spend on one element of its result.
-const PASS_WORK: u64 = 4 * BYTE_WORK * LOOP_BUDGET as u64;
-
 /// Takes images or, as the adjoint, bins; then scaled `f32` boxes, and each one's image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct PoolRegions {
@@ -67,6 +64,17 @@ impl PoolRegions {
         [loops, if pass_lengths(visited) == visited { loops } else { pass_lengths(loops) }]
     }
 
+    /// About how long a pass over so many boxes takes. The bins of a box share few pixels, so even one as large as the
+    /// image costs about a load for each pixel.
+    fn work(self, boxes: usize, result: &TensorType) -> u64 {
+        let [rows, columns] = [0, 1]
+            .map(|axis| (self.size[axis] + 3 * self.bins[axis]).min(self.bins[axis].saturating_mul(self.reach(axis))));
+        let loads = [boxes, result.shape[1], rows, columns]
+            .into_iter()
+            .fold(1, |all: u64, count| all.saturating_mul(count as u64));
+        4 * BYTE_WORK * loads.min(result.count() as u64 * LOOP_BUDGET as u64)
+    }
+
     /// The pixels that a bin weighs along an axis, with their weights, found sample by sample.
     fn weights(self, corners: [f64; 4], axis: usize, bin: usize) -> Result<Vec<(usize, f64)>> {
         let (start, size) = (corners[1 - axis] - if self.is_aligned { 0.5 } else { 0.0 }, self.size[axis]);
@@ -116,15 +124,10 @@ impl Op for PoolRegions {
         } else {
             ("pool_regions", ("images", images))
         };
-        // The bins of a box share few pixels, so even one as large as the image costs about a load for each pixel.
-        let visits =
-            |axis: usize| (self.size[axis] + 3 * self.bins[axis]).min(self.bins[axis].saturating_mul(self.reach(axis)));
         let [loops, lengths] = self.passes(regions);
         let starts = |axis: usize| (0..if ty.count() == 0 { 0 } else { loops[axis] }).step_by(lengths[axis]);
         for begin in starts(2).flat_map(|z| starts(1).flat_map(move |y| starts(0).map(move |x| [x, y, z]))) {
             let end = [0, 1, 2].map(|axis| loops[axis].min(begin[axis] + lengths[axis]));
-            let boxes = if self.is_adjoint { lengths[2] } else { regions };
-            let loads = [boxes, channels, visits(0), visits(1)].map(|count| count as u64);
             let word = |[x, y, z]: [usize; 3]| [x as u32, y as u32, z as u32, 0];
             let kernel = self
                 .kernel(function, count * channels.div_ceil(4) * rows * columns, inputs)
@@ -134,7 +137,7 @@ impl Op for PoolRegions {
                 .param("rows", Divisor(rows))
                 .param("quads", Divisor(channels.div_ceil(4)))
                 .param("channels", channels)
-                .work(loads.into_iter().fold(4 * BYTE_WORK, u64::saturating_mul).min(ty.count() as u64 * PASS_WORK));
+                .work(self.work(if self.is_adjoint { lengths[2] } else { regions }, ty));
             program.launch(kernel.input("x", x).input(name, &selection).output("sums", &sums))?;
         }
         Ok(vec![program.narrowed(sums, ty.dtype)?])

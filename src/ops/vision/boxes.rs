@@ -75,16 +75,16 @@ fn centers_and_sides(boxes: &Tensor) -> Result<[Tensor; 2]> {
 }
 
 impl Tensor {
-    /// The deltas that take `anchors` to these boxes, as in Faster R-CNN: the centre's shift in x and y as a part of the
-    /// anchor's sides, and then the logarithms of the ratios of the sides. Both are `[.., 4]` of `left, top, right,
+    /// The deltas that take `anchors` to these boxes, as in Faster R-CNN: the centre's shift in x and y as a part of
+    /// the anchor's sides, and then the logarithms of the ratios of the sides. Both are `[.., 4]` of `left, top, right,
     /// bottom`, and broadcast together.
     ///
     /// MindSpore's `BoundingBoxEncode` adds a pixel to each side's length: add `[0, 0, 1, 1]` to both for that.
     ///
     /// # Errors
     /// [`Shape`](crate::ErrorKind::Shape) if the shapes are not those, [`DType`](crate::ErrorKind::DType) unless both
-    /// have the same float dtype, and [`Argument`](crate::ErrorKind::Argument) for a mean or a std that is not finite, a
-    /// std of 0, or a greatest ratio below 1.
+    /// have the same float dtype, and [`Argument`](crate::ErrorKind::Argument) for a mean or a std that is not finite,
+    /// a std of 0, or a greatest ratio below 1.
     ///
     /// ```
     /// # use wspore::{BoxCoding, Device, tensor};
@@ -104,8 +104,9 @@ impl Tensor {
 
     /// The boxes that these deltas make of `anchors`: the inverse of [`Tensor::box_encode`], up to the greatest ratio.
     ///
-    /// MindSpore's `BoundingBoxDecode` adds a pixel to each side's length, and clips. For its results, add `[0, 0, 1, 1]`
-    /// to the anchors, subtract that from the boxes, and `clamp` them between 0 and `[width, height, width, height]`.
+    /// MindSpore's `BoundingBoxDecode` adds a pixel to each side's length, and clips. For its results, add `[0, 0, 1,
+    /// 1]` to the anchors, subtract that from the boxes, and `clamp` them between 0 and `[width, height, width,
+    /// height]`.
     ///
     /// # Errors
     /// As [`Tensor::box_encode`].

@@ -61,10 +61,10 @@ impl Tensor {
     /// [`Index`](crate::ErrorKind::Index) error when the result is read.
     ///
     /// ```
-    /// # use wspore::{CropOptions, Device, Tensor};
+    /// # use wspore::{CropOptions, Device, Tensor, tensor};
     /// let device = Device::auto()?;
     /// let x = Tensor::new([1, 1, 1, 3], [0f32, 4.0, 8.0], &device)?;
-    /// let (boxes, images) = (Tensor::new([1, 4], [0.25f32, 0.0, 1.25, 1.0], &device)?, Tensor::new([1], [0], &device)?);
+    /// let (boxes, images) = (tensor!([[0.25f32, 0.0, 1.25, 1.0]], &device)?, tensor!([0], &device)?);
     /// let crop = x.crop_and_resize(&boxes, &images, [1, 3], CropOptions::default().extrapolation(-1.0))?;
     /// assert_eq!(crop.to_vec::<f32>()?, [2.0, 6.0, -1.0]);
     /// # Ok::<(), wspore::Error>(())

@@ -5,15 +5,17 @@ use super::options::GridSampleOptions;
 use super::points::SamplePoints;
 use super::sampling::{Coordinates, Sampling};
 use crate::dtype::{DType, Domain};
-use crate::error::{Result, ensure, named};
+use crate::error::{Result, ensure, error, named};
 use crate::layout::Shape;
 use crate::ops::Align;
 use crate::tensor::{Tensor, apply};
 
 fn normalized(align: Align) -> Result<Coordinates> {
-    let is_known = align == Align::Edges || align == Align::Corners;
-    ensure!(is_known, Argument, "a grid aligns edges or corners, not {align:?}");
-    Ok(if align == Align::Edges { Coordinates::Edges } else { Coordinates::Corners })
+    match align {
+        Align::Edges => Ok(Coordinates::Edges),
+        Align::Corners => Ok(Coordinates::Corners),
+        Align::Origins => Err(error!(Argument, "a grid aligns edges or corners, not origins")),
+    }
 }
 
 impl Tensor {
@@ -25,8 +27,9 @@ impl Tensor {
     /// to a half is the even one. Both tensors get gradient, with the same bits on every run.
     ///
     /// # Errors
-    /// [`Shape`](crate::ErrorKind::Shape) if the shapes are not those or an image has no pixel, and
-    /// [`DType`](crate::ErrorKind::DType) unless both tensors have the same float dtype.
+    /// [`Shape`](crate::ErrorKind::Shape) if the shapes are not those or an image has no pixel,
+    /// [`DType`](crate::ErrorKind::DType) unless both tensors have the same float dtype, and
+    /// [`Argument`](crate::ErrorKind::Argument) for [`Align::Origins`].
     ///
     /// ```
     /// # use wspore::{Device, GridSampleOptions, Tensor};
@@ -62,9 +65,9 @@ impl Tensor {
     /// and `[depth, height, width]` give `[batch, depth, height, width, 3]`. Give both ops the same `align`.
     ///
     /// # Errors
-    /// [`Argument`](crate::ErrorKind::Argument) unless `size` has two or three positive sizes,
-    /// [`Shape`](crate::ErrorKind::Shape) if the matrices do not fit it, and [`DType`](crate::ErrorKind::DType) unless
-    /// they are floats.
+    /// [`Argument`](crate::ErrorKind::Argument) for [`Align::Origins`] or unless `size` has two or three positive
+    /// sizes, [`Shape`](crate::ErrorKind::Shape) if the matrices do not fit it, and [`DType`](crate::ErrorKind::DType)
+    /// unless they are floats.
     ///
     /// ```
     /// # use wspore::{Align, Device, Tensor};

@@ -1,7 +1,7 @@
 //! Warps, crops and boxes.
 //!
-//! `grid_sample` and `crop_and_resize` both interpolate at `points`. `roi_align` cannot, since its boxes decide how many
-//! points there are, so `bins` weighs their pixels in closed form.
+//! `grid_sample` and `crop_and_resize` both interpolate at `points`. `roi_align` cannot, since its boxes decide how
+//! many points there are, so `bins` weighs their pixels in closed form.
 
 mod bins;
 mod boxes;

@@ -154,7 +154,8 @@ impl Tensor {
     /// replays. For the best few, make room for all boxes and slice.
     ///
     /// # Errors
-    /// As [`Tensor::nms`]. A number past `size` is an [`Index`](crate::ErrorKind::Index) error when the indices are read.
+    /// As [`Tensor::nms`]. A number past `size` is an [`Index`](crate::ErrorKind::Index) error when the indices are
+    /// read.
     ///
     /// ```
     /// # use wspore::{Device, tensor};

@@ -32,7 +32,7 @@ impl Overlap {
 
     fn decomposed(self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
         let area = |low: &Tensor, high: &Tensor| {
-            let sides = (high - low)?.clamp(0.0, f32::INFINITY)?;
+            let sides = (high - low)?.relu()?;
             sides.at(0, -1)? * sides.at(1, -1)
         };
         let corners = |boxes: &Tensor, axis| boxes.cast(DType::F32)?.unsqueeze(axis)?.split([2, 2], -1);

@@ -11,6 +11,14 @@ use crate::wgsl::Divisor;
 /// A cubic's fourth derivative is zero, and so are all after it.
 const HIGHEST_ORDER: u32 = 4;
 
+/// Places stop here, so that an infinite one has a fraction.
+const FARTHEST: f64 = (1 << 30) as f64;
+
+const KEYS_A: f64 = -0.75;
+/// The two pieces of Keys' kernel, from the constant term up.
+const KEYS_NEAR: [f64; 4] = [1.0, 0.0, -(KEYS_A + 3.0), KEYS_A + 2.0];
+const KEYS_FAR: [f64; 4] = [-4.0 * KEYS_A, 8.0 * KEYS_A, -5.0 * KEYS_A, KEYS_A];
+
 /// What a point's coordinates count in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Coordinates {
@@ -101,7 +109,7 @@ impl Sampling {
 
     fn axis_taps(&self, coordinate: f64, axis: usize) -> SmallVec<[PixelWeight; 4]> {
         let (size, order) = (self.sizes[axis] as f64, self.orders[axis]);
-        let coordinate = coordinate.clamp(f32::MIN.into(), f32::MAX.into());
+        let coordinate = coordinate.clamp(-FARTHEST, FARTHEST);
         let (place, scale) = match self.coordinates {
             Coordinates::Pixels => (coordinate, 1.0),
             Coordinates::Corners => ((coordinate + 1.0) * (size - 1.0) / 2.0, (size - 1.0) / 2.0),
@@ -143,14 +151,6 @@ impl Sampling {
         (place.clamp(0.0, size - 1.0), if 0.0 < place && place < size - 1.0 { slope } else { 0.0 })
     }
 }
-
-/// Places stop here, so that an infinite one has a fraction.
-const FARTHEST: f64 = (1 << 30) as f64;
-
-/// The two pieces of Keys' kernel, from the constant term up.
-const KEYS_A: f64 = -0.75;
-const KEYS_NEAR: [f64; 4] = [1.0, 0.0, -(KEYS_A + 3.0), KEYS_A + 2.0];
-const KEYS_FAR: [f64; 4] = [-4.0 * KEYS_A, 8.0 * KEYS_A, -5.0 * KEYS_A, KEYS_A];
 
 fn derivative(polynomial: [f64; 4], order: u32, x: f64) -> f64 {
     let falling_factorial = |power: u32| f64::from((power + 1 - order..=power).product::<u32>());

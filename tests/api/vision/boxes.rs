@@ -1,9 +1,9 @@
 //! Overlaps, suppression and coding. The figures of MindSpore are those of version 2 on its CPU.
 
 use fastrand::Rng;
-use wspore::{BoxCoding, Device, ErrorKind, Order, Result, Tensor, jit, tensor};
+use wspore::{BoxCoding, Device, ErrorKind, Order, Result, Tensor, grad, jit, tensor};
 
-use super::uniform;
+use super::{HOST, uniform};
 use crate::{assert_close, assert_refused, device, floats, vector};
 
 /// Anchors and truths, each with the pixel that MindSpore adds, and that pixel.
@@ -98,6 +98,13 @@ fn nms_of_a_stated_size_replays() -> Result<()> {
         assert_eq!((kept.to_vec::<i32>()?, count.item::<i32>()?), want);
     }
     assert_eq!(device.counters().replays, 1);
+    Ok(())
+}
+
+#[test]
+fn boxes_that_only_touch_get_no_gradient() -> Result<()> {
+    let (a, b) = (tensor!([[0f32, 0.0, 2.0, 2.0]], &HOST)?, tensor!([[2f32, 1.0, 4.0, 3.0]], &HOST)?);
+    assert_eq!(floats(&grad(|a: Tensor| a.box_iou(&b)?.sum(..))(a)?), [0.0; 4]);
     Ok(())
 }
 

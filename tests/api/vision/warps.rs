@@ -141,6 +141,8 @@ fn warps_and_crops_refuse_what_they_cannot_read() -> Result<()> {
     let warp = |x: &Tensor, grid: &Tensor| x.grid_sample(grid, GridSampleOptions::default());
     assert_refused(warp(&zeros(&[1, 1, 0, 2])?, &x), ErrorKind::Shape, "grid_sample", "with a pixel");
     assert_refused(warp(&x, &x.cast(DType::F16)?), ErrorKind::DType, "grid_sample", "f16");
+    let origins = GridSampleOptions::default().align(Align::Origins);
+    assert_refused(x.grid_sample(&x, origins), ErrorKind::Argument, "grid_sample", "edges or corners");
     let affine = |size: [usize; 2]| zeros(&[1, 2, 3])?.affine_grid(size, Align::Edges);
     assert_refused(affine([0, 1]), ErrorKind::Argument, "affine_grid", "positive");
     assert_refused(affine([usize::MAX, 2]), ErrorKind::Limit, "affine_grid", "limit");

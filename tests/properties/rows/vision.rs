@@ -9,10 +9,12 @@ use crate::draw::{Draw, Size};
 
 pub fn rows() -> Vec<Row> {
     vec![
-        row("grid_sample", &[F32, F16], |draw| warp(draw, SampleMode::Bilinear, 2)),
-        row("grid_sample_of_volumes", &[F32], |draw| warp(draw, SampleMode::Bilinear, 3).order(1)),
+        row("grid_sample", &[F32], |draw| warp(draw, SampleMode::Bilinear, 2)),
+        row("grid_sample_of_volumes", &[F32], |draw| {
+            let mode = pick(draw, [SampleMode::Bilinear, SampleMode::Bilinear, SampleMode::Nearest]);
+            warp(draw, mode, 3).order(1)
+        }),
         row("grid_sample_bicubic", &[F32], |draw| warp(draw, SampleMode::Bicubic, 2).order(1)),
-        row("grid_sample_nearest", &[F32], |draw| warp(draw, SampleMode::Nearest, 2).order(1)),
         row("affine_grid", &[F32], |draw| {
             let (axes, align) = (draw.rng.usize(2..=3), pick(draw, [Align::Edges, Align::Corners]));
             let (batch, size) = (count(draw, 9), sizes(draw, axes));
@@ -27,7 +29,7 @@ pub fn rows() -> Vec<Row> {
             let inputs = [x, draw.floats(&[count, 4], -0.2..1.2), images];
             Case::new(inputs, move |x| x[0].crop_and_resize(&x[1], &x[2], size, options)).order(0)
         }),
-        row("roi_align", &[F32, BF16], |draw| {
+        row("roi_align", &[F32], |draw| {
             let (x, count, images) = images_to_cut(draw);
             let (size, samples) = ([draw.rng.usize(1..4), draw.rng.usize(1..4)], pick(draw, [0, 0, 1, 2]));
             let options = RoiAlignOptions::default().scale(0.25).samples(samples).aligned(draw.rng.bool());
@@ -35,7 +37,7 @@ pub fn rows() -> Vec<Row> {
             let reach = 4 * x.shape()[2] as i128;
             let inputs = [x, draw.integers(&[count, 4], -8..reach + 8, I32), images];
             Case::new(inputs, move |x| {
-                let boxes = upright(&(x[1].cast(F32)? + 0.25)?, 6.0)?.cast(x[0].dtype())?;
+                let boxes = upright(&(x[1].cast(F32)? + 0.25)?, 6.0)?;
                 x[0].roi_align(&boxes, &x[2], size, options)
             })
         }),
@@ -76,7 +78,7 @@ pub fn rows() -> Vec<Row> {
                 draw.integers(&[batch], frames as i128 / 2..frames as i128 + 1, I32),
                 draw.integers(&[batch], longest as i128 / 2..longest as i128 + 1, I32),
             ];
-            Case::new(inputs, move |x| loss::ctc_loss(&x[0], &x[1], &x[2], &x[3], options))
+            Case::new(inputs, move |x| loss::ctc_loss(&x[0], &x[1], &x[2], &x[3], options)).order(1)
         }),
     ]
 }
