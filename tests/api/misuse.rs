@@ -8,6 +8,8 @@ use wspore::*;
 
 use crate::common::Values;
 
+const ANY: usize = usize::MAX;
+
 struct Fuzz {
     rng: Rng,
     device: Device,
@@ -57,6 +59,21 @@ impl Fuzz {
                 .map(|_| self.pick(&[0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 4][..if rank == 8 { 6 } else { 12 }]))
                 .collect();
         }
+        self.filled(dtype)
+    }
+
+    /// Of a shape that a call needs. A size of `ANY` is drawn.
+    fn shaped(&mut self, shape: &[usize]) -> Tensor {
+        self.shape = shape.iter().map(|&size| if size == ANY { self.pick(&[0, 1, 2, 2, 2, 3]) } else { size }).collect();
+        let dtype = self.any_dtype();
+        self.filled(dtype)
+    }
+
+    fn ids_of(&mut self, shape: &[usize]) -> Tensor {
+        self.shaped(shape).cast(DType::I32).unwrap()
+    }
+
+    fn filled(&mut self, dtype: DType) -> Tensor {
         let values: Vec<i8> =
             (0..self.shape.iter().product()).map(|_| self.pick(&[0, 0, 0, 0, 1, 1, 1, 2, -1])).collect();
         Tensor::new(&self.shape, values, &Device::host()).unwrap().cast(dtype).unwrap().to_device(&self.device).unwrap()
@@ -105,6 +122,33 @@ impl Fuzz {
         let plain = PoolOptions::default().ceil_mode(self.rng.bool());
         let options = [plain, plain.stride(self.size()), plain.padding(self.size()), plain.dilation(self.size())];
         self.pick(&options)
+    }
+
+    fn conv3d(&mut self) -> Conv3dOptions {
+        let (plain, size) = (Conv3dOptions::default(), self.size());
+        self.pick(&[plain.stride(size), plain.padding(size), plain.dilation(size), plain.groups(size)])
+    }
+
+    fn pool3d(&mut self) -> Pool3dOptions {
+        let (plain, size) = (Pool3dOptions::default().ceil_mode(self.rng.bool()), self.size());
+        self.pick(&[plain, plain.stride(size), plain.padding(size), plain.dilation(size)])
+    }
+
+    fn align(&mut self) -> Align {
+        self.pick(&[Align::Edges, Align::Corners, Align::Origins])
+    }
+
+    fn resize(&mut self) -> ResizeOptions {
+        let filter = self.pick(&[ResizeOptions::nearest(), ResizeOptions::linear(), ResizeOptions::cubic()]);
+        filter.align(self.align()).antialias(self.rng.u8(..4) == 0)
+    }
+
+    fn equation(&mut self) -> String {
+        (0..self.rng.usize(..8)).map(|_| self.pick(&["i", "i", "j", "j", "k", ",", ",", "->", "...", ".", "é"])).collect()
+    }
+
+    fn replacement(&mut self) -> Replacement {
+        self.pick(&[Replacement::With, Replacement::Without])
     }
 
     fn combine(&mut self) -> Combine {
@@ -171,6 +215,40 @@ const CALLS: &[(&str, Call)] = calls! { |f, x|
     loss::huber(&x, &f.x(), f.float(), Reduction::Mean),
 };
 
+/// Where a result is not unique, as vectors of repeated values and draws by floats are not, these take a part that is.
+const SPECIALIST_CALLS: &[(&str, Call)] = calls! { |f, x|
+    x.lgamma(), x.erfinv(), x.hypot(f.x()), x.xlogy(f.x()), x.fmod(f.float()), x.prelu(&f.x()), x.nan_to_num(f.float(), f.float(), f.float()),
+    x.diagonal(f.axis(), [f.axis(), f.axis()]), x.diag_embed(f.axis()), x.repeat_interleave(f.size(), f.axis()), x.repeat_interleave(f.sizes(), f.axis()),
+    x.reverse_sequence(&f.ids_of(&[2]), f.axis(), f.axis()), x.pad(f.margins(), PadMode::Symmetric),
+    x.cumprod(f.axis()), x.logcumsumexp(f.axis()), Ok(x.cummax(f.axis())?.0), Ok(x.median(f.axes())?.0), x.searchsorted(&f.x(), SearchSide::Right)?.zeros_like(),
+    f.ids().bincount(f.size()), x.histogram(f.size(), f.float()..=f.float()), x.segment_max(&f.ids(), f.size()), x.scatter_elements(&f.ids(), &f.x(), f.axis(), Combine::Mul),
+    x.embedding_bag(&f.ids_of(&[ANY]), &f.ids_of(&[ANY]), BagOptions::from(f.pick(&[BagMode::Sum, BagMode::Mean, BagMode::Max])).padding_index(f.size())),
+    Tensor::einsum(&f.equation(), &[x, f.x()]), Tensor::einsum(&f.equation(), &f.xs()), x.tensordot(&f.x(), f.axes(), f.axes()),
+    x.solve(&f.x()), x.solve_triangular(&f.x(), Triangle::Upper), x.inv(), x.det(), Ok(x.stop_gradient()?.lu()?.1), x.cholesky(),
+    x.stop_gradient()?.qr().and_then(|(q, r)| q.matmul(&r)), Ok(x.eigh()?.0), Ok(x.svd()?.1),
+    x.fft(f.axis(), FftNorm::Ortho), x.rfft(f.axis(), FftNorm::Forward), x.irfft(f.size(), f.axis(), FftNorm::Backward),
+    x.stft(&f.shaped(&[ANY]), StftOptions::new(f.size()).center(f.rng.bool())),
+    x.istft(&f.shaped(&[ANY]), StftOptions::new(f.size()).center(f.rng.bool()), f.rng.bool().then(|| f.size())),
+    Tensor::hann_window(f.size(), WindowSpan::Periodic, f.any_dtype(), &f.device),
+    x.unsqueeze(2)?.conv3d(&f.shaped(&[ANY; 5]), f.conv3d()), x.unsqueeze(2)?.conv_transpose3d(&f.shaped(&[ANY; 5]), f.conv3d()), x.conv_transpose1d(&f.x(), f.conv()),
+    f.shaped(&[ANY; 5]).max_pool3d(f.size(), f.pool3d()), f.shaped(&[ANY; 5]).avg_pool3d(f.size(), f.pool3d()), Ok(x.max_pool2d_with_indices(f.size(), f.pool())?.1),
+    x.adaptive_avg_pool2d([f.size(), f.size()]), x.unsqueeze(2)?.adaptive_max_pool3d(f.size()), x.resize(f.sizes(), f.resize()),
+    x.unfold(f.size(), f.conv()), x.fold(f.size(), f.size(), f.conv()), x.local_response_norm(f.size(), f.float(), f.float(), f.float()),
+    x.grid_sample(&f.shaped(&[ANY, ANY, ANY, 2]), GridSampleOptions::default().align(f.align())), f.shaped(&[ANY, 2, 3]).affine_grid(f.sizes(), f.align()),
+    x.roi_align(&f.shaped(&[2, 4]), &f.ids_of(&[ANY]), f.size(), RoiAlignOptions::default().scale(f.float()).samples(f.size())),
+    x.crop_and_resize(&f.shaped(&[2, 4]), &f.ids_of(&[ANY]), f.size(), CropOptions::default().extrapolation(f.float())),
+    x.box_iou(&f.shaped(&[ANY, 4])), x.box_decode(&f.x(), BoxCoding::default().max_ratio(f.float())), x.box_is_inside(&f.x()),
+    f.shaped(&[ANY, 4]).nms(&f.shaped(&[ANY]), f.float()), Ok(f.shaped(&[ANY, 4]).nms_sized(&x, f.float(), f.size())?.0),
+    loss::ctc_loss(&x, &f.ids_of(&[2, ANY]), &f.ids_of(&[2]), &f.ids_of(&[2]), loss::CtcOptions::default().blank(f.size()).zero_infinity(true)),
+    loss::binary_cross_entropy(&x, &f.x(), Reduction::Sum), loss::weighted_binary_cross_entropy_with_logits(&x, &f.x(), &f.x(), Reduction::Mean),
+    x.fake_quant(&f.shaped(&[]), &f.shaped(&[]), FakeQuantOptions::default().bits(f.pick(&[0, 1, 8, 99]))), x.correction_mul(&f.x(), &f.x(), f.axis()),
+    f.random().multinomial(&x, f.size(), f.replacement())?.zeros_like(), f.random().categorical(&x, f.size(), f.replacement())?.zeros_like(),
+    Ok(f.random().choice_with_mask(&f.mask(), f.size())?.1),
+    f.random().candidates(&f.ids(), f.size(), CandidateOptions::log_uniform(f.size()).unique(f.rng.bool()).avoid_true_classes(f.rng.bool()))?.classes.zeros_like(),
+    nn::Conv3d::new(f.size(), f.size(), f.size(), f.conv3d(), &f.random())?.construct(&x), nn::Prelu::new(f.size(), &f.device)?.construct(&x),
+    nn::Upsample::by_factor(f.float().into(), f.resize()).construct(&x), nn::EmbeddingBag::new(f.size(), f.size(), &f.random())?.construct(&f.ids()),
+};
+
 /// The result of a call and its gradient, or the kind of the error.
 type Outcome = Result<Vec<(DType, Vec<usize>, Option<Values>)>, ErrorKind>;
 
@@ -214,10 +292,20 @@ fn assert_agree(got: &Outcome, want: &Outcome) {
 
 #[test]
 fn random_calls_never_panic_and_the_device_agrees_with_the_host() {
+    fuzz(CALLS);
+}
+
+#[test]
+#[ignore = "compiles shaders for a minute"]
+fn nor_do_the_specialist_ops_panic_or_disagree() {
+    fuzz(SPECIALIST_CALLS);
+}
+
+fn fuzz(calls: &[(&str, Call)]) {
     let (host, device) = (Device::host(), crate::device());
     let rounds = std::env::var("WSPORE_FUZZ_ROUNDS").map_or(2000, |rounds| rounds.parse().unwrap());
     let mut failures = Vec::new();
-    for &(name, call) in CALLS {
+    for &(name, call) in calls {
         let mut accepted = 0;
         let mut check = |seed| {
             let want = outcome(call, seed, &host);

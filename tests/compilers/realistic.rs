@@ -5,7 +5,7 @@ use wspore::nn::loss::{self, Reduction};
 use wspore::nn::{Cell, Linear, Module, Sequential};
 use wspore::optim::{AdamW, Optimizer};
 use wspore::{
-    AttentionOptions, Combine, ConvOptions, Device, Generator, Order, PoolOptions, Quantization, Quantized, Result,
+    AttentionOptions, Combine, Conv3dOptions, ConvOptions, Device, FftNorm, Generator, Order, PoolOptions, Quantization, Quantized, Result,
     Tensor, jit, vjp,
 };
 
@@ -32,6 +32,8 @@ impl Calls<'_> {
         self.products()?;
         self.quantized()?;
         self.convolutions()?;
+        self.volumes()?;
+        self.matrices()?;
         self.attention()?;
         self.reductions()?;
         self.orderings()?;
@@ -101,6 +103,26 @@ impl Calls<'_> {
             self.call(dtype, &[images], |x| x[0].max_pool2d(3, PoolOptions::default().stride(2)))?;
             self.call(dtype, &[images, &[128], &[128]], |x| Ok(x[0].batch_norm(&x[1], &x[2], 1e-5)?.0))?;
             self.call(dtype, &[images, &[128], &[128]], |x| x[0].group_norm(&x[1], &x[2], 32, 1e-5))?;
+        }
+        Ok(())
+    }
+
+    fn volumes(&self) -> Result<()> {
+        let (volumes, padded) = (&[4, 32, 16, 56, 56], Conv3dOptions::default().padding(1));
+        for dtype in [F32, F16] {
+            self.call(dtype, &[volumes, &[64, 32, 3, 3, 3]], |x| x[0].conv3d(&x[1], padded))?;
+        }
+        self.call(F32, &[volumes, &[32, 32, 4, 4, 4]], |x| x[0].conv_transpose3d(&x[1], padded.stride(2)))?;
+        self.call(F32, &[volumes], |x| x[0].adaptive_avg_pool3d(1)? + x[0].adaptive_max_pool3d(1)?)
+    }
+
+    /// Each size of team, and each radix.
+    fn matrices(&self) -> Result<()> {
+        for shape in [&[10_000, 4, 4][..], &[64, 20, 20], &[600, 600]] {
+            self.call(F32, &[shape], |x| x[0].cholesky()?.inv()?.eigh()?.1.qr()?.0.svd().map(|(u, ..)| u))?;
+        }
+        for length in [400, 1024, 44_100, 100_003, 1 << 20] {
+            self.call(F32, &[&[2, length]], |x| x[0].rfft(-1, FftNorm::Backward))?;
         }
         Ok(())
     }
