@@ -71,9 +71,14 @@ pub use graph::{BoxedJit, Jit, Mode, jit};
 #[doc(no_inline)]
 pub use half::{bf16, f16};
 pub use layout::{Axes, KeepAxes, Sequence, Slice, Slices};
-#[expect(hidden_glob_reexports, unused_imports, reason = "only the prelude may bring this trait's methods")]
-use ops::TensorExt;
-pub use ops::*;
+pub use ops::{
+    Align, AttentionOptions, BagMode, BagOptions, BatchNormFold, Block, BoxCoding, CandidateOptions, Candidates,
+    CausalOffset, Combine, Conv3dOptions, ConvOptions, CropOptions, ElementwiseOp, FakeQuantOptions, FftNorm,
+    Generator, GridSampleOptions, INFER, IntoOperand, Margins, Margins3d, Order, PadMode, Pair, Pool3dOptions,
+    PoolOptions, Quantization, Quantized, RepeatCounts, Replacement, ResizeOptions, RoiAlignOptions, RotaryOptions,
+    SampleMode, SamplePadding, SearchSide, ShaderOp, StftOptions, Subscript, Subscripts, Triangle, Triple, Unique,
+    WindowSpan,
+};
 pub use program::Tiles;
 #[doc(hidden)]
 pub use tensor::from_nested as __from_nested;

@@ -26,7 +26,6 @@ mod vision;
 pub use attention::*;
 pub use conv::*;
 pub use custom::*;
-pub use einsum::*;
 pub use elementwise::*;
 pub use factor::*;
 pub use fake_quant::*;

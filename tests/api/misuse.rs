@@ -64,7 +64,8 @@ impl Fuzz {
 
     /// Of a shape that a call needs. A size of `ANY` is drawn.
     fn shaped(&mut self, shape: &[usize]) -> Tensor {
-        self.shape = shape.iter().map(|&size| if size == ANY { self.pick(&[0, 1, 2, 2, 2, 3]) } else { size }).collect();
+        self.shape =
+            shape.iter().map(|&size| if size == ANY { self.pick(&[0, 1, 2, 2, 2, 3]) } else { size }).collect();
         let dtype = self.any_dtype();
         self.filled(dtype)
     }
@@ -144,7 +145,9 @@ impl Fuzz {
     }
 
     fn equation(&mut self) -> String {
-        (0..self.rng.usize(..8)).map(|_| self.pick(&["i", "i", "j", "j", "k", ",", ",", "->", "...", ".", "é"])).collect()
+        (0..self.rng.usize(..8))
+            .map(|_| self.pick(&["i", "i", "j", "j", "k", ",", ",", "->", "...", ".", "é"]))
+            .collect()
     }
 
     fn replacement(&mut self) -> Replacement {

@@ -5,8 +5,8 @@ use wspore::nn::loss::{self, Reduction};
 use wspore::nn::{Cell, Linear, Module, Sequential};
 use wspore::optim::{AdamW, Optimizer};
 use wspore::{
-    AttentionOptions, Combine, Conv3dOptions, ConvOptions, Device, FftNorm, Generator, Order, PoolOptions, Quantization, Quantized, Result,
-    Tensor, jit, vjp,
+    AttentionOptions, Combine, Conv3dOptions, ConvOptions, Device, FftNorm, Generator, Order, PoolOptions,
+    Quantization, Quantized, Result, Tensor, jit, vjp,
 };
 
 const FLOATS: [DType; 3] = [F32, F16, BF16];

@@ -15,19 +15,22 @@ mod quantized;
 mod recurrent;
 mod resize;
 
-pub use activation::*;
+pub use activation::Prelu;
 pub use attention::{MultiheadAttention, rotary};
 pub use cache::KvCache;
-pub use conv::*;
+pub use conv::{Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d};
 pub use dropout::Dropout;
-pub use embedding::*;
+pub use embedding::{Embedding, EmbeddingBag};
 pub use linear::Linear;
 pub use lora::{Lora, LoraAdapter, LoraBase};
 pub use norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
-pub use pool::*;
+pub use pool::{
+    AdaptiveAvgPool2d, AdaptiveAvgPool3d, AdaptiveMaxPool2d, AdaptiveMaxPool3d, AvgPool2d, AvgPool3d, MaxPool2d,
+    MaxPool3d,
+};
 pub use quantized::QuantizedLinear;
 pub use recurrent::{Gru, Lstm, RecurrentOptions};
-pub use resize::*;
+pub use resize::Upsample;
 
 /// Makes a layer the cell from a tensor to a tensor that `$body` computes, whose errors carry its name and path.
 macro_rules! layer {
