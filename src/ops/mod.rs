@@ -5,7 +5,7 @@ mod attention;
 mod batch;
 mod check;
 mod conv;
-pub(crate) mod ctc;
+mod ctc;
 mod custom;
 mod einsum;
 mod elementwise;
@@ -25,6 +25,7 @@ mod vision;
 
 pub use attention::*;
 pub use conv::*;
+pub use ctc::*;
 pub use custom::*;
 pub use elementwise::*;
 pub use factor::*;

@@ -18,8 +18,7 @@ pub use sampled::{SampledSoftmaxOptions, sampled_softmax};
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, ensure, named};
 use crate::layout::same_dtype;
-pub use crate::ops::ctc::public::*;
-pub use crate::ops::{CrossEntropyOptions, Reduction};
+pub use crate::ops::{CrossEntropyOptions, CtcOptions, Reduction, ctc_loss};
 use crate::tensor::Tensor;
 
 /// The squared error.

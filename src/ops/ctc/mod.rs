@@ -10,6 +10,4 @@ mod lattice;
 mod loss;
 mod propagate;
 
-pub mod public {
-    pub use super::loss::{CtcOptions, ctc_loss};
-}
+pub use loss::{CtcOptions, ctc_loss};

@@ -1,4 +1,4 @@
-//! The losses that have kernels of their own. Those composed of other ops are in [`nn::loss`](crate::nn::loss).
+//! Cross-entropy, which has kernels of its own. The losses composed of other ops are in [`nn::loss`](crate::nn::loss).
 
 mod cross_entropy;
 mod options;
