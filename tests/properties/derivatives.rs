@@ -6,15 +6,10 @@ use wspore::{DType, Device, Tensor, jvp, vjp};
 
 use crate::common::Values;
 use crate::compare::{Outcome, compare};
-use crate::draw::{Draw, Size};
+use crate::draw::Draw;
 use crate::rows::Case;
 
 impl Draw {
-    /// Whether finite differences are accurate and cheap.
-    pub fn is_measurable(&self) -> bool {
-        self.dtype == DType::F32 && self.size == Size::Small
-    }
-
     /// As [`Self::tensor`], in the shape and dtype of another.
     fn like(&mut self, other: &Tensor) -> Tensor {
         let dtype = std::mem::replace(&mut self.dtype, other.dtype());

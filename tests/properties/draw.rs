@@ -34,6 +34,11 @@ pub struct Draw {
 }
 
 impl Draw {
+    /// Whether finite differences are accurate and cheap.
+    pub fn is_measurable(&self) -> bool {
+        self.dtype == DType::F32 && self.size == Size::Small
+    }
+
     /// A shape whose rank is in `ranks`, of the size under test.
     pub fn shape(&mut self, ranks: std::ops::RangeInclusive<usize>) -> Vec<usize> {
         let least = if self.size == Size::Small { *ranks.start() } else { 1.clamp(*ranks.start(), *ranks.end()) };
