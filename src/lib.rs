@@ -26,7 +26,8 @@
 //!
 //! Everything that can fail returns a [`Result`], operators too: see [`IntoOperand`] for how they chain.
 //!
-//! The one Cargo feature, `mpi`, adds the `distributed` module. It is off by default.
+//! The Cargo feature `onnx` adds the `onnx` module, which runs and trains exported models, and `mpi` adds `distributed`.
+//! Both are off by default.
 
 mod error;
 mod sync;
@@ -58,6 +59,8 @@ pub mod data;
 pub mod distributed;
 pub mod doctor;
 pub mod io;
+#[cfg(feature = "onnx")]
+pub mod onnx;
 pub mod optim;
 pub mod train;
 

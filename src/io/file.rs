@@ -14,7 +14,7 @@ const MOST_LINKS: usize = 40;
 pub(super) const MAX_HEADER_BYTES: u64 = 100_000_000;
 
 /// Runs `body` for the function `op`, and puts `path` in its errors.
-pub(super) fn at_path<T>(op: &str, path: &Path, body: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(crate) fn at_path<T>(op: &str, path: &Path, body: impl FnOnce() -> Result<T>) -> Result<T> {
     body().map_err(|error| match error.kind() {
         // A late error is about the op that met the index, not about the file.
         ErrorKind::Index => error,
@@ -23,12 +23,12 @@ pub(super) fn at_path<T>(op: &str, path: &Path, body: impl FnOnce() -> Result<T>
     })
 }
 
-pub(super) fn failed(error: io::Error) -> Error {
+pub(crate) fn failed(error: io::Error) -> Error {
     error!(Io, "{error}")
 }
 
 /// A hint at what a file is instead, from its first nine bytes or more.
-pub(super) fn guess(opening: &[u8]) -> &'static str {
+pub(crate) fn guess(opening: &[u8]) -> &'static str {
     match opening {
         [b'G', b'G', b'U', b'F', ..] => "; read a GGUF file with GgufFile",
         [_, _, _, _, 0, 0, 0, 0, b'{', ..] => "; read a safetensors file with TensorFile or load_weights",
@@ -45,7 +45,7 @@ pub(super) fn guess(opening: &[u8]) -> &'static str {
 
 /// A file that is never asked for more than it holds, so a false header cannot cause a huge allocation.
 #[derive(Debug)]
-pub(super) struct Input {
+pub(crate) struct Input {
     file: File,
     pub length: u64,
 }

@@ -20,7 +20,7 @@
 mod adapter;
 mod adapter_config;
 mod checkpoint;
-mod file;
+pub(crate) mod file;
 mod gguf;
 mod npy;
 mod npy_header;

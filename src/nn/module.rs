@@ -255,7 +255,7 @@ impl Visitor {
         self.found.push(Found { name, aliases, parameter: state.clone(), form, is_state: true });
     }
 
-    pub(super) fn generator(&mut self, random: &Generator) {
+    pub(crate) fn generator(&mut self, random: &Generator) {
         self.generators.push((self.path.clone(), random.clone()));
     }
 }

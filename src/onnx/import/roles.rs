@@ -1,0 +1,116 @@
+//! Which initializers are weights. ONNX does not say, and exporters store settings and literals in the same way.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::data::TensorData;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::nn::State;
+use crate::onnx::graph::{OnnxGraph, OnnxNode, ValueId};
+use crate::onnx::interpret::Held;
+use crate::onnx::operators;
+use crate::onnx::proto::{TensorProto, ValueInfoProto, entry};
+use crate::onnx::value::OnnxValue;
+use crate::tensor::Parameter;
+
+/// What PyTorch's newer exporter says that an initializer was.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mark {
+    Parameter,
+    Buffer,
+    /// It marked others, so this is a literal or what it folded of some weights.
+    Neither,
+    Unknown,
+}
+
+impl Mark {
+    pub fn of(info: &ValueInfoProto) -> Option<Self> {
+        Some(match entry(&info.metadata_props, "pkg.torch.export.graph_signature.InputSpec.kind")? {
+            b"PARAMETER" => Self::Parameter,
+            b"BUFFER" => Self::Buffer,
+            _ => Self::Neither,
+        })
+    }
+}
+
+pub(super) struct Initializer<'a> {
+    pub id: ValueId,
+    pub name: &'a str,
+    pub proto: &'a TensorProto,
+    pub mark: Mark,
+    /// A run may give it another value.
+    pub is_input: bool,
+}
+
+impl Initializer<'_> {
+    pub fn may_be_literal(&self) -> bool {
+        !self.is_input && self.mark != Mark::Parameter
+    }
+
+    /// A scalar that an exporter made of a number in the source, and named. A learned one has its author's name.
+    fn is_literal(&self) -> bool {
+        let name = self.name.to_lowercase();
+        let is_generated = ["/", ":", "__", "const"].iter().any(|part| name.contains(part))
+            || ["val_", "scalar_tensor"].iter().any(|start| name.starts_with(start))
+            || name.chars().all(|letter| letter.is_ascii_digit());
+        self.proto.dims.is_empty() && (self.mark == Mark::Neither || is_generated)
+    }
+}
+
+type Roles = (FxHashMap<ValueId, Held>, Vec<(String, ValueId)>);
+
+/// Loads each initializer that the graph reads, as a parameter, state or a constant. Also gives their names.
+pub(super) fn assign(
+    graph: &OnnxGraph,
+    initializers: &[Initializer],
+    constants: FxHashMap<ValueId, OnnxValue>,
+    data: &TensorData,
+) -> Result<Roles> {
+    let (nodes, read) = (graph.all_nodes(), FxHashSet::from_iter(graph.reads()));
+    let settings = settings(&nodes, initializers.iter().map(|own| own.id).chain(constants.keys().copied()).collect());
+    let norms = nodes.iter().filter(|node| node.operator == "BatchNormalization");
+    let statistics: FxHashSet<_> = norms.flat_map(|node| [node.input(3), node.input(4)]).flatten().collect();
+
+    let constants = constants.into_iter().filter(|(id, _)| read.contains(id));
+    let mut held: FxHashMap<_, _> = constants.map(|(id, value)| (id, Held::Constant(value))).collect();
+    let (mut names, mut counts) = (Vec::new(), FxHashMap::<_, usize>::default());
+    let used = || initializers.iter().filter(|initializer| read.contains(&initializer.id));
+    used().try_for_each(|initializer| data.type_of(initializer.proto).map(drop))?;
+    for initializer @ &Initializer { id, name, proto, mark, .. } in used() {
+        let is_float = matches!(data.type_of(proto)?.dtype, DType::F32 | DType::F16 | DType::BF16);
+        let role = if !is_float || mark != Mark::Parameter && (settings.contains(&id) || initializer.is_literal()) {
+            Held::Constant(data.constant(proto)?)
+        } else if mark == Mark::Buffer || statistics.contains(&id) {
+            Held::State(State::new(data.tensor(proto)?)?)
+        } else {
+            // `with_dtype` must not cast it, since the graph fixes the dtypes around it.
+            Held::Parameter(Parameter::holding(&data.tensor(proto)?)?)
+        };
+        held.insert(id, role);
+        // Two subgraphs may use one name.
+        let count = *counts.entry(name).and_modify(|count| *count += 1).or_insert(1);
+        names.push((if count == 1 { name.into() } else { format!("{name}#{count}") }, id));
+    }
+    Ok((held, names))
+}
+
+/// The values that steer some node. The search goes back through arithmetic on constants and shapes, but not through
+/// what depends on an input: a network that predicts a length still trains.
+fn settings(nodes: &[&OnnxNode], mut fixed: FxHashSet<ValueId>) -> FxHashSet<ValueId> {
+    let reads_only_shapes = |node: &OnnxNode| matches!(node.operator, "Shape" | "Size");
+    for node in nodes {
+        if reads_only_shapes(node) || node.reads().iter().all(|id| fixed.contains(id)) {
+            fixed.extend(node.results());
+        }
+    }
+    let mut settings = FxHashSet::default();
+    for node in nodes.iter().rev() {
+        if !reads_only_shapes(node) && node.results().any(|id| settings.contains(&id) && fixed.contains(&id)) {
+            // The second input of `CastLike` gives only its dtype.
+            settings.extend(node.reads().into_iter().take(if node.operator == "CastLike" { 1 } else { usize::MAX }));
+        }
+        let positions = operators::find(node.operator).map_or(&[][..], |operator| operator.settings);
+        settings.extend(positions.iter().filter_map(|&position| node.input(position)));
+    }
+    settings
+}
