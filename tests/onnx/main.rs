@@ -70,6 +70,9 @@ fn check(test: &Path, device: &Device) -> Outcome {
             }
             for ((got, want), info) in outputs.iter().zip(&wanted).zip(model.outputs()) {
                 if let Some(difference) = difference(got, want)? {
+                    if model.operators().keys().any(|name| name.starts_with("Random") || *name == "Bernoulli") {
+                        return Err(format!("its random draws are not another runtime's, so {difference}").into());
+                    }
                     let set = set.file_name().unwrap_or_default().display();
                     return Err(format!("WRONG: {set}, {mode}, output {}: {difference}", info.name()).into());
                 }

@@ -4,8 +4,8 @@ use super::layout::{along, move_axis};
 use crate::dtype::{DType, Number};
 use crate::error::{Result, ensure, error};
 use crate::layout::resolve_axis;
-use crate::onnx::call::{NodeCall, Operator, one, several};
-use crate::ops::{Combine, Order};
+use crate::onnx::call::{NodeCall, Operator, one, several, widened};
+use crate::ops::{Combine, INFER, Order};
 use crate::tensor::Tensor;
 
 pub(super) const OPERATORS: &[Operator] = &[
@@ -17,7 +17,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     one("OneHot", one_hot).settings(&[1, 2]),
     one("Scatter", scatter_elements),
     one("ScatterElements", scatter_elements).folding(),
-    one("ScatterND", |call| call.tensor(0)?.scatter_nd(&call.tensor(1)?, &call.tensor(2)?, combine(call)?)).folding(),
+    one("ScatterND", scatter_nd).folding(),
     one("TensorScatter", tensor_scatter),
     several("TopK", top_k).settings(&[1]),
     several("Unique", unique),
@@ -32,13 +32,27 @@ fn gather(call: &NodeCall) -> Result<Tensor> {
     }
 }
 
-fn combine(call: &NodeCall) -> Result<Combine> {
+/// `put` takes a tensor, its updates and how they combine.
+fn scatter(call: &NodeCall, put: impl Fn(&Tensor, &Tensor, Combine) -> Result<Tensor>) -> Result<Tensor> {
     use Combine::{Add, Max, Min, Mul, Replace};
-    call.choice("reduction", &[("none", Replace), ("add", Add), ("mul", Mul), ("max", Max), ("min", Min)])
+    let (x, updates) = (call.tensor(0)?, call.tensor(2)?);
+    let choices = [("none", Replace), ("add", Add), ("mul", Mul), ("max", Max), ("min", Min), ("mean", Add)];
+    if call.or("reduction", String::new())? != "mean" {
+        return put(&x, &updates, call.choice("reduction", &choices)?);
+    }
+    let wide =
+        |x: &Tensor| if x.dtype().is_integer() && x.dtype().size() < 8 { x.cast(DType::I64) } else { widened(x) };
+    let (own, updates) = (wide(&x)?, wide(&updates)?);
+    let (sums, counts) = (put(&own, &updates, Add)?, put(&own.ones_like()?, &updates.ones_like()?, Add)?);
+    if x.dtype().is_float() { sums / counts } else { sums.floor_div(counts) }?.cast(x.dtype())
 }
 
 fn scatter_elements(call: &NodeCall) -> Result<Tensor> {
-    call.tensor(0)?.scatter_elements(&call.tensor(1)?, &call.tensor(2)?, call.or("axis", 0)?, combine(call)?)
+    scatter(call, |x, updates, combine| x.scatter_elements(&call.tensor(1)?, updates, call.or("axis", 0)?, combine))
+}
+
+fn scatter_nd(call: &NodeCall) -> Result<Tensor> {
+    scatter(call, |x, updates, combine| x.scatter_nd(&call.tensor(1)?, updates, combine))
 }
 
 /// Writes a run of positions of a cache, from a start of each sample's own.
@@ -93,7 +107,7 @@ fn unique(call: &NodeCall) -> Result<Vec<Tensor>> {
     let mut found = rows.unique()?;
     while found.inverse.shape()[1] > 1 {
         let odd = found.inverse.shape()[1] % 2;
-        let pairs = found.inverse.cast(DType::I64)?.pad([[0, 0], [0, odd]], 0i64)?.reshape([count, crate::INFER, 2])?;
+        let pairs = found.inverse.cast(DType::I64)?.pad([[0, 0], [0, odd]], 0i64)?.reshape([count, INFER, 2])?;
         found = ((pairs.at(0, 2)? * found.values.len())? + pairs.at(1, 2))?.unique()?;
     }
     let ids = found.inverse.reshape([count]).map_err(|_| error!(Shape, "the slices of {} are empty", x.ty()))?;

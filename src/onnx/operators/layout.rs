@@ -2,7 +2,7 @@
 
 use crate::dtype::{DType, Number, Scalar};
 use crate::error::{Result, ensure, error};
-use crate::layout::{Slice, TensorType, broadcast_shapes, resolve_axes, resolve_axis};
+use crate::layout::{MAX_RANK, Slice, TensorType, broadcast_shapes, resolve_axes, resolve_axis};
 use crate::onnx::call::{NodeCall, Operator, one, several, values};
 use crate::onnx::graph::Attribute;
 use crate::onnx::value::OnnxValue;
@@ -78,7 +78,7 @@ fn squeeze(call: &NodeCall) -> Result<Tensor> {
 
 fn unsqueeze(call: &NodeCall) -> Result<Tensor> {
     let (x, axes) = (call.tensor(0)?, call.required_setting::<Vec<isize>>("axes", 1)?);
-    ensure!(axes.len() <= crate::layout::MAX_RANK, Limit, "{} new axes are too many", axes.len());
+    ensure!(axes.len() <= MAX_RANK, Limit, "{} new axes are too many", axes.len());
     let mut axes = resolve_axes(&axes, x.rank() + axes.len())?;
     axes.sort_unstable();
     axes.iter().try_fold(x, |x, &axis| x.unsqueeze(axis as isize))

@@ -12,14 +12,13 @@ pub(super) const OPERATORS: &[Operator] = &[
     one("MatMul", |call| call.tensor(0)?.matmul(&call.tensor(1)?)),
 ];
 
-fn turned<const RANK: usize>(call: &NodeCall, position: usize, attribute: &str) -> Result<Tensor> {
-    let (matrices, _) = call.ranked::<RANK>(position)?;
-    if call.or(attribute, false)? { matrices.transpose(-2, -1) } else { Ok(matrices) }
+fn turned(call: &NodeCall, x: Tensor, attribute: &str) -> Result<Tensor> {
+    if x.rank() > 1 && call.or(attribute, false)? { x.transpose(-2, -1) } else { Ok(x) }
 }
 
 fn gemm(call: &NodeCall) -> Result<Tensor> {
     let scaled = |x: Tensor, factor: f32| if factor == 1.0 { Ok(x) } else { x * factor };
-    let product = turned::<2>(call, 0, "transA")?.matmul(&turned::<2>(call, 1, "transB")?)?;
+    let product = turned(call, call.tensor(0)?, "transA")?.matmul(&turned(call, call.ranked::<2>(1)?.0, "transB")?)?;
     let (product, beta) = (scaled(product, call.or("alpha", 1.0)?)?, call.or("beta", 1.0)?);
     match call.optional(2)? {
         Some(addend) if beta != 0.0 => product + scaled(addend, beta),
@@ -30,7 +29,7 @@ fn gemm(call: &NodeCall) -> Result<Tensor> {
 /// Multiplies each row by every group and keeps those that it chose, so that no shape depends on the choice.
 fn grouped_matmul(call: &NodeCall) -> Result<Tensor> {
     let ((x, [_, _]), (groups, [rows, _])) = (call.ranked(0)?, call.ranked(2)?);
-    let all = x.matmul(&turned::<3>(call, 1, "transB")?)?.transpose(0, 1)?;
+    let all = x.matmul(&turned(call, call.ranked::<3>(1)?.0, "transB")?)?.transpose(0, 1)?;
     let all = call.optional(3)?.map_or(Ok(all.clone()), |bias| &all + bias)?;
     let chosen = groups.unsqueeze(-1)?.broadcast_to([rows, groups.shape()[1], all.shape()[all.rank() - 1]])?;
     all.gather_elements(&chosen, 1)

@@ -1,5 +1,6 @@
 //! Losses.
 
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::nn::loss::Reduction;
 use crate::onnx::call::{NodeCall, Operator, one, several};
@@ -16,7 +17,7 @@ fn cross_entropy(call: &NodeCall) -> Result<Vec<Tensor>> {
 }
 
 fn negative_log_likelihood(call: &NodeCall, log_probabilities: &Tensor) -> Result<Tensor> {
-    let labels = call.tensor(1)?.cast(crate::DType::I64)?;
+    let labels = call.tensor(1)?.cast(DType::I64)?;
     let counts = labels.ne(call.or("ignore_index", i64::MIN)?)?;
     // A gather takes a negative index from the end, but such a label is a mistake: it is sent out of range.
     let labels = counts.select(labels.lt(0)?.select(i64::from(i32::MAX), &labels), 0)?;

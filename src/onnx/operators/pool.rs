@@ -6,7 +6,7 @@ use super::window::{Slide, each, extent};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::layout::KeepAxes;
-use crate::onnx::call::{NodeCall, Operator, one, several};
+use crate::onnx::call::{NodeCall, Operator, one, several, widened};
 use crate::ops::{Combine, Pool3dOptions, PoolOptions};
 use crate::tensor::Tensor;
 
@@ -106,7 +106,11 @@ fn average_pool(call: &NodeCall) -> Result<Tensor> {
     if pooling.is_plain() && !pooling.is_dilated() {
         return pooling.pool(&x, false, Some(counts_padding));
     }
-    // The share of each window that counts. What rounding up adds never does.
+    // ONNX's tests, the one authority on dilated windows, count what rounding up adds. PyTorch never does.
+    if counts_padding && pooling.is_dilated() {
+        return pooling.mean(call, &x);
+    }
+    // The share of each window that counts.
     let mut counted = Pooling { slides: pooling.slides.clone(), reached: pooling.reached.clone() };
     let mut shape = vec![1, 1];
     for (slide, reached) in pooling.slides.iter().zip(&mut counted.reached) {
@@ -115,7 +119,7 @@ fn average_pool(call: &NodeCall) -> Result<Tensor> {
         *reached = [reached[0] - before, reached[1] - after];
     }
     let share = counted.mean(call, &Tensor::ones(shape, DType::F32, call.device)?)?;
-    (pooling.mean(call, &crate::onnx::call::widened(&x)?)? / share)?.cast(x.dtype())
+    (pooling.mean(call, &widened(&x)?)? / share)?.cast(x.dtype())
 }
 
 fn lp_pool(call: &NodeCall) -> Result<Tensor> {
@@ -159,16 +163,12 @@ fn flat_indices(call: &NodeCall, shape: &[usize]) -> Result<Tensor> {
     })
 }
 
-/// The indices count through the images that the pool would have read. A larger `output_shape` then pads those.
 fn max_unpool(call: &NodeCall) -> Result<Tensor> {
     let (x, indices) = (call.tensor(0)?, call.tensor(1)?);
     let slides = Slide::as_given(call, extent(x.shape())?, &call.required::<Vec<usize>>("kernel_shape")?)?;
     let size = |slide: &Slide| usize::try_from(slide.reach(slide.size) - slide.pads[0] - slide.pads[1]).unwrap_or(0);
-    let shape = Vec::from_iter(x.shape()[..2].iter().copied().chain(slides.iter().map(size)));
+    let smallest = || Vec::from_iter(x.shape()[..2].iter().copied().chain(slides.iter().map(size)));
+    let shape = call.read_optional(2)?.unwrap_or_else(smallest);
     let zeros = Tensor::zeros(&shape, x.dtype(), call.device)?.flatten(0)?;
-    let y = zeros.scatter_elements(&indices.flatten(0)?, &x.flatten(0)?, 0, Combine::Replace)?.reshape(&shape)?;
-    let Some(wanted) = call.read_optional::<Vec<usize>>(2)? else { return Ok(y) };
-    ensure!(wanted.len() == shape.len(), Argument, "output_shape must have {} sizes", shape.len());
-    let growth = Vec::from_iter(wanted.iter().zip(&shape).map(|(&wanted, &size)| [0, wanted as i64 - size as i64]));
-    pad_or_crop(&y, &growth, filling(&y, 0))
+    zeros.scatter_elements(&indices.flatten(0)?, &x.flatten(0)?, 0, Combine::Replace)?.reshape(shape)
 }

@@ -3,7 +3,7 @@
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::layout::TensorType;
-use crate::onnx::call::{NodeCall, Operator, one, several};
+use crate::onnx::call::{NodeCall, Operator, one, several, widened};
 use crate::ops::Replacement;
 use crate::tensor::Tensor;
 
@@ -42,7 +42,7 @@ fn unit(call: &NodeCall, shape: &[usize]) -> Result<Tensor> {
 
 fn bernoulli(call: &NodeCall) -> Result<Tensor> {
     let p = call.tensor(0)?;
-    unit(call, p.shape())?.lt(crate::onnx::call::widened(&p))?.cast(drawn_type(call)?.dtype)
+    unit(call, p.shape())?.lt(widened(&p))?.cast(drawn_type(call)?.dtype)
 }
 
 fn multinomial(call: &NodeCall) -> Result<Tensor> {
