@@ -43,6 +43,7 @@ pub(crate) use readback::{Wait, block_on};
 pub(crate) use run::InputBuffer;
 
 use crate::error::{Result, Within, error};
+use crate::layout::TensorType;
 use crate::program::Target;
 
 /// Where tensors live and ops run: a wgpu adapter, or the host. Clones are the same device.
@@ -180,6 +181,11 @@ impl Device {
 
     pub(crate) fn gpu(&self) -> Option<&Gpu> {
         self.0.gpu.as_ref()
+    }
+
+    /// Refuses a tensor that is past the adapter's buffer size, so that its data need not be fetched first.
+    pub(crate) fn check_buffer(&self, ty: &TensorType) -> Result<()> {
+        self.gpu().map_or(Ok(()), |gpu| gpu.target.check_buffer(ty))
     }
 
     /// What programs are lowered for. On the host, which only shows them, that is the least that WebGPU promises.

@@ -1,11 +1,11 @@
 //! The file in which the tuner keeps its choices: a JSON object with an entry for each adapter and driver.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
 use crate::error::{Result, error};
+use crate::host::{prepare_folder, write_atomically};
 use crate::program::{CHOICES, Choices, Tiles};
 
 /// No file of choices is nearly this long.
@@ -39,14 +39,8 @@ impl TuningFile {
     pub fn save(&self, choices: Choices) -> Result<()> {
         let mut entries = self.entries().unwrap_or_default();
         entries.insert(self.key.clone(), choices.0.to_vec().into());
-        let write = || {
-            let path = std::path::absolute(&self.path)?;
-            let folder = path.parent().unwrap_or(&path);
-            std::fs::create_dir_all(folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            writeln!(file, "{:#}", Value::Object(entries))?;
-            std::io::Result::Ok(file.persist(path)?)
-        };
-        write().map(drop).map_err(|cause| error!(Io, "{}: {cause}", self.path.display()))
+        let text = format!("{:#}\n", Value::Object(entries));
+        let written = prepare_folder(&self.path).and_then(|()| write_atomically(&self.path, [Ok(text.into())]));
+        written.map_err(|cause| error!(Io, "{}: {}", self.path.display(), cause.message()))
     }
 }

@@ -5,17 +5,23 @@ use std::fs;
 use std::path::Path;
 
 use super::adapter_config::{AdapterConfig, AdapterOptions, LoraSize};
-use super::file::{at_path, failed, write_atomically};
-use super::tensors::{TensorFile, write};
+use super::contents::rounded;
+use super::file::{about, at_path, failed, prepare_to_write};
+use super::safetensors::write;
+use super::tensors::TensorFile;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
+use crate::host::{HostArray, write_atomically};
 use crate::layout::TensorType;
-use crate::nn::load::{LoadOptions, StateSource, load};
+use crate::nn::load::{StateSource, load};
+use crate::nn::load_options::LoadOptions;
 use crate::nn::{LoraAdapter, Module, Visitor};
 use crate::tensor::{Parameter, Tensor};
 
 const WEIGHTS: &str = "adapter_model.safetensors";
+/// What older versions of PEFT wrote instead.
+const PICKLED_WEIGHTS: &str = "adapter_model.bin";
 const CONFIG: &str = "adapter_config.json";
 
 /// PEFT wraps a model twice, and its names show that.
@@ -60,7 +66,8 @@ pub fn save_adapter(folder: impl AsRef<Path>, module: &(impl Module + ?Sized), o
             }
         }
         ensure!(tensors.len() == 2 * sizes.len(), Argument, "a parameter has the name of a LoraAdapter's factor");
-        fs::create_dir_all(folder).map_err(failed)?;
+        // Both first, so that new factors do not end up beside old settings.
+        [WEIGHTS, CONFIG].iter().try_for_each(|file| prepare_to_write("save_adapter", &folder.join(file)))?;
         write(&folder.join(WEIGHTS), tensors, &[("format", "pt")])?;
         write_atomically(&folder.join(CONFIG), [Ok(options.config(&sizes).into())])
     })
@@ -76,7 +83,7 @@ pub fn save_adapter(folder: impl AsRef<Path>, module: &(impl Module + ?Sized), o
 pub fn load_adapter(folder: impl AsRef<Path>, module: &(impl Module + ?Sized), options: LoadOptions) -> Result<()> {
     at_path("load_adapter", folder.as_ref(), || {
         let (state, mut stored) = (AdapterState::of(module)?, BTreeMap::new());
-        for (layer, adapter) in read_adapter(&folder, &Device::host())? {
+        for (layer, adapter) in read(folder.as_ref(), &Device::host(), &options)? {
             stored.extend(adapter.named_state().into_iter().map(|(part, value)| (name_in(&layer, &part), value)));
         }
         load(AdapterState(stored), &state, &options)
@@ -90,13 +97,16 @@ pub fn load_adapter(folder: impl AsRef<Path>, module: &(impl Module + ?Sized), o
 /// As [`TensorFile::open`], and [`Format`](crate::ErrorKind::Format) with the name of any other setting or tensor that
 /// would change a result, such as `use_dora` or `modules_to_save`.
 pub fn read_adapter(folder: impl AsRef<Path>, device: &Device) -> Result<BTreeMap<String, LoraAdapter>> {
-    let folder = folder.as_ref();
+    read(folder.as_ref(), device, &LoadOptions::default())
+}
+
+fn read(folder: &Path, device: &Device, options: &LoadOptions) -> Result<BTreeMap<String, LoraAdapter>> {
     at_path("read_adapter", folder, || {
         ensure!(fs::metadata(folder).map_err(failed)?.is_dir(), Io, "give the folder that holds {CONFIG}, not a file");
-        let config = at_path("read_adapter", Path::new(CONFIG), || AdapterConfig::read(&folder.join(CONFIG)))?;
-        let is_pickled = !folder.join(WEIGHTS).exists() && folder.join("adapter_model.bin").exists();
-        ensure!(!is_pickled, Format, "convert adapter_model.bin to {WEIGHTS} with safetensors.torch.save_file");
-        let (mut file, mut adapters) = (TensorFile::open(folder.join(WEIGHTS))?, BTreeMap::new());
+        let config = at_path("read_adapter", Path::new(CONFIG), || AdapterConfig::read(&folder.join(CONFIG), options))?;
+        let is_pickled = !folder.join(WEIGHTS).exists() && folder.join(PICKLED_WEIGHTS).exists();
+        let weights = if is_pickled { PICKLED_WEIGHTS } else { WEIGHTS };
+        let (file, mut adapters) = (TensorFile::open_with(folder.join(weights), options)?, BTreeMap::new());
         for name in file.names() {
             let layer = name.strip_prefix(PREFIX).and_then(|name| layer_of(name, A).or(layer_of(name, B)));
             let layer = layer.ok_or_else(|| error!(Format, "{name} is not a LoRA factor of a linear layer"))?;
@@ -104,16 +114,16 @@ pub fn read_adapter(folder: impl AsRef<Path>, device: &Device) -> Result<BTreeMa
                 continue;
             }
             let LoraSize { rank, alpha } = config.size(layer)?;
-            let mut factor = |part, rank_axis: usize| {
+            let factor = |part, rank_axis: usize| {
                 let name = format!("{PREFIX}{}", name_in(layer, part));
                 let ty = file.ty(&name)?;
                 let fits = ty.dtype.is_float() && ty.rank() == 2 && ty.shape[rank_axis] == rank;
                 ensure!(fits, Format, "{name} is {ty}, and not a matrix of floats with the rank {rank} of {CONFIG}");
-                Parameter::holding(&file.read_as(&name, DType::F32, device)?)
+                Parameter::holding(&file.read_as(&name, DType::F32, device, options.allow_overflow)?)
             };
             adapters.insert(layer.into(), LoraAdapter::from_factors([factor(A, 0)?, factor(B, 1)?], alpha)?);
         }
-        ensure!(!adapters.is_empty(), Format, "{WEIGHTS} has no tensors");
+        ensure!(!adapters.is_empty(), Format, "{weights} has no tensors");
         Ok(adapters)
     })
 }
@@ -160,8 +170,10 @@ impl StateSource for AdapterState {
         Ok(self.0[name].ty().clone())
     }
 
-    fn tensor(&mut self, name: &str, dtype: DType, device: &Device) -> Result<Tensor> {
-        self.0[name].value().to_device(device)?.cast(dtype)
+    fn tensor(&self, name: &str, dtype: DType, device: &Device, options: &LoadOptions) -> Result<Tensor> {
+        let stored = HostArray::new(self.ty(name)?, self.0[name].value().to_bytes()?);
+        let array = rounded(&stored, dtype, options.allow_overflow).map_err(|error| about(name, error))?;
+        Tensor::from_bytes(array.shape(), dtype, array.bytes(), device)
     }
 
     fn misfit(report: &str) -> Error {

@@ -5,7 +5,9 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use super::file::{Input, MAX_HEADER_BYTES};
+use super::json::parse;
 use crate::error::{Result, ensure, error};
+use crate::nn::load_options::LoadOptions;
 
 /// Settings that are read, and those that cannot change a result: notes, what is only for training, and the choice of
 /// layers, which the tensors show. `fan_in_fan_out` is about the base's layout, not the factors'.
@@ -101,12 +103,12 @@ pub(super) struct LoraSize {
 pub(super) struct AdapterConfig(Value);
 
 impl AdapterConfig {
-    pub fn read(path: &Path) -> Result<Self> {
-        let mut input = Input::open(path)?;
+    pub fn read(path: &Path, options: &LoadOptions) -> Result<Self> {
+        let input = Input::open(path)?;
         ensure!(input.length <= MAX_HEADER_BYTES, Format, "{} bytes are too many for settings", input.length);
         let bytes = input.read(0, input.length, "the settings")?;
-        // Editors on Windows add a byte order mark.
-        let settings: Map<_, _> = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
+        let settings: Map<_, _> = parse(&bytes, options)
+            .and_then(serde_json::from_value)
             .map_err(|error| error!(Format, "this is not an object in UTF-8 JSON ({error})"))?;
         let kind = settings.get("peft_type").unwrap_or(&Value::Null);
         ensure!(kind == "LORA", Format, "peft_type is {kind}, and only \"LORA\" is supported");

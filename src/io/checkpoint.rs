@@ -6,7 +6,8 @@ use std::path::Path;
 use super::file::at_path;
 use super::{TensorFile, weights};
 use crate::error::{Result, ensure, error};
-use crate::nn::load::{LoadOptions, load};
+use crate::nn::load::load;
+use crate::nn::load_options::LoadOptions;
 use crate::nn::{Module, Visitor};
 use crate::ops::Generator;
 use crate::optim::Optimizer;
@@ -87,8 +88,16 @@ impl<'a> Checkpoint<'a> {
     /// As [`load_weights`](super::load_weights), and [`Format`](crate::ErrorKind::Format) if the file is not a
     /// checkpoint or is of a later format.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.load_with(path, LoadOptions::default())
+    }
+
+    /// As [`load`](Self::load), with `options` that may skip a part or allow a loss.
+    ///
+    /// # Errors
+    /// As [`load`](Self::load).
+    pub fn load_with(&self, path: impl AsRef<Path>, options: LoadOptions) -> Result<()> {
         at_path("load", path.as_ref(), || {
-            let file = TensorFile::open(&path)?;
+            let file = TensorFile::open_with(&path, &options)?;
             let format =
                 file.metadata(FORMAT.0).ok_or_else(|| error!(Format, "this is not a checkpoint; use load_weights"))?;
             ensure!(
@@ -96,9 +105,22 @@ impl<'a> Checkpoint<'a> {
                 Format,
                 "this is a checkpoint of format {format}, and this wspore reads formats 1 and 2"
             );
-            load(file, &self.parts, &LoadOptions::default())
+            load(file, &self.parts, &options)
         })
     }
+}
+
+/// Assigns `model` from its part of a checkpoint, or from a file of weights alone.
+pub(crate) fn load_model(path: &Path, model: &dyn Module, options: LoadOptions) -> Result<()> {
+    at_path("load_weights", path, || {
+        let file = TensorFile::open_with(path, &options)?;
+        let options = match file.metadata(FORMAT.0) {
+            _ if options.names_a_part() => options,
+            Some(_) => options.select("model"),
+            None => options.strip_prefix("model"),
+        };
+        load(file, model, &options)
+    })
 }
 
 impl fmt::Debug for Checkpoint<'_> {

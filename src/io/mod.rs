@@ -1,4 +1,5 @@
-//! Files: weights and tensors as safetensors, checkpoints, LoRA adapters, GGUF, and NumPy's `.npy`.
+//! Files: weights and tensors as safetensors, checkpoints, LoRA adapters, GGUF, NumPy's `.npy`, and the
+//! weight files of PyTorch, MindSpore and NumPy.
 //!
 //! Saving is atomic, so a crash leaves the old file whole. Loading holds one tensor at a time in host memory, and
 //! changes nothing unless all of it succeeds.
@@ -19,22 +20,31 @@
 
 mod adapter;
 mod adapter_config;
+mod archive;
+mod blob;
 mod checkpoint;
+mod contents;
 mod file;
 mod gguf;
+mod json;
+mod mindspore;
 mod npy;
 mod npy_header;
+mod pytorch;
+mod safetensors;
 mod shard_index;
 mod tensors;
 mod weights;
 
+pub use self::safetensors::save_tensors;
 pub use adapter::{load_adapter, read_adapter, save_adapter};
 pub use adapter_config::AdapterOptions;
 pub use checkpoint::Checkpoint;
+pub(crate) use checkpoint::load_model;
 pub(crate) use file::{prepare_to_write, write_text};
 pub use gguf::{GgufFile, GgufValue};
 pub use npy::{load_npy, save_npy};
-pub use tensors::{TensorFile, save_tensors};
+pub use tensors::TensorFile;
 pub use weights::{load_weights, save_weights};
 
-pub use crate::nn::load::LoadOptions;
+pub use crate::nn::load_options::LoadOptions;

@@ -1,11 +1,15 @@
-//! NumPy's `.npy` files.
+//! NumPy's `.npy` files, and `.npz` archives of them.
 
+use std::io::Read;
 use std::path::Path;
 
-use super::file::{Input, at_path, write_atomically};
+use super::blob::Blob;
+use super::contents::{Contents, StoredTensor, packed_strides};
+use super::file::{Input, at_path, next_bytes};
 use super::npy_header::Header;
 use crate::device::Device;
 use crate::error::{Result, ensure, error};
+use crate::host::write_atomically;
 use crate::tensor::Tensor;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -18,6 +22,7 @@ const MAX_HEADER_BYTES: u64 = 1 << 20;
 /// # Errors
 /// [`Io`](crate::ErrorKind::Io) if it cannot be read, and [`Format`](crate::ErrorKind::Format) if it is of another
 /// format, is not as long as its header says, or holds objects, strings, records or complex numbers.
+/// [`Limit`](crate::ErrorKind::Limit), before the data is read, if `device` cannot hold it.
 ///
 /// ```
 /// # use wspore::{Device, Tensor, io};
@@ -29,34 +34,43 @@ const MAX_HEADER_BYTES: u64 = 1 << 20;
 /// ```
 pub fn load_npy(path: impl AsRef<Path>, device: &Device) -> Result<Tensor> {
     at_path("load_npy", path.as_ref(), || {
-        let mut input = Input::open(path.as_ref())?;
-        let opening = input.read(0, 8, "the start of a .npy header")?;
-        let hint = if opening.starts_with(b"PK") { "; unzip a .npz archive first" } else { "" };
-        ensure!(opening.starts_with(MAGIC), Format, "this is not a .npy file{hint}");
-        let width = match opening[6..] {
-            [1, 0] => 2,
-            [2 | 3, 0] => 4,
-            _ => return Err(error!(Format, "version {}.{} of the .npy format is not known", opening[6], opening[7])),
-        };
-        let length =
-            input.read(8, width, "the header's length")?.iter().rfold(0, |length, &byte| length << 8 | u64::from(byte));
-        ensure!(length <= MAX_HEADER_BYTES, Format, "the header claims to be {length} bytes long");
-        let Header { ty, is_big_endian, is_fortran } =
-            Header::parse(&String::from_utf8_lossy(&input.read(8 + width, length, "the header")?))?;
-
-        let start = 8 + width + length;
-        let mut bytes = input.read(start, ty.bytes(), &format!("the data of {ty}"))?;
-        let spare = input.length - start - ty.bytes();
-        ensure!(spare == 0, Format, "{spare} bytes follow the data of {ty}; save each array in a file of its own");
-        if is_big_endian {
-            bytes.chunks_exact_mut(ty.dtype.size()).for_each(<[u8]>::reverse);
-        }
-        if !is_fortran {
-            return Tensor::from_bytes(&ty.shape, ty.dtype, &bytes, device);
-        }
-        let stored = Tensor::from_bytes(ty.shape.iter().rev().copied().collect::<Vec<_>>(), ty.dtype, &bytes, device)?;
-        stored.permute((0..ty.rank() as isize).rev().collect::<Vec<_>>())?.contiguous()
+        let input = Input::open(path.as_ref())?;
+        let tensor = locate(&input, Blob::at(0..input.length))?;
+        tensor.read(&input, tensor.ty.dtype, device, false)
     })
+}
+
+/// The arrays of a `.npz` archive. Any other member is listed too, so that a load does not pass over it unasked.
+pub(super) fn read_archive(input: &Input, members: Vec<(String, Blob)>) -> Contents {
+    let tensor =
+        |(name, blob): (String, Blob)| (name.strip_suffix(".npy").unwrap_or(&name).into(), locate(input, blob));
+    Contents { tensors: members.into_iter().map(tensor).collect(), ..Contents::default() }
+}
+
+/// The array in `blob`, of which this reads only the header.
+fn locate(input: &Input, blob: Blob) -> Result<StoredTensor> {
+    let (start, Header { ty, is_big_endian, is_fortran }) = header(blob.unchecked(input, 0)?)?;
+    let (end, length) = (start + ty.bytes(), blob.length);
+    ensure!(end <= length, Format, "the file is cut short: it has {length} bytes, and the data of {ty} ends at {end}");
+    let spare = length - end;
+    ensure!(spare == 0, Format, "{spare} bytes follow the data of {ty}; save each array in a file of its own");
+    let strides = packed_strides(&ty.shape, is_fortran);
+    StoredTensor::strided(ty, blob.into(), start, strides, is_big_endian)
+}
+
+/// Where the data starts, and what it is.
+fn header(mut reader: impl Read) -> Result<(u64, Header)> {
+    let opening = next_bytes(&mut reader, 8)?;
+    let hint = if opening.starts_with(b"PK") { "; open a .npz archive with TensorFile, or unzip it" } else { "" };
+    ensure!(opening.starts_with(MAGIC), Format, "this is not a .npy file{hint}");
+    let width = match opening[6..] {
+        [1, 0] => 2,
+        [2 | 3, 0] => 4,
+        _ => return Err(error!(Format, "version {}.{} of the .npy format is not known", opening[6], opening[7])),
+    };
+    let length = next_bytes(&mut reader, width)?.iter().rfold(0, |length, &byte| length << 8 | u64::from(byte));
+    ensure!(length <= MAX_HEADER_BYTES, Format, "the header claims to be {length} bytes long");
+    Ok((8 + width + length, Header::parse(&String::from_utf8_lossy(&next_bytes(reader, length)?))?))
 }
 
 /// Writes a tensor as a `.npy` file. NumPy has no `bf16`, so that is written as two raw bytes, which

@@ -16,6 +16,13 @@ fn code(dtype: DType) -> String {
     format!("{kind}{}", dtype.size())
 }
 
+/// The dtype that NumPy describes as `descr`, such as `<f4`.
+pub(super) fn dtype_of(descr: &str) -> Result<DType> {
+    let bare = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr);
+    let dtype = DType::ALL.iter().copied().find(|&dtype| code(dtype) == bare);
+    dtype.ok_or_else(|| error!(Format, "the dtype {descr:?} is not a bool, an integer or a float of up to 64 bits"))
+}
+
 impl Header {
     pub fn describe(ty: &TensorType) -> String {
         let order = if ty.dtype.size() == 1 { '|' } else { '<' };
@@ -45,12 +52,7 @@ impl Header {
         let (Some(descr), Some(is_fortran), Some(shape)) = (descr, is_fortran, shape) else {
             return Err(error!(Format, "the header lacks one of descr, fortran_order and shape"));
         };
-        let bare = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr);
-        let dtype = DType::ALL.iter().find(|&&dtype| code(dtype) == bare);
-        let dtype = *dtype.ok_or_else(|| {
-            error!(Format, "the dtype {descr:?} is not a bool, an integer or a float of up to 64 bits")
-        })?;
-        let ty = TensorType { dtype, shape };
+        let ty = TensorType { dtype: dtype_of(descr)?, shape };
         ty.check_limits().map_err(|error| error!(Format, "{}", error.message()))?;
         Ok(Self { ty, is_big_endian: descr.starts_with('>'), is_fortran })
     }

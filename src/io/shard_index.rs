@@ -1,20 +1,19 @@
-//! Hugging Face's `model.safetensors.index.json`, which says which shard holds each tensor.
+//! Hugging Face's `model.safetensors.index.json` or `pytorch_model.bin.index.json`: it says which shard holds each tensor.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use serde_json::Value;
-
 use super::file::{Input, MAX_HEADER_BYTES, guess};
+use super::json;
 use crate::error::{Result, ensure, error};
+use crate::nn::load_options::LoadOptions;
 
 /// The path of each shard, with the names that the index at `path` puts there.
-pub(super) fn read(path: &Path) -> Result<BTreeMap<PathBuf, Vec<String>>> {
-    let mut input = Input::open(path)?;
+pub(super) fn read(path: &Path, options: &LoadOptions) -> Result<BTreeMap<PathBuf, Vec<String>>> {
+    let input = Input::open(path)?;
     ensure!(input.length <= MAX_HEADER_BYTES, Format, "{} bytes are too many for an index of shards", input.length);
     let bytes = input.read(0, input.length, "the index")?;
-    // Editors on Windows add a byte order mark.
-    let index: Value = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
+    let index = json::parse(&bytes, options)
         .map_err(|error| error!(Format, "this is not an index of shards in UTF-8 JSON ({error}){}", guess(&bytes)))?;
     let map = index["weight_map"].as_object().filter(|map| !map.is_empty());
     let mut shards = BTreeMap::<_, Vec<_>>::new();

@@ -1,41 +1,24 @@
-//! Named tensors in a safetensors file.
+//! Named tensors in a file of any format that holds them, or in a set of shards.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use safetensors::tensor::{Dtype, Metadata, TensorInfo};
-
-use super::file::{Input, MAX_HEADER_BYTES, at_path, guess, write_atomically};
-use super::shard_index;
+use super::contents::{Contents, StoredTensor};
+use super::file::{Input, about, at_path, guess};
+use super::{archive, mindspore, npy, pytorch, safetensors, shard_index};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
-use crate::host::{HostArray, try_with_capacity};
 use crate::layout::TensorType;
+use crate::nn::load_options::LoadOptions;
 use crate::tensor::Tensor;
 
-const PIECE_ELEMENTS: usize = 1 << 16;
+/// Enough to tell the formats apart, and text from them all.
+const OPENING_BYTES: u64 = 512;
 
-fn stored(dtype: DType) -> Dtype {
-    match dtype {
-        DType::Bool => Dtype::BOOL,
-        DType::I8 => Dtype::I8,
-        DType::U8 => Dtype::U8,
-        DType::I16 => Dtype::I16,
-        DType::U16 => Dtype::U16,
-        DType::I32 => Dtype::I32,
-        DType::U32 => Dtype::U32,
-        DType::I64 => Dtype::I64,
-        DType::U64 => Dtype::U64,
-        DType::F16 => Dtype::F16,
-        DType::BF16 => Dtype::BF16,
-        DType::F32 => Dtype::F32,
-        DType::F64 => Dtype::F64,
-    }
-}
-
-/// An open safetensors file or set of shards, whose tensors are read one at a time.
+/// An open file or set of shards, whose tensors are read one at a time. Its contents tell its format: safetensors,
+/// PyTorch's `.pt`, `.pth` or `.bin`, MindSpore's `.ckpt`, or NumPy's `.npz`. A pickle is read as data, and nothing in
+/// it runs. A tensor in nested dictionaries is named by their keys, with dots between.
 ///
 /// ```
 /// # use wspore::io::{TensorFile, save_tensors};
@@ -50,64 +33,78 @@ fn stored(dtype: DType) -> Dtype {
 pub struct TensorFile {
     path: PathBuf,
     shards: Vec<Shard>,
-    /// Which shard holds each tensor.
-    homes: FxHashMap<String, usize>,
+    /// Which shard holds each tensor, and as which of its own.
+    homes: HashMap<String, (usize, usize)>,
 }
 
 impl TensorFile {
-    /// Opens a file and checks its header. Given a `.json` index, such as `model.safetensors.index.json`, it opens and
-    /// checks every shard that the index lists, and they read as one file.
+    /// Opens a file and checks its header. Given a JSON index, such as `model.safetensors.index.json` or
+    /// `pytorch_model.bin.index.json`, it opens and checks every shard that the index lists, and they read as one file.
     ///
     /// # Errors
     /// [`Io`](crate::ErrorKind::Io) if a file cannot be read, and [`Format`](crate::ErrorKind::Format) if one is of
-    /// another format, or shorter or longer than its header says. Also `Format` if a shard is outside the index's
-    /// folder, lacks a tensor that the index puts there, or has one that another shard has too.
+    /// another format, is shorter or longer than its header says, has a name twice, or is a pickle with an unknown
+    /// class. Also `Format` if a shard is outside the index's folder, lacks a tensor that the index puts there, or has
+    /// one that another shard has too.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(path, &LoadOptions::default())
+    }
+
+    /// As [`open`](Self::open), but it follows [`allow_duplicates`](LoadOptions::allow_duplicates) and
+    /// [`allow_unknown_classes`](LoadOptions::allow_unknown_classes). The other options are about modules.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open).
+    pub fn open_with(path: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
         let path = path.as_ref();
         at_path("open", path, || {
-            let mut file = Self { path: path.into(), shards: Vec::new(), homes: FxHashMap::default() };
-            let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+            let mut file = Self { path: path.into(), shards: Vec::new(), homes: HashMap::new() };
             // The contents decide first, since tensors may have been saved under any name.
-            match Shard::open(path) {
-                Err(_) if is_json => file.add_listed_shards()?,
-                shard => file.add(shard?)?,
+            match Shard::open(path, options) {
+                Err(_) if is_json(path)? => file.add_listed_shards(options)?,
+                shard => file.add(shard?, options)?,
             }
             Ok(file)
         })
     }
 
-    fn add_listed_shards(&mut self) -> Result<()> {
-        for (path, names) in shard_index::read(&self.path)? {
+    fn add_listed_shards(&mut self, options: &LoadOptions) -> Result<()> {
+        for (path, names) in shard_index::read(&self.path, options)? {
             at_path("open", &path, || {
-                let shard = Shard::open(&path)?;
+                self.add(Shard::open(&path, options)?, options)?;
                 for name in names {
-                    ensure!(shard.header.info(&name).is_some(), Format, "the index puts {name:?} here, but it is not");
+                    let is_here = self.homes.get(&name).is_some_and(|&(shard, _)| shard == self.shards.len() - 1);
+                    ensure!(is_here, Format, "the index puts {name:?} here, but it is not");
                 }
-                self.add(shard)
+                Ok(())
             })?;
         }
         Ok(())
     }
 
-    fn add(&mut self, shard: Shard) -> Result<()> {
-        for name in shard.header.offset_keys() {
-            if let Some(&other) = self.homes.get(&name) {
-                return Err(error!(Format, "{name:?} is in {} too", self.shards[other].path.display()));
+    fn add(&mut self, shard: Shard, options: &LoadOptions) -> Result<()> {
+        for (position, (name, _)) in shard.contents.tensors.iter().enumerate() {
+            let Some((earlier, _)) = self.homes.insert(name.clone(), (self.shards.len(), position)) else { continue };
+            if let Some(other) = self.shards.get(earlier) {
+                return Err(error!(Format, "{name:?} is in {} too", other.path.display()));
             }
-            self.homes.insert(name, self.shards.len());
+            ensure!(options.allow_duplicates, Format, "{name:?} comes twice, and allow_duplicates would take the last");
         }
         self.shards.push(shard);
         Ok(())
     }
 
-    /// The names of the tensors, in the order of their data.
+    /// The names of the tensors, in the order that the file has them.
     pub fn names(&self) -> Vec<String> {
-        self.shards.iter().flat_map(|shard| shard.header.offset_keys()).collect()
+        let mut homes = Vec::from_iter(&self.homes);
+        homes.sort_unstable_by_key(|&(_, home)| home);
+        homes.into_iter().map(|(name, _)| name.clone()).collect()
     }
 
-    /// The text under `key` in the file's metadata, or in that of the first shard that has it.
+    /// The text under `key` in the file's metadata, or in that of the first shard that has it. The plain numbers and
+    /// strings in the dictionaries of a PyTorch file count as metadata, and so do the strings of a `.ckpt`.
     pub fn metadata(&self, key: &str) -> Option<&str> {
-        self.shards.iter().find_map(|shard| shard.header.metadata().as_ref()?.get(key)).map(String::as_str)
+        self.contents().find_map(|contents| contents.metadata.get(key)).map(String::as_str)
     }
 
     /// The dtype that a tensor is stored in.
@@ -121,115 +118,91 @@ impl TensorFile {
     /// Reads one tensor onto `device`.
     ///
     /// # Errors
-    /// [`Format`](crate::ErrorKind::Format) if there is no such tensor, or its dtype is none of wspore's.
+    /// [`Format`](crate::ErrorKind::Format) if there is no such tensor, its dtype is none of wspore's, or its data is
+    /// damaged. [`Limit`](crate::ErrorKind::Limit), before any data is read, if `device` cannot hold it.
     pub fn read(&mut self, name: &str, device: &Device) -> Result<Tensor> {
-        at_path("read", &self.path.clone(), || {
-            let ty = self.ty(name)?;
-            Tensor::from_bytes(&ty.shape, ty.dtype, &self.data(name, 0, ty.bytes())?, device)
-        })
+        at_path("read", &self.path, || self.read_as(name, self.ty(name)?.dtype, device, false))
     }
 
-    /// Reads a tensor as `dtype`. Wider floats are rounded a piece at a time, so nothing ever holds all of them.
-    pub(super) fn read_as(&mut self, name: &str, dtype: DType, device: &Device) -> Result<Tensor> {
-        let ty = self.ty(name)?;
-        if ty.dtype.size() <= dtype.size() {
-            return self.read(name, device)?.cast(dtype);
-        }
-        let mut bytes = try_with_capacity(ty.with_dtype(dtype).bytes())?;
-        for first in (0..ty.count()).step_by(PIECE_ELEMENTS) {
-            let piece = ty.with_shape([PIECE_ELEMENTS.min(ty.count() - first)]);
-            let wide = self.data(name, ty.with_shape([first]).bytes(), piece.bytes())?;
-            bytes.extend_from_slice(HostArray::new(piece, wide).rounded(dtype)?.bytes());
-        }
-        Tensor::from_bytes(&ty.shape, dtype, &bytes, device)
-    }
-
-    /// `count` bytes of a tensor, after its first `skipped`.
-    fn data(&mut self, name: &str, skipped: u64, count: u64) -> Result<Vec<u8>> {
-        let (home, info) = self.locate(name)?;
-        let start = self.shards[home].data_start + info.data_offsets.0 as u64 + skipped;
-        self.shards[home].input.read(start, count, name)
+    pub(super) fn read_as(&self, name: &str, dtype: DType, device: &Device, allow_overflow: bool) -> Result<Tensor> {
+        let (Shard { input, contents, .. }, stored) = self.locate(name)?;
+        let tensor = stored.read(input, dtype, device, allow_overflow).map_err(|error| about(name, error))?;
+        contents.whole.iter().try_for_each(|whole| whole.read(input, 0, |_| Ok(())))?;
+        Ok(tensor)
     }
 
     pub(super) fn ty(&self, name: &str) -> Result<TensorType> {
-        let (_, info) = self.locate(name)?;
-        let dtype = DType::ALL.iter().find(|&&dtype| stored(dtype) == info.dtype);
-        let ty = TensorType::new(
-            *dtype.ok_or_else(|| error!(Format, "{name:?} has the dtype {}, which wspore lacks", info.dtype))?,
-            &info.shape,
-        );
-        ty.check_limits()?;
-        Ok(ty)
+        Ok(self.locate(name)?.1.ty.clone())
     }
 
-    /// A tensor's shard, and its entry there.
-    fn locate(&self, name: &str) -> Result<(usize, &TensorInfo)> {
-        let found = self.homes.get(name).and_then(|&home| Some((home, self.shards[home].header.info(name)?)));
-        found.ok_or_else(|| error!(Format, "there is no tensor {name:?}"))
+    pub(super) fn contents(&self) -> impl Iterator<Item = &Contents> {
+        self.shards.iter().map(|shard| &shard.contents)
+    }
+
+    pub(super) fn locate(&self, name: &str) -> Result<(&Shard, &StoredTensor)> {
+        let &(shard, position) = self.homes.get(name).ok_or_else(|| error!(Format, "there is no tensor {name:?}"))?;
+        let shard = &self.shards[shard];
+        Ok((shard, shard.contents.tensors[position].1.as_ref().map_err(|error| about(name, error.clone()))?))
     }
 }
 
-/// One safetensors file, whose header has been checked.
+/// One file, whose header has been checked.
 #[derive(Debug)]
-struct Shard {
+pub(super) struct Shard {
     path: PathBuf,
     input: Input,
-    header: Metadata,
-    data_start: u64,
+    contents: Contents,
 }
 
 impl Shard {
-    fn open(path: &Path) -> Result<Self> {
-        let mut input = Input::open(path)?;
-        let opening = input.read(0, 9, "the start of a safetensors header")?;
-        let length = u64::from_le(bytemuck::pod_read_unaligned(&opening[..8]));
-        let is_safetensors = opening[8] == b'{' && length <= MAX_HEADER_BYTES;
-        ensure!(is_safetensors, Format, "this is not a safetensors file{}", guess(&opening));
-        let header: Metadata = serde_json::from_slice(&input.read(8, length, "the header")?)
-            .map_err(|error| error!(Format, "the safetensors header is not valid: {error}"))?;
-        let (end, found) = ((8 + length).saturating_add(header.data_len() as u64), input.length);
-        let fault = if found < end { "is cut short" } else { "has bytes to spare" };
-        ensure!(found == end, Format, "the file {fault}: it has {found} bytes, and its header describes {end}");
-        Ok(Self { path: path.into(), input, header, data_start: 8 + length })
+    fn open(path: &Path, options: &LoadOptions) -> Result<Self> {
+        let input = Input::open(path)?;
+        let opening = opening(&input)?;
+        let contents = match (safetensors::header_length(&opening), &opening[..]) {
+            (Some(length), _) => safetensors::read(&input, length, options)?,
+            (_, [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..]) => read_archive(&input, options)?,
+            (_, [0x80, 2..=5, ..]) => pytorch::read_pickles(&input, options)?,
+            // The key of protobuf's first field is also a line feed.
+            (_, [b'\n', ..]) if !is_text(&opening) => mindspore::read(&input)?,
+            _ => {
+                ensure!(input.length > 8, Format, "the file is cut short: it has {} bytes", input.length);
+                return Err(error!(
+                    Format,
+                    "this is not a safetensors file, nor a .pt, .ckpt or .npz{}",
+                    guess(&opening)
+                ));
+            }
+        };
+        Ok(Self { path: path.into(), input, contents })
     }
 }
 
-/// Writes named tensors as a safetensors file.
-///
-/// # Errors
-/// [`Io`](crate::ErrorKind::Io) if the file cannot be written, and [`Argument`](crate::ErrorKind::Argument) if a name
-/// comes twice. The old file stays as it was.
-pub fn save_tensors(
-    path: impl AsRef<Path>,
-    tensors: impl IntoIterator<Item = (impl Into<String>, Tensor)>,
-) -> Result<()> {
-    let tensors = tensors.into_iter().map(|(name, tensor)| (name.into(), tensor)).collect();
-    at_path("save_tensors", path.as_ref(), || write(path.as_ref(), tensors, &[]))
+fn read_archive(input: &Input, options: &LoadOptions) -> Result<Contents> {
+    let members = archive::members(input)?;
+    if let Some(folder) = members.iter().find_map(|(name, _)| pytorch::folder_of_pickle(name)) {
+        return pytorch::read_archive(input, &folder, members, options);
+    }
+    match members.first() {
+        Some((first, _)) if !members.iter().any(|(name, _)| name.ends_with(".npy")) => Err(error!(
+            Format,
+            "this zip archive has neither PyTorch's data.pkl nor NumPy's arrays, but files such as {first:?}; unzip it"
+        )),
+        _ => Ok(npy::read_archive(input, members)),
+    }
 }
 
-pub(super) fn write(path: &Path, mut tensors: Vec<(String, Tensor)>, metadata: &[(&str, &str)]) -> Result<()> {
-    // Widest first, so that each tensor starts on a multiple of its element size for readers that map the file.
-    tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size()));
-    let (mut infos, mut end) = (Vec::new(), 0usize);
-    let mut names = FxHashSet::default();
-    for (name, tensor) in &tensors {
-        ensure!(names.insert(name), Argument, "the name {name:?} comes twice");
-        ensure!(name != "__metadata__", Argument, "the name {name:?} is reserved by the format");
-        // The header's offsets are `usize`, which a 32-bit system can outgrow.
-        let next = usize::try_from(end as u64 + tensor.ty().bytes());
-        let data_offsets =
-            (end, next.map_err(|_| error!(Limit, "a file on this system holds at most 4 GiB of tensors"))?);
-        infos.push((
-            name.clone(),
-            TensorInfo { dtype: stored(tensor.dtype()), shape: tensor.shape().to_vec(), data_offsets },
-        ));
-        end = data_offsets.1;
-    }
-    let metadata: HashMap<_, _> = metadata.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
-    let header =
-        Metadata::new((!metadata.is_empty()).then_some(metadata), infos).map_err(|error| error!(Format, "{error}"))?;
-    let mut header = serde_json::to_vec(&header).map_err(|error| error!(Format, "{error}"))?;
-    header.resize(header.len().next_multiple_of(8), b' ');
-    let opening = [(header.len() as u64).to_le_bytes().to_vec(), header].map(Ok);
-    write_atomically(path, opening.into_iter().chain(tensors.iter().map(|(_, tensor)| tensor.to_bytes())))
+fn opening(input: &Input) -> Result<Vec<u8>> {
+    input.read(0, input.length.min(OPENING_BYTES), "its start")
+}
+
+fn is_text(bytes: &[u8]) -> bool {
+    bytes.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
+}
+
+/// By its name or its start.
+fn is_json(path: &Path) -> Result<bool> {
+    let opening = opening(&Input::open(path)?)?;
+    let start = opening.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&opening).trim_ascii_start();
+    Ok(path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+        || (is_text(&opening) && start.starts_with(b"{")))
 }

@@ -36,6 +36,7 @@ mod gradients;
 mod initializer;
 mod layers;
 pub(crate) mod load;
+pub(crate) mod load_options;
 pub mod loss;
 mod module;
 mod path;

@@ -184,13 +184,13 @@ pub(crate) enum Form {
     Whole,
     /// This position of a vector, under a name of its own.
     Element(usize),
-    /// A name that this module has no use for, and another build of it would have saved.
-    Ignored,
+    /// What a 16-bit build of this `f32` parameter saves beside it. Loading adds the two.
+    Remainder,
 }
 
 impl Form {
     fn is_listed(self) -> bool {
-        !matches!(self, Self::Element(_) | Self::Ignored)
+        !matches!(self, Self::Element(_) | Self::Remainder)
     }
 }
 

@@ -13,7 +13,7 @@ pub(crate) fn tensors(module: &(impl Module + ?Sized)) -> Result<Vec<(String, Te
     let mut tensors = Vec::new();
     for Found { name, parameter, form, .. } in Visitor::walk(module).found {
         let tensor = match form {
-            Form::Whole | Form::Ignored => continue,
+            Form::Whole | Form::Remainder => continue,
             Form::Element(position) => parameter.value().at(position as isize, 0)?,
             Form::Blankable { .. } if parameter.is_blank() => Tensor::zeros([0], parameter.dtype(), &Device::host())?,
             Form::Plain | Form::Blankable { .. } => parameter.value(),
@@ -27,6 +27,8 @@ pub(crate) fn tensors(module: &(impl Module + ?Sized)) -> Result<Vec<(String, Te
 #[derive(Default)]
 pub(super) struct Destinations {
     pub named: Vec<(String, Parameter)>,
+    /// By the id of a remainder's stand-in, that of its parameter.
+    pub remainders: FxHashMap<u64, u64>,
     blanked: Vec<Parameter>,
     /// Vectors by id, each with a stand-in for every element.
     vectors: FxHashMap<u64, (Parameter, Vec<Parameter>)>,
@@ -65,8 +67,13 @@ impl Destinations {
                     elements.push(element.clone());
                     element
                 }
-                (Form::Ignored, Some(ty)) => stand_in(&ty),
-                (Form::Whole | Form::Element(_) | Form::Ignored, _) => continue,
+                (Form::Remainder, Some(ty)) if ty.shape[..] == [0] => stand_in(&ty),
+                (Form::Remainder, Some(_)) => {
+                    let remainder = stand_in(parameter.ty());
+                    all.remainders.insert(remainder.id(), parameter.id());
+                    remainder
+                }
+                (Form::Whole | Form::Element(_) | Form::Remainder, _) => continue,
             };
             all.named.extend(names().map(|name| (name.clone(), destination.clone())));
         }

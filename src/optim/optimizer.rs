@@ -268,7 +268,7 @@ impl Module for Optimizer {
                 Some(remainder) => {
                     visitor.state_of("remainder", names, remainder, Form::Blankable { is_optional: true })
                 }
-                None => visitor.state_of("remainder", names, parameter, Form::Ignored),
+                None => visitor.state_of("remainder", names, parameter, Form::Remainder),
             }
         }
     }

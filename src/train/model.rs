@@ -15,7 +15,7 @@ use crate::data::DataLoader;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, named};
 use crate::graph::Mode;
-use crate::io::{LoadOptions, load_weights};
+use crate::io::{LoadOptions, load_model};
 use crate::nn::loss::{self, CrossEntropyOptions, Reduction};
 use crate::nn::{Cell, Module};
 use crate::optim::{LossScaler, Optimizer, WeightAverage};
@@ -185,11 +185,18 @@ where
     /// Gives the network its weights from a checkpoint, such as the best one.
     ///
     /// # Errors
-    /// As [`load_weights`].
+    /// As [`load_weights`](crate::io::load_weights), so the file's model may have no weight that the network lacks.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.load_with(path, LoadOptions::default())
+    }
+
+    /// As [`load`](Self::load), with `options` that see the network's own names.
+    ///
+    /// # Errors
+    /// As [`load`](Self::load).
+    pub fn load_with(&self, path: impl AsRef<Path>, options: LoadOptions) -> Result<()> {
         let (ranks, net) = (self.setup.settings.ranks, self.setup.net);
-        let options = LoadOptions::default().strip_prefix("model").allow_unexpected(true);
-        let loaded = if ranks.is_main() { load_weights(path, net, options) } else { Ok(()) };
+        let loaded = if ranks.is_main() { load_model(path.as_ref(), net, options) } else { Ok(()) };
         ranks.exchange(loaded.map(|()| Vec::new()))?;
         ranks.broadcast(net)
     }

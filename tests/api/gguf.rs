@@ -1,11 +1,9 @@
 //! The GGUF reader, on files that are written here byte by byte.
 
-use std::io::Write;
-
-use tempfile::NamedTempFile;
 use wspore::io::{GgufFile, GgufValue, TensorFile};
 use wspore::{DType, Device, ErrorKind, Quantization, Result};
 
+use crate::mutation::written;
 use crate::{device, floats};
 
 fn text(text: impl AsRef<[u8]>) -> Vec<u8> {
@@ -67,13 +65,6 @@ impl Draft {
     }
 }
 
-fn written(bytes: &[u8]) -> NamedTempFile {
-    // `fs::write` would truncate it, after which ext4 flushes on close: milliseconds for each round of fuzzing.
-    let mut file = NamedTempFile::new().unwrap();
-    file.write_all(bytes).unwrap();
-    file
-}
-
 /// Opens `bytes` as a file, which stays readable after it has lost its name.
 fn open(bytes: &[u8]) -> Result<GgufFile> {
     GgufFile::open(written(bytes))
@@ -95,6 +86,26 @@ fn model(draft: Draft) -> Draft {
         .tensor("half", &[2, 1], 1, &[0, 0x3C, 0, 0xC0])
         .tensor("experts", &[32, 1, 2], 8, &blocks(2))
         .tensor("small", &[256], 23, &[0; 136])
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_tensor_past_the_adapters_limit_is_refused_unread() -> Result<()> {
+    // F32, and Q8_0 that fits only while it is packed, or not even then.
+    for (kind, count, bytes) in [(0, 1 << 27, 4 << 27), (8, 1 << 27, 34 << 22), (8, 1 << 29, 34 << 24)] {
+        let header = Draft::new().entry("large", &[count], kind, 0).bytes();
+        let file = written(&header);
+        file.as_file().set_len(header.len() as u64 + bytes).unwrap();
+        let file = GgufFile::open(file)?;
+        crate::weight_files::assert_refused_unread(|device| {
+            if count == 1 << 27 {
+                file.read("large", device).map(drop)
+            } else {
+                file.quantized("large", device).map(drop)
+            }
+        })?;
+    }
+    Ok(())
 }
 
 #[test]
@@ -269,6 +280,7 @@ mod under_a_memory_cap {
 
     use super::*;
     use crate::host_memory::{ballast, capped};
+    use crate::mutation::mutate;
 
     const ROOM: usize = 1 << 20;
 
@@ -294,23 +306,6 @@ mod under_a_memory_cap {
             assert_eq!(floats(&file.read("plain", &host)?)[5], 6.0);
             Ok(())
         })
-    }
-
-    fn mutate(bytes: &mut Vec<u8>, rng: &mut Rng) {
-        let at = rng.usize(..bytes.len());
-        let number = match rng.u8(..3) {
-            0 => rng.u64(..42),
-            1 => (1u64 << rng.u8(..64)).wrapping_sub(rng.u64(..2)),
-            _ => u64::MAX - rng.u64(..64),
-        };
-        let run = at..bytes.len().min(at + [1, 4, 8][rng.usize(..3)]);
-        match rng.u8(..8) {
-            0 => bytes[at] ^= 1 << rng.u8(..8),
-            1 => bytes.truncate(at + 1),
-            2 => drop(bytes.splice(run, number.to_le_bytes().into_iter().take(rng.usize(1..9)))),
-            3 => bytes.copy_within(run, rng.usize(..=at)),
-            _ => bytes[run.clone()].copy_from_slice(&number.to_le_bytes()[..run.len()]),
-        }
     }
 
     /// `WSPORE_FUZZ_ROUNDS` makes this run longer.

@@ -29,6 +29,7 @@ mod layout;
 mod linalg;
 mod memory;
 mod misuse;
+mod mutation;
 mod norm;
 mod quantized;
 mod random;
@@ -45,6 +46,7 @@ mod transforms;
 mod vision;
 mod vmap;
 mod volumes;
+mod weight_files;
 
 use wspore::{Device, DeviceKind, Tensor};
 

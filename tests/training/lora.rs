@@ -269,6 +269,16 @@ fn an_adapter_that_would_give_other_numbers_is_refused_by_name() -> Result<()> {
 }
 
 #[test]
+fn an_adapter_loads_from_the_pickle_of_an_older_peft() -> Result<()> {
+    let (folder, pickled) = (edited(&json!({})), net(&on_host())?);
+    fs::remove_file(folder.path().join(WEIGHTS)).unwrap();
+    fs::copy(data("foreign/adapter_model.bin"), folder.path().join("adapter_model.bin")).unwrap();
+    load_adapter(&folder, &pickled, LoadOptions::default())?;
+    assert_eq!(state(&pickled), state(&tuned(&on_host())?));
+    Ok(())
+}
+
+#[test]
 fn a_module_of_other_ranks_or_layers_is_refused() -> Result<()> {
     let random = on_host();
     let Net { packed, attention, head } = net(&random)?;

@@ -5,8 +5,10 @@ mod activations;
 mod bags;
 mod checkpoints;
 mod datasets;
+mod dropped;
 mod dtypes;
 mod files;
+mod foreign;
 mod layers;
 mod lora;
 mod losses;
@@ -17,6 +19,7 @@ mod optimizers;
 mod precision;
 mod release;
 mod rules;
+mod saving;
 mod shards;
 mod sparse;
 mod transforms;
@@ -32,6 +35,13 @@ const MODES: [Mode; 2] = [Mode::Eager, Mode::Graph];
 
 fn data(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/training/data").join(name)
+}
+
+/// Asserts that the call fails with `Format`, and that its message gives the cause.
+#[track_caller]
+fn assert_bad_file<T: std::fmt::Debug>(result: wspore::Result<T>, cause: &str) {
+    let error = result.expect_err(cause);
+    assert!(error.kind() == wspore::ErrorKind::Format && error.message().contains(cause), "{error:?} lacks {cause:?}");
 }
 
 /// A generator on a device of the test's own.

@@ -10,7 +10,7 @@ use super::header::{GgufHeader, TensorEntry};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
-use crate::io::file::{Input, at_path};
+use crate::io::file::{Input, about, at_path};
 use crate::layout::TensorType;
 use crate::ops::{Quantization, Quantized};
 use crate::sync::lock;
@@ -43,8 +43,8 @@ impl GgufFile {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         at_path("open", path, || {
-            let mut input = Input::open(path)?;
-            Ok(Self { path: path.into(), header: GgufHeader::read(&mut input)?, input: Mutex::new(input) })
+            let input = Input::open(path)?;
+            Ok(Self { path: path.into(), header: GgufHeader::read(&input)?, input: Mutex::new(input) })
         })
     }
 
@@ -83,14 +83,17 @@ impl GgufFile {
     ///
     /// # Errors
     /// [`Format`](crate::ErrorKind::Format) if there is no such tensor, or its format is no [`Quantization`] or dtype,
-    /// and [`Limit`](crate::ErrorKind::Limit) if it is too large.
+    /// and [`Limit`](crate::ErrorKind::Limit) if it is too large, which is known before it is read.
     pub fn read(&self, name: &str, device: &Device) -> Result<Tensor> {
         at_path("read", &self.path, || {
             let entry = self.readable(name)?;
-            match entry.encoding {
-                Encoding::Plain(dtype) => Tensor::from_bytes(&entry.shape, dtype, &self.data(name, entry)?, device),
-                _ => self.quantized(name, device)?.dequantize(DType::F32)?.reshape(&entry.shape[..]),
+            let fits = |dtype| device.check_buffer(&TensorType::new(dtype, &entry.shape)).map_err(|e| about(name, e));
+            if let Encoding::Plain(dtype) = entry.encoding {
+                fits(dtype)?;
+                return Tensor::from_bytes(&entry.shape, dtype, &self.data(name, entry)?, device);
             }
+            fits(DType::F32)?;
+            self.quantized(name, device)?.dequantize(DType::F32)?.reshape(&entry.shape[..])
         })
     }
 
@@ -106,7 +109,9 @@ impl GgufFile {
             let format =
                 format.ok_or_else(|| error!(DType, "{name:?} is {encoding}, which is not packed; use read"))?;
             let (&columns, outer) = shape.split_last().unwrap_or((&1, &[]));
-            Quantized::from_bytes(&self.data(name, entry)?, format, [outer.iter().product(), columns], device)
+            let shape = [outer.iter().product(), columns];
+            format.plane_types(shape).try_for_each(|ty| device.check_buffer(&ty)).map_err(|e| about(name, e))?;
+            Quantized::from_bytes(&self.data(name, entry)?, format, shape, device)
         })
     }
 

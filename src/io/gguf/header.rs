@@ -31,7 +31,7 @@ pub(super) struct TensorEntry {
 }
 
 impl GgufHeader {
-    pub fn read(input: &mut Input) -> Result<Self> {
+    pub fn read(input: &Input) -> Result<Self> {
         let length = input.length;
         let opening = input.read(0, length.clamp(4, 64), "the start of a GGUF header")?;
         ensure!(opening.starts_with(MAGIC), Format, "this is not a GGUF file{}", guess(&opening));

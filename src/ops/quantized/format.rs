@@ -113,6 +113,11 @@ impl Quantization {
         }
     }
 
+    /// The tensors that hold a matrix.
+    pub(crate) fn plane_types(self, [rows, columns]: [usize; 2]) -> impl Iterator<Item = TensorType> {
+        self.planes().into_iter().map(move |plane| plane.ty(rows, columns / self.block_size()))
+    }
+
     /// How many weights a row has, given its type in the first plane.
     pub(super) fn columns(self, codes: &TensorType) -> usize {
         codes.shape[codes.rank() - 1] * codes.dtype.size() / self.row().4 * self.block_size()
