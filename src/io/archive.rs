@@ -49,7 +49,7 @@ pub(super) fn members(input: &Input) -> Result<Vec<(String, Blob)>> {
 fn unreadable(error: rawzip::Error) -> Error {
     error!(
         Format,
-        "the zip archive is cut short or damaged ({error}); download it again, or convert a PyTorch file to safetensors \
-         where it still loads"
+        "the zip archive is cut short or damaged ({error}); download it again, or convert a PyTorch file to \
+         safetensors where it still loads"
     )
 }

@@ -1,4 +1,4 @@
-//! Hugging Face's `model.safetensors.index.json` or `pytorch_model.bin.index.json`: it says which shard holds each tensor.
+//! Hugging Face's `model.safetensors.index.json` or `pytorch_model.bin.index.json`: the shard of each tensor.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
