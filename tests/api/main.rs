@@ -1,6 +1,8 @@
 //! Behaviour that a table of cases cannot hold: errors, counters, threads and state.
 
 mod cache;
+#[path = "../common/capped.rs"]
+mod capped;
 #[path = "../common/mod.rs"]
 mod common;
 mod custom;
@@ -29,6 +31,7 @@ mod layout;
 mod linalg;
 mod memory;
 mod misuse;
+mod mutation;
 mod norm;
 mod quantized;
 mod random;
@@ -45,6 +48,7 @@ mod transforms;
 mod vision;
 mod vmap;
 mod volumes;
+mod weight_files;
 
 use wspore::{Device, DeviceKind, Tensor};
 

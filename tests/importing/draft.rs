@@ -108,7 +108,9 @@ pub fn node(text: &str) -> Draft {
     let (operator, inputs) = call.split_once(' ').unwrap_or((call, ""));
     let (domain, operator) = operator.rsplit_once('.').unwrap_or(("", operator));
     let named = |draft, number, names: &str| {
-        names.split_whitespace().fold(draft, |draft: Draft, name| draft.text(number, if name == "_" { "" } else { name }))
+        names
+            .split_whitespace()
+            .fold(draft, |draft: Draft, name| draft.text(number, if name == "_" { "" } else { name }))
     };
     named(named(Draft::default(), 1, inputs), 2, outputs).text(4, operator).text(7, domain)
 }
@@ -137,7 +139,8 @@ pub fn ints(name: &str, shape: &[i64], values: &[i64]) -> Draft {
 /// An input or output, whose sizes are numbers or names.
 pub fn typed(name: &str, dtype: i64, shape: &str) -> Draft {
     let size = |size: &str| size.parse().map_or(Draft::default().text(2, size), |size| Draft::default().int(1, size));
-    let tensor = Draft::default().int(1, dtype).parts(2, [Draft::default().parts(1, shape.split_whitespace().map(size))]);
+    let tensor =
+        Draft::default().int(1, dtype).parts(2, [Draft::default().parts(1, shape.split_whitespace().map(size))]);
     Draft::default().text(1, name).parts(2, [Draft::default().parts(1, [tensor])])
 }
 

@@ -12,9 +12,15 @@ fn operators(model: &Model) -> Vec<&str> {
 }
 
 fn layer_norm(axes: [i64; 2], weight: &[i64]) -> Draft {
-    let mut all = vec![node("mean = ReduceMean x").set_ints("axes", &axes[..1]), node("var = ReduceMean square").set_ints("axes", &axes[1..])];
-    all.extend(nodes("d = Sub x mean; square = Pow d two; v = Add eps var; s = Sqrt v; n = Div d s; m = Mul w n; y = Add m w"));
-    graph("x", all, vec![scalar("two", 2.0), scalar("eps", 0.01), floats("w", weight, &[1.0, -2.0, 3.0])], "y").model(11)
+    let mut all = vec![
+        node("mean = ReduceMean x").set_ints("axes", &axes[..1]),
+        node("var = ReduceMean square").set_ints("axes", &axes[1..]),
+    ];
+    all.extend(nodes(
+        "d = Sub x mean; square = Pow d two; v = Add eps var; s = Sqrt v; n = Div d s; m = Mul w n; y = Add m w",
+    ));
+    graph("x", all, vec![scalar("two", 2.0), scalar("eps", 0.01), floats("w", weight, &[1.0, -2.0, 3.0])], "y")
+        .model(11)
 }
 
 #[test]
@@ -38,7 +44,9 @@ fn gelu_is_fused_only_with_its_own_constants() -> Result<()> {
     let x = Tensor::linspace(-3.0, 3.0, 13, DType::F32, &device)?;
     for (root, is_gelu) in [(std::f32::consts::SQRT_2, true), (1.41, false)] {
         let all = nodes("a = Div x root; b = Erf a; c = Add b one; d = Mul half x; y = Mul c d");
-        let model = graph("x", all, vec![scalar("root", root), scalar("one", 1.0), scalar("half", 0.5)], "y").model(13).load(&device)?;
+        let model = graph("x", all, vec![scalar("root", root), scalar("one", 1.0), scalar("half", 0.5)], "y")
+            .model(13)
+            .load(&device)?;
         assert_eq!(operators(&model) == ["Gelu"], is_gelu);
         assert_close(&model.construct(&x)?, &((((&x / root)?.erf()? + 1.0)? * &x)? * 0.5)?);
     }
@@ -55,9 +63,12 @@ fn attention_keeps_its_meaning_whatever_masks_it() -> Result<()> {
     for (fill, axis, is_fused) in [(f32::MIN, -1, true), (-5.0, -1, false), (f32::MIN, 1, false)] {
         let mut all = nodes("a = MatMul q k; b = Div a temperature; c = Where hidden val_fill b; y = MatMul p v");
         all.push(node("p = Softmax c").set_int("axis", axis));
-        let model = graph("q k v hidden", all, vec![scalar("temperature", 2.0), scalar("val_fill", fill)], "y").model(13).load(&device)?;
+        let model = graph("q k v hidden", all, vec![scalar("temperature", 2.0), scalar("val_fill", fill)], "y")
+            .model(13)
+            .load(&device)?;
         let inputs = vec![q.clone(), k.clone(), v.clone(), hidden.clone()];
-        let plain = |temperature: Tensor| hidden.select(fill, q.matmul(&k)? / temperature)?.softmax(axis as isize)?.matmul(&v);
+        let plain =
+            |temperature: Tensor| hidden.select(fill, q.matmul(&k)? / temperature)?.softmax(axis as isize)?.matmul(&v);
         assert_close(&model.construct(&inputs)?[0], &plain(tensor!(2f32, &device)?)?);
 
         let folder = tempfile::tempdir().unwrap();

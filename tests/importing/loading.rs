@@ -12,7 +12,8 @@ const DATA: [u8; 12] = [9, 9, 9, 9, 0, 0, 0x80, 0x3f, 0, 0, 0, 0x40];
 
 /// A model that gives the floats 1 and 2, if `location` holds [`DATA`].
 fn external(location: &str, shape: &[i64]) -> Vec<u8> {
-    let entries = [("location", location), ("offset", "4")].map(|(key, value)| Draft::default().text(1, key).text(2, value));
+    let entries =
+        [("location", location), ("offset", "4")].map(|(key, value)| Draft::default().text(1, key).text(2, value));
     graph("", nodes("y = Relu w"), vec![header("w", FLOAT, shape).parts(13, entries).int(14, 1)], "y").model(17).bytes()
 }
 
@@ -33,7 +34,11 @@ fn external_data_come_from_the_folder_or_from_bytes() -> Result<()> {
     let bytes = external("w.bin", &[2]);
     assert_eq!(output(&Model::from_bytes_with_data(&bytes, &[("w.bin", &DATA)], &device)?)?, [1.0, 2.0]);
     assert_refused(Model::from_bytes(&bytes, &device), ErrorKind::Argument, "its data are in \"w.bin\"");
-    assert_refused(Model::from_bytes_with_data(&bytes, &[("w.bin", &DATA[..11])], &device), ErrorKind::Format, "cut short");
+    assert_refused(
+        Model::from_bytes_with_data(&bytes, &[("w.bin", &DATA[..11])], &device),
+        ErrorKind::Format,
+        "cut short",
+    );
     fs::write(&path, bytes).unwrap();
     assert_refused(Model::load(&path, &device), ErrorKind::Io, "\"w.bin\", which must be beside the model");
     Ok(())
@@ -63,7 +68,9 @@ fn a_hubs_cache_of_links_loads() -> Result<()> {
     let root = tempfile::tempdir().unwrap();
     let [blobs, snapshot] = ["blobs", "snapshot"].map(|name| root.path().join(name));
     [&blobs, &snapshot].iter().for_each(|folder| fs::create_dir(folder).unwrap());
-    for (name, blob, bytes) in [("model.onnx", "a1", external("model.onnx_data", &[2])), ("model.onnx_data", "b2", DATA.into())] {
+    for (name, blob, bytes) in
+        [("model.onnx", "a1", external("model.onnx_data", &[2])), ("model.onnx_data", "b2", DATA.into())]
+    {
         fs::write(blobs.join(blob), bytes).unwrap();
         std::os::unix::fs::symlink(blobs.join(blob), snapshot.join(name)).unwrap();
     }
@@ -74,12 +81,18 @@ fn a_hubs_cache_of_links_loads() -> Result<()> {
 #[test]
 fn sizes_that_the_file_cannot_hold_are_refused() {
     let host = Device::host();
-    let load = |shape: &[i64]| graph("", nodes("y = Relu w"), vec![header("w", FLOAT, shape).text(9, DATA)], "y").model(17).load(&host);
+    let load = |shape: &[i64]| {
+        graph("", nodes("y = Relu w"), vec![header("w", FLOAT, shape).text(9, DATA)], "y").model(17).load(&host)
+    };
     assert_refused(load(&[1 << 30]), ErrorKind::Format, "takes 4294967296 bytes, and there are 12");
     assert_refused(load(&[2]), ErrorKind::Format, "takes 8 bytes, and there are 12");
     assert_refused(load(&[1 << 40, 1 << 40, 0]), ErrorKind::Limit, "past the limit");
     assert_refused(load(&[-3, -1]), ErrorKind::Format, "negative");
-    assert_refused(Model::from_bytes_with_data(&external("w", &[1 << 30]), &[("w", &DATA)], &host), ErrorKind::Format, "cut short");
+    assert_refused(
+        Model::from_bytes_with_data(&external("w", &[1 << 30]), &[("w", &DATA)], &host),
+        ErrorKind::Format,
+        "cut short",
+    );
 }
 
 #[test]
@@ -119,7 +132,9 @@ fn another_kind_of_file_is_named() {
         (b"", "it has no graph"),
         (&whole[..whole.len() / 2], "cut short"),
     ];
-    files.into_iter().for_each(|(bytes, cause)| assert_refused(Model::from_bytes(bytes, &device), ErrorKind::Format, cause));
+    files
+        .into_iter()
+        .for_each(|(bytes, cause)| assert_refused(Model::from_bytes(bytes, &device), ErrorKind::Format, cause));
 }
 
 #[test]
@@ -136,12 +151,17 @@ fn a_broken_graph_is_refused_and_an_unsorted_one_runs() -> Result<()> {
 #[test]
 fn nesting_and_inlining_have_limits() {
     let device = device();
-    let nested = (0..200).fold(graph("", vec![], vec![], "x"), |inner, _| graph("", vec![node("y = If x").set_graph("then_branch", inner)], vec![], "y"));
+    let nested = (0..200).fold(graph("", vec![], vec![], "x"), |inner, _| {
+        graph("", vec![node("y = If x").set_graph("then_branch", inner)], vec![], "y")
+    });
     assert_refused(nested.model(17).load(&device), ErrorKind::Format, "nested too deeply");
 
-    let calling = |functions: Vec<Draft>| graph("x", nodes("y = local.F0 x"), vec![], "y").model(17).parts(25, functions).load(&device);
+    let calling = |functions: Vec<Draft>| {
+        graph("x", nodes("y = local.F0 x"), vec![], "y").model(17).parts(25, functions).load(&device)
+    };
     assert_refused(calling(vec![function("F0", nodes("y = local.F0 x"))]), ErrorKind::Limit, "nest more than 32 deep");
-    let doubling = |level| function(&format!("F{level}"), nodes(&format!("a = local.F{0} x; y = local.F{0} a", level + 1)));
+    let doubling =
+        |level| function(&format!("F{level}"), nodes(&format!("a = local.F{0} x; y = local.F{0} a", level + 1)));
     let functions = (0..30).map(doubling).chain([function("F30", nodes("y = Relu x"))]).collect();
     assert_refused(calling(functions), ErrorKind::Limit, "when inlined");
 }

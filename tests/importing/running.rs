@@ -19,11 +19,19 @@ fn a_wrong_input_is_told_what_the_model_takes() -> Result<()> {
     assert_refused(run("ids", ids.cast(DType::I32)?), ErrorKind::DType, &format!("{takes}, and was given i32[1, 3]"));
     assert_refused(run("ids", ids.flatten(0)?), ErrorKind::Shape, &format!("{takes}, and was given i64[3]"));
     assert_refused(run("ids", ids.transpose(0, 1)?), ErrorKind::Shape, takes);
-    assert_refused(run("id", ids.clone()), ErrorKind::Argument, &format!("no input \"id\"; {takes}, mask: bool[batch, 3]"));
+    assert_refused(
+        run("id", ids.clone()),
+        ErrorKind::Argument,
+        &format!("no input \"id\"; {takes}, mask: bool[batch, 3]"),
+    );
     assert_refused(run("mask", ids.clone()), ErrorKind::Argument, "given twice");
     assert_refused(model.run(&[("ids", ids.clone())]), ErrorKind::Argument, &format!("\"mask\" is missing; {takes}"));
     assert_refused(model.construct(&ids), ErrorKind::Argument, takes);
-    assert_refused(run("ids", ids.tile([2, 1])?).and(model.run(&[("ids", ids.tile([2, 1])?), ("mask", mask.1.tile([3, 1])?)])), ErrorKind::Shape, "Where node \"y\": select");
+    assert_refused(
+        run("ids", ids.tile([2, 1])?).and(model.run(&[("ids", ids.tile([2, 1])?), ("mask", mask.1.tile([3, 1])?)])),
+        ErrorKind::Shape,
+        "Where node \"y\": select",
+    );
     Ok(())
 }
 
@@ -65,7 +73,10 @@ fn shapes_and_all_that_follows_from_them_replay() -> Result<()> {
 fn a_loop_ends_by_its_data_and_may_never_start() -> Result<()> {
     let device = device();
     let body = graph("i go x", nodes("next = Add x x; more = Less next limit"), vec![], "more next");
-    let all = vec![node("go = Less x limit"), node("y all = Loop _ go x").set_graph("body", body.parts(12, [typed("x", FLOAT, "1")]))];
+    let all = vec![
+        node("go = Less x limit"),
+        node("y all = Loop _ go x").set_graph("body", body.parts(12, [typed("x", FLOAT, "1")])),
+    ];
     let model = graph("x", all, vec![scalar("limit", 10.0)], "y all").model(17).load(&device)?;
     let compiled = jit(|x: Tensor| model.run(&[("x", x)]));
     for (start, end, all) in [(1f32, 16f32, &[1f32, 2.0, 4.0, 8.0][..]), (3.0, 12.0, &[3.0, 6.0]), (11.0, 11.0, &[])] {
@@ -110,7 +121,8 @@ fn values_are_dropped_after_their_last_use() -> Result<()> {
 fn draws_differ_by_run_and_repeat_by_seed() -> Result<()> {
     let device = device();
     let load = |node: Draft| graph("x", vec![node], vec![], "y").model(17).load(&device);
-    let (model, x) = (load(node("y = RandomNormalLike x").set_float("mean", 5.0))?, Tensor::zeros([4096], DType::F32, &device)?);
+    let (model, x) =
+        (load(node("y = RandomNormalLike x").set_float("mean", 5.0))?, Tensor::zeros([4096], DType::F32, &device)?);
     let compiled = jit(|x: Tensor| model.construct(&x)).strict(true);
     let [first, second] = [compiled.call(x.clone())?, compiled.call(x.clone())?];
     assert!((first.mean(..)?.item::<f32>()? - 5.0).abs() < 0.1 && first.to_bytes()? != second.to_bytes()?);

@@ -56,7 +56,10 @@ fn a_training_export_follows_the_mode() -> Result<()> {
     model.set_training(true);
     model.named_state()[5].1.assign(&tensor!([1f32, 1.0], &device)?)?;
     let y = compiled.call(x)?.to_vec::<f32>()?;
-    assert!(y.iter().all(|&y| y == 0.0 || (y - 2.0).abs() < 1e-2) && (96..160).contains(&y.iter().filter(|&&y| y == 0.0).count()));
+    assert!(
+        y.iter().all(|&y| y == 0.0 || (y - 2.0).abs() < 1e-2)
+            && (96..160).contains(&y.iter().filter(|&&y| y == 0.0).count())
+    );
     assert_close(&mean.value(), &tensor!([0.6f32, 1.5], &device)?);
     Ok(())
 }
@@ -89,11 +92,13 @@ fn exported_classifiers_follow_pytorchs_losses() -> Result<()> {
         let inputs = model.inputs().iter().map(|info| run.read(info.name(), &device)).collect::<Result<Vec<_>>>()?;
         let (labels, optimizer) = (run.read("labels", &device)?, Optimizer::new(&model, Adam::new(1e-3))?);
         let step = jit(|inputs: Vec<Tensor>| {
-            let (loss, gradients) = model.value_and_grad(|model| cross_entropy(&model.construct(&inputs)?[0], &labels, Reduction::Mean))?;
+            let (loss, gradients) =
+                model.value_and_grad(|model| cross_entropy(&model.construct(&inputs)?[0], &labels, Reduction::Mean))?;
             optimizer.step(&gradients).map(|()| loss)
         });
         let (step, want) = (step.strict(true), run.read("losses", &device)?);
-        let losses = Tensor::stack(&(0..want.len()).map(|_| step.call(inputs.clone())).collect::<Result<Vec<_>>>()?, 0)?;
+        let losses =
+            Tensor::stack(&(0..want.len()).map(|_| step.call(inputs.clone())).collect::<Result<Vec<_>>>()?, 0)?;
         println!("{name}: the largest difference in {} is {}", want, (&losses - &want)?.abs()?.max(..)?);
         assert_close(&losses, &want);
     }

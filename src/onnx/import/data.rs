@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
-use crate::host::{HostArray, try_collect};
-use crate::io::file::{Input, failed};
+use crate::host::{HostArray, failed, try_collect};
+use crate::io::file::Input;
 use crate::layout::TensorType;
 use crate::onnx::proto::{TensorProto, dtype_of, entry};
 use crate::onnx::value::{MOST_KNOWN, OnnxValue};
@@ -55,7 +55,7 @@ impl<'a> TensorData<'a> {
             let sizes: Option<Vec<_>> = proto.dims.iter().map(|&size| usize::try_from(size).ok()).collect();
             let ty = TensorType::new(dtype, sizes.ok_or_else(|| error!(Format, "a size is negative or too large"))?);
             ty.check_limits()?;
-            self.device.gpu().map_or(Ok(()), |gpu| gpu.target.check_buffer(&ty))?;
+            self.device.check_buffer(&ty)?;
             Ok(ty)
         })
     }
@@ -125,7 +125,7 @@ impl<'a> TensorData<'a> {
             }
             External::Folders(folders) => {
                 let path = inside(folders, &location)?;
-                let mut input = Input::open(&path).map_err(|error| error!(Io, "{location:?}: {}", error.message()))?;
+                let input = Input::open(&path).map_err(|error| error!(Io, "{location:?}: {}", error.message()))?;
                 take(&path, input.length)?;
                 Ok(input.read(start, count, "its data")?.into())
             }

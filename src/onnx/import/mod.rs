@@ -103,7 +103,7 @@ pub fn load_tensor(path: impl AsRef<Path>, device: &Device) -> Result<Tensor> {
 }
 
 fn read(path: &Path) -> Result<Bytes> {
-    let mut input = Input::open(path)?;
+    let input = Input::open(path)?;
     check_length(input.length)?;
     Ok(input.read(0, input.length, "the message")?.into())
 }
