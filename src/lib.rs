@@ -110,3 +110,7 @@ pub use wgpu;
 #[doc = include_str!("../docs/training-loop.md")]
 #[doc = include_str!("../docs/transforms.md")]
 struct Manual;
+
+#[cfg(all(doctest, feature = "onnx"))]
+#[doc = include_str!("../docs/importing.md")]
+struct Importing;

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::call::{Evaluate, ModelRun, NodeCall, Operator};
 use super::graph::{OnnxGraph, OnnxNode, ValueId};
-use super::operators;
 use super::value::OnnxValue;
+use super::{doubles, operators};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
@@ -65,6 +65,9 @@ impl Interpreter<'_> {
     fn fold(&self, operator: &Operator, call: NodeCall) -> Option<Vec<OnnxValue>> {
         if !operator.folds || !call.inputs.iter().flatten().all(OnnxValue::is_known) {
             return None;
+        }
+        if let Some(value) = doubles::fold(&call) {
+            return Some(vec![value]);
         }
         let host = Device::host();
         let outputs = journal::unseen(|| evaluate(operator, &NodeCall { device: &host, is_folding: true, ..call }));

@@ -14,6 +14,7 @@
 //! ```
 
 mod call;
+mod doubles;
 mod graph;
 mod import;
 mod interpret;

@@ -85,7 +85,12 @@ impl Model {
         self.imported.metadata.get(key).map(String::as_str)
     }
 
-    /// Restarts the generator that random nodes draw from, whose seed is 0 at first.
+    /// What its random nodes draw from. Give it to a [`Checkpoint`](crate::io::Checkpoint), to resume their draws too.
+    pub fn generator(&self) -> &Generator {
+        &self.generator
+    }
+
+    /// Restarts the [`generator`](Self::generator), whose seed is 0 at first.
     ///
     /// A node with a `seed` of its own is an error until this is called. ONNX does not say what generator that seed is
     /// for, so the node cannot give the numbers that its author saw.

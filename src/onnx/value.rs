@@ -67,16 +67,20 @@ impl OnnxValue {
         Self::constant(HostArray::new(tensor.ty().clone(), bytes), device)
     }
 
+    pub fn known(&self) -> Option<&HostArray> {
+        match self {
+            Self::Known(known) => Some(&known.array),
+            _ => None,
+        }
+    }
+
     pub fn is_known(&self) -> bool {
-        matches!(self, Self::Known(_))
+        self.known().is_some()
     }
 
     /// Its one element, if that is known without reading the device.
     pub fn known_number(&self) -> Option<Number> {
-        match self {
-            Self::Known(known) if known.array.count() == 1 => Some(known.array.get(0)),
-            _ => None,
-        }
+        self.known().filter(|array| array.count() == 1).map(|array| array.get(0))
     }
 
     pub fn ty(&self) -> Result<TensorType> {

@@ -3,7 +3,7 @@
 use wspore::onnx::Dimension;
 use wspore::prelude::*;
 
-use crate::draft::{BOOL, Draft, FLOAT, INT64, floats, graph, ints, node, nodes, scalar, typed};
+use crate::draft::{BOOL, Draft, FLOAT, INT64, floats, graph, header, ints, node, nodes, scalar, typed};
 use crate::{assert_refused, device};
 
 #[test]
@@ -66,6 +66,18 @@ fn shapes_and_all_that_follows_from_them_replay() -> Result<()> {
         assert_eq!(outputs[1].to_vec::<i64>()?, Vec::from_iter(0..rows as i64));
     }
     assert_eq!(device.counters().replays, 2);
+    Ok(())
+}
+
+#[test]
+fn pythons_floats_are_folded_in_f64() -> Result<()> {
+    let device = device();
+    let mut all = nodes("shape = Shape x; scaled = Mul wide tenth; floor = Floor scaled; y = ConstantOfShape size");
+    all.extend([node("wide = Cast shape").set_int("to", 11), node("size = Cast floor").set_int("to", INT64)]);
+    // An f32 would round this to 0.1, and keep all of the 3.
+    let tenth = header("tenth", 11, &[]).text(9, (0.1f64 - 1e-12).to_le_bytes());
+    let model = graph("x", all, vec![tenth], "y").model(17).load(&device)?;
+    assert_eq!(model.construct(&Tensor::zeros([30], DType::F32, &device)?)?.shape(), [2]);
     Ok(())
 }
 

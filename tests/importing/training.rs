@@ -76,8 +76,8 @@ fn a_checkpoint_resumes_a_run() -> Result<()> {
     };
     let (first, second) = (start()?, start()?);
     step(&first)?;
-    Checkpoint::new(&first.1, &first.0, &random).save(&path)?;
-    Checkpoint::new(&second.1, &second.0, &random).load(&path)?;
+    Checkpoint::new(&first.1, &first.0, first.1.generator()).save(&path)?;
+    Checkpoint::new(&second.1, &second.0, second.1.generator()).load(&path)?;
     assert_eq!([step(&first)?, step(&first)?], [step(&second)?, step(&second)?]);
     Ok(())
 }

@@ -287,7 +287,8 @@ def clear_of_ties(case: Case, path: Path, index: int) -> Arrays:
 
 def quantise(case: Case, source: Path, folder: Path, name: str) -> None:
     dynamic, static = new_test(folder, f"{name}_dynamic_int8"), new_test(folder, f"{name}_qdq")
-    quantization.quantize_dynamic(source, dynamic)
+    # With signed weights, ONNX Runtime's sums saturate on a CPU that has AVX2 and no VNNI.
+    quantization.quantize_dynamic(source, dynamic, weight_type=quantization.QuantType.QUInt8)
     batches = (arrays(case.sample(index)) for index in range(2))
     calibration = SimpleNamespace(get_next=lambda: next(batches, None))
     quantization.quantize_static(source, static, calibration, op_types_to_quantize=["Conv", "Gemm", "MatMul"])
