@@ -4,11 +4,19 @@ use wspore::onnx::Model;
 use wspore::prelude::*;
 use wspore::{KeepAxes, grad};
 
-use crate::draft::{Draft, floats, graph, node, nodes, scalar};
+use crate::draft::{Draft, floats, graph, ints, node, nodes, scalar};
 use crate::{assert_close, device};
 
 fn operators(model: &Model) -> Vec<&str> {
     model.operators().into_keys().collect()
+}
+
+fn runs_attention(model: &Model, inputs: &[Tensor]) -> Result<bool> {
+    let folder = tempfile::tempdir().unwrap();
+    jit(|inputs: Vec<Tensor>| model.construct(&inputs)).save_graphs(folder.path()).call(inputs.to_vec())?;
+    let recorded = std::fs::read_to_string(folder.path().join("graph-0.txt")).unwrap();
+    assert_ne!(recorded.contains("attention"), recorded.contains("softmax"), "{recorded}");
+    Ok(recorded.contains("attention"))
 }
 
 fn layer_norm(axes: [i64; 2], weight: &[i64]) -> Draft {
@@ -71,15 +79,36 @@ fn attention_keeps_its_meaning_whatever_masks_it() -> Result<()> {
             |temperature: Tensor| hidden.select(fill, q.matmul(&k)? / temperature)?.softmax(axis as isize)?.matmul(&v);
         assert_close(&model.construct(&inputs)?[0], &plain(tensor!(2f32, &device)?)?);
 
-        let folder = tempfile::tempdir().unwrap();
-        jit(|inputs: Vec<Tensor>| model.construct(&inputs)).save_graphs(folder.path()).call(inputs.clone())?;
-        let recorded = std::fs::read_to_string(folder.path().join("graph-0.txt")).unwrap();
-        assert_eq!((recorded.contains("attention"), recorded.contains("softmax")), (is_fused, !is_fused), "{recorded}");
+        assert_eq!(runs_attention(&model, &inputs)?, is_fused);
 
         let seeing = |y: &Tensor| y.narrow(..2, 1)?.square()?.sum(..);
         let gradients = model.value_and_grad(|model| seeing(&model.construct(&inputs)?[0]))?.1;
         let want = grad(|temperature: Tensor| seeing(&plain(temperature)?))(tensor!(2f32, &device)?)?;
         assert_close(gradients.get(&model.parameters()[0]).unwrap(), &want);
+    }
+    Ok(())
+}
+
+#[test]
+fn attention_is_fused_across_reshapes_that_keep_its_matrices() -> Result<()> {
+    let device = device();
+    let random = Generator::new(0, &device)?;
+    let shapes: [&[usize]; 5] = [&[6, 4, 2], &[6, 2, 4], &[6, 4, 2], &[4, 4], &[2, 1, 1, 4]];
+    let inputs = shapes.map(|shape| random.normal(shape, 0.0, 1.0, DType::F32).unwrap());
+    let [q, k, v, bias, mask] = &inputs;
+    for (split, is_fused) in [([2, 3, 4, 4], true), ([2, 4, 3, 4], false)] {
+        let mut all = nodes(
+            "a = MatMul q k; b = Add a bias; c = Reshape b split; d = Add c mask; e = Reshape d merged;
+             blind = IsNaN p; f = Where blind /zero p; y = MatMul f v",
+        );
+        all.push(node("p = Softmax e").set_int("axis", 2));
+        let zero =
+            node("/zero = Constant").attribute("value", 4, Draft::default().parts(5, [floats("", &[1], &[0.0])]));
+        let sizes = vec![ints("split", &[4], &split), ints("merged", &[3], &[-1, 4, 4])];
+        let model = graph("q k v bias mask", [all, vec![zero]].concat(), sizes, "y").model(14).load(&device)?;
+        let scores = ((q.matmul(k)? + bias)?.reshape(split.map(|size| size as usize))? + mask)?;
+        assert_close(&model.construct(&inputs.to_vec())?[0], &scores.reshape([6, 4, 4])?.softmax(2)?.matmul(v)?);
+        assert_eq!(runs_attention(&model, &inputs)?, is_fused);
     }
     Ok(())
 }

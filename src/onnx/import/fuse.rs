@@ -12,7 +12,7 @@ use crate::onnx::operators::SPELT_ATTENTION;
 use crate::onnx::value::OnnxValue;
 
 /// The most nodes between attention's two products.
-const MOST_STEPS: usize = 10;
+const MOST_STEPS: usize = 12;
 
 pub(super) fn fuse(graph: &mut OnnxGraph, literals: &FxHashMap<ValueId, OnnxValue>) {
     let (producers, norms, gelus) = (graph.producers(), norms(), gelus());
@@ -104,12 +104,15 @@ fn steps(node: &OnnxNode, matcher: Matcher) -> Vec<ScoreStep> {
         Some(ScoreStep { name, operands, argument, scores: node.input(scores)? })
     };
     let int = |name| matcher.ints(node, name, usize::MAX)?.first().copied();
-    let guard = Pattern::Node("Where", vec![unary("IsNaN", &Any("p")), Near(0.0), Any("p")]);
-    let is_guard = || node.results().any(|id| !matcher.matches(&guard, id, &Match::default()).is_empty());
+    let is_guard = || {
+        let check = node.input(0).and_then(|id| matcher.producer(id));
+        check.is_some_and(|check| check.operator == "IsNaN" && check.input(0) == node.input(2))
+    };
     let steps = match node.operator {
         name @ ("Add" | "Mul") => [step(name, 0, &[1], 0), step(name, 1, &[0], 0)],
         "Div" => [step("Div", 0, &[1], 0), None],
-        "Where" if is_guard() => [step("ZeroNan", 2, &[], 0), None],
+        "Where" if is_guard() => [step("ReplaceNan", 2, &[1], 0), None],
+        "Reshape" => [step("Reshape", 0, &[1], int("allowzero").unwrap_or(0)), None],
         "Where" => [step("Keep", 1, &[0, 2], 0), step("Hide", 2, &[0, 1], 0)],
         "Cast" => [int("to").and_then(|to| step("Cast", 0, &[], to)), None],
         "Softmax" if node.version < 13 => [step("FlatSoftmax", 0, &[], int("axis").unwrap_or(1)), None],
@@ -132,7 +135,8 @@ fn scores<'a>(
     }
     steps(node, matcher).into_iter().find_map(|step| {
         let is_softmax = step.name.ends_with("Softmax");
-        let fits = step.name == "Cast" || needs_softmax == (is_softmax || step.name == "ZeroNan");
+        let fits =
+            matches!(step.name, "Cast" | "Reshape") || needs_softmax == (is_softmax || step.name == "ReplaceNan");
         let room = room.checked_sub(1).filter(|_| fits)?;
         let (product, mut before) = scores(step.scores, needs_softmax && !is_softmax, room, matcher)?;
         before.push(step);

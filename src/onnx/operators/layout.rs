@@ -49,14 +49,27 @@ fn size(call: &NodeCall) -> Result<Vec<OnnxValue>> {
 }
 
 fn reshape(call: &NodeCall) -> Result<Tensor> {
-    let (x, sizes, allows_zero) = (call.tensor(0)?, call.read::<Vec<i64>>(1)?, call.or("allowzero", false)?);
+    let x = call.tensor(0)?;
+    x.reshape(reshaped(x.shape(), &call.read::<Vec<i64>>(1)?, call.or("allowzero", false)?)?)
+}
+
+/// What `sizes` make of `shape`. One may be -1, and a 0 keeps the size that was there unless it `allows_zero`.
+pub(super) fn reshaped(shape: &[usize], sizes: &[i64], allows_zero: bool) -> Result<Vec<usize>> {
     let size = |(axis, &size): (usize, &i64)| match size {
-        -1 => Some(INFER),
-        0 if !allows_zero => x.shape().get(axis).copied(),
-        _ => usize::try_from(i32::try_from(size).ok()?).ok(),
+        -1 => Some(1),
+        0 if !allows_zero => shape.get(axis).copied(),
+        _ => usize::try_from(size).ok(),
     };
-    let shape: Option<Vec<_>> = sizes.iter().enumerate().map(size).collect();
-    x.reshape(shape.ok_or_else(|| error!(Shape, "{} cannot take the shape {sizes:?}", x.ty()))?)
+    let count = |shape: &[usize]| shape.iter().try_fold(1u64, |count, &size| count.checked_mul(size as u64));
+    let resolved = || {
+        let mut new: Vec<_> = sizes.iter().enumerate().map(size).collect::<Option<_>>()?;
+        let mut open = (0..sizes.len()).filter(|&axis| sizes[axis] == -1);
+        if let Some(axis) = open.next() {
+            new[axis] = count(shape)?.checked_div(count(&new)?)?.try_into().ok()?;
+        }
+        (open.next().is_none() && count(&new)? == count(shape)? && !new.contains(&INFER)).then_some(new)
+    };
+    resolved().ok_or_else(|| error!(Shape, "the shape {shape:?} cannot become {:?}", &sizes[..sizes.len().min(16)]))
 }
 
 /// The axes before `axis` as rows, and the rest as columns.
