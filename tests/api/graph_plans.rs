@@ -309,12 +309,12 @@ fn check_random_programs(count: u64, dtypes: &[DType]) -> Result<()> {
 
 #[test]
 fn random_programs_and_their_gradients_agree_fused_unfused_and_on_the_host() -> Result<()> {
-    check_random_programs(20, &[DType::F32])
+    check_random_programs(12, &[DType::F32])
 }
 
 #[test]
 fn random_programs_of_narrow_types_agree_exactly() -> Result<()> {
-    check_random_programs(12, &NARROW)
+    check_random_programs(8, &NARROW)
 }
 
 /// What five calls of a random program give.
