@@ -50,6 +50,10 @@ impl OnnxNode {
         self.attributes.iter().find(|(own, _)| own == name).map(|(_, attribute)| attribute)
     }
 
+    pub fn int(&self, name: &str) -> Option<i64> {
+        if let Attribute::Ints(ints) = self.attribute(name)? { ints.first().copied() } else { None }
+    }
+
     pub fn input(&self, position: usize) -> Option<ValueId> {
         self.inputs.get(position).copied().flatten()
     }

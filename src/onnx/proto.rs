@@ -49,6 +49,7 @@ messages! {
         [message, repeated, tag = "12"] output: Vec<ValueInfoProto>,
         [message, repeated, tag = "13"] value_info: Vec<ValueInfoProto>,
         [bytes = "bytes", repeated, tag = "15"] sparse_initializer: Vec<Bytes>,
+        [message, repeated, tag = "16"] metadata_props: Vec<EntryProto>,
     }
     NodeProto {
         [string, repeated, tag = "1"] input: Vec<String>,

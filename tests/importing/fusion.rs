@@ -4,7 +4,7 @@ use wspore::onnx::Model;
 use wspore::prelude::*;
 use wspore::{KeepAxes, grad};
 
-use crate::draft::{Draft, floats, graph, ints, node, nodes, scalar};
+use crate::draft::{Draft, floats, graph, header, ints, node, nodes, scalar};
 use crate::{assert_close, device};
 
 fn operators(model: &Model) -> Vec<&str> {
@@ -43,6 +43,27 @@ fn a_layer_norm_is_fused_along_any_axis_and_a_lookalike_is_not() -> Result<()> {
         let deviation = (centred.square()?.mean(KeepAxes(axes[1] as isize))? + 0.01)?.sqrt();
         assert_close(&model.construct(&x)?, &(((centred / deviation)? * &weight)? + &weight)?);
     }
+    Ok(())
+}
+
+#[test]
+fn the_older_exporters_detours_through_f64_are_not_taken() -> Result<()> {
+    let device = device();
+    let mut all =
+        nodes("d = Sub x mean; square = Pow wide two; v = Add var eps; s = Sqrt v; n = Div wide s; y = Mul narrow x");
+    all.extend(["mean = ReduceMean x", "var = ReduceMean square"].map(|text| node(text).set_ints("axes", &[-1])));
+    all.extend(
+        [("wide = Cast d", 11), ("narrow = Cast n", 10), ("double = Cast z", 11)]
+            .map(|(text, to)| node(text).set_int("to", to)),
+    );
+    all.push(node("is_inf = IsInf double").set_int("detect_negative", 0));
+    let doubles = [("two", 2f64), ("eps", 0.0)].map(|(name, value)| header(name, 11, &[]).text(9, value.to_le_bytes()));
+    let model = graph("x z", all, doubles.into(), "y is_inf").model(13).load(&device)?;
+    let (x, z) =
+        (tensor!([1f32, 3.0], &device)?.cast(DType::F16)?, tensor!([f32::INFINITY, f32::NEG_INFINITY, 1.0], &device)?);
+    let outputs = model.construct(&vec![x, z])?;
+    assert_eq!(outputs[0].to_vec::<wspore::f16>()?, [-1.0, 3.0].map(wspore::f16::from_f32));
+    assert_eq!(outputs[1].to_vec::<bool>()?, [true, false, false]);
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use wspore::onnx::Model;
 use wspore::optim::Adam;
 use wspore::prelude::*;
 
-use crate::draft::{BOOL, floats, graph, header, node, nodes, scalar};
+use crate::draft::{BOOL, Draft, floats, graph, header, node, nodes, scalar};
 use crate::{assert_close, device};
 
 fn names(parameters: Vec<(String, Parameter)>) -> Vec<String> {
@@ -42,6 +42,26 @@ fn weights_train_and_settings_and_statistics_do_not() -> Result<()> {
     let model = network(&device())?;
     assert_eq!(names(model.named_parameters()), ["gain", "weight", "first.bias", "second.bias"]);
     assert_eq!(names(model.named_state()), ["gain", "weight", "first.bias", "mean", "variance", "second.bias"]);
+    Ok(())
+}
+
+#[test]
+fn the_newer_exporters_marks_tell_folded_weights_from_folded_constants() -> Result<()> {
+    let entry = |key: &str, value: &str| Draft::default().text(1, key).text(2, value);
+    let signature = "p_fc: PARAMETER target='fc.weight'\nb_pe: BUFFER target='pe' persistent=True";
+    let (folded, kind) = ("pkg.onnxscript.optimizer.folded_from", "pkg.torch.export.graph_signature.InputSpec.kind");
+    let marks =
+        [("val_1", folded, "['fc.weight']"), ("slice_1", folded, "['pe', 'val_0']"), ("mean", kind, "CONSTANT_TENSOR")];
+    let mut initializers = Vec::from(["val_1", "slice_1", "mean"].map(|name| floats(name, &[2], &[1.0, 2.0])));
+    initializers.extend([
+        floats("mask", &[2], &[0.0, f32::NEG_INFINITY]),
+        scalar("time_constant", 1.0),
+        scalar("val_2", 1.0),
+    ]);
+    let model = graph("x", nodes("y = Sum x val_1 slice_1 mean mask time_constant val_2"), initializers, "y")
+        .parts(13, marks.map(|(name, key, value)| Draft::default().text(1, name).parts(4, [entry(key, value)])))
+        .parts(16, [entry("pkg.torch.export.ExportedProgram.graph_signature", signature)]);
+    assert_eq!(names(model.model(18).load(&device())?.named_parameters()), ["val_1", "time_constant"]);
     Ok(())
 }
 

@@ -21,6 +21,9 @@ use crate::tensor::Tensor;
 /// file must not fill the device.
 const MOST_REUSE: u64 = 16;
 
+/// Enough elements to take in the first row of a mask.
+const OPENING: usize = 4096;
+
 /// Where external data come from.
 pub(super) enum External<'a> {
     /// The model's folder, and that of its target if it is a link: a hub's cache links each file into one folder.
@@ -61,8 +64,18 @@ impl<'a> TensorData<'a> {
     }
 
     pub fn tensor(&self, proto: &TensorProto) -> Result<Tensor> {
+        Ok(self.tensor_and_opening(proto)?.0)
+    }
+
+    /// The tensor, and its first few elements.
+    pub fn tensor_and_opening(&self, proto: &TensorProto) -> Result<(Tensor, Vec<f64>)> {
         let ty = self.type_of(proto)?;
-        about(proto, || Tensor::upload_to_fit(ty.clone(), &self.bytes(proto, &ty)?, Fit::Exact, self.device))
+        about(proto, || {
+            let (bytes, count) = (self.bytes(proto, &ty)?, ty.count().min(OPENING));
+            let opening = HostArray::new(ty.with_shape([count]), bytes[..count * ty.dtype.size()].into());
+            let opening = (0..count).map(|at| opening.get(at).float()).collect();
+            Ok((Tensor::upload_to_fit(ty.clone(), &bytes, Fit::Exact, self.device)?, opening))
+        })
     }
 
     pub fn constant(&self, proto: &TensorProto) -> Result<OnnxValue> {

@@ -7,8 +7,10 @@ use rustc_hash::FxHashMap;
 
 use super::pattern::Pattern::{Any, Either, Near};
 use super::pattern::{Match, Matcher, Pattern};
+use crate::dtype::DType;
 use crate::onnx::graph::{Attribute, OnnxGraph, OnnxNode, ValueId};
 use crate::onnx::operators::SPELT_ATTENTION;
+use crate::onnx::proto::dtype_of;
 use crate::onnx::value::OnnxValue;
 
 /// The most nodes between attention's two products.
@@ -25,7 +27,8 @@ pub(super) fn fuse(graph: &mut OnnxGraph, literals: &FxHashMap<ValueId, OnnxValu
             .iter()
             .find_map(|(operator, pattern)| matches(pattern).find_map(|found| norm(operator, &found, matcher))))
         .or_else(|| gelus.iter().find_map(|(approximate, pattern)| Some(gelu(approximate, &matches(pattern).next()?))))
-        .or_else(|| attention(last, matcher));
+        .or_else(|| attention(last, matcher))
+        .or_else(|| narrow_is_inf(last, matcher));
         if let Some(fused) = fused {
             graph.nodes[at] = OnnxNode { name: last.name.clone(), outputs: vec![Some(id)], ..fused };
         }
@@ -49,7 +52,10 @@ fn norms() -> [(&'static str, Pattern); 2] {
         Either(vec![binary("Div", x, &root), binary("Mul", x, &inverse)])
     };
     let (x, weighted) = (Any("x"), |x: &Pattern| binary("Mul", x, &Any("weight")));
-    let (layer, rms) = (over_root_mean_square(&binary("Sub", &x, &unary("ReduceMean", &x))), over_root_mean_square(&x));
+    let (centred, rms) = (binary("Sub", &x, &unary("ReduceMean", &x)), over_root_mean_square(&x));
+    // PyTorch's older exporter takes the variance of 16-bit floats in f64, and casts the quotient back.
+    let narrowed = unary("Cast", &over_root_mean_square(&unary("Cast", &centred)));
+    let layer = Either(vec![over_root_mean_square(&centred), narrowed]);
     [
         ("LayerNormalization", Either(vec![binary("Add", &weighted(&layer), &Any("bias")), weighted(&layer), layer])),
         ("RMSNormalization", Either(vec![weighted(&rms), rms])),
@@ -57,18 +63,38 @@ fn norms() -> [(&'static str, Pattern); 2] {
 }
 
 fn norm(operator: &'static str, found: &Match, matcher: Matcher) -> Option<OnnxNode> {
-    let is = |node: &OnnxNode, name, int| matcher.ints(node, name, usize::MAX).is_none_or(|ints| ints == [int]);
     let mut means = found.nodes.iter().filter(|node| node.operator == "ReduceMean");
     let axes = matcher.ints(means.clone().next()?, "axes", 1).filter(|axes| !axes.is_empty())?;
     let eps = matcher.scalar(found.get("eps")?).filter(|eps| (0.0..f32::MAX.into()).contains(eps))?;
-    let is_norm = means.all(|mean| is(mean, "keepdims", 1) && matcher.ints(mean, "axes", 1).as_ref() == Some(&axes))
-        && found.nodes.iter().all(|node| is(node, "to", 1));
-    is_norm.then(|| OnnxNode {
+    let is_alike =
+        |mean: &&OnnxNode| mean.int("keepdims") != Some(0) && matcher.ints(mean, "axes", 1).as_ref() == Some(&axes);
+    // The nodes come outermost first, so a cast before the first mean is that of the quotient.
+    let first = found.nodes.iter().position(|node| matches!(node.operator, "Cast" | "Sub" | "Sqrt"))?;
+    let is_narrowed = found.nodes[first].operator == "Cast";
+    let widens =
+        found.nodes[first + 1..].iter().all(|node| node.operator != "Cast" || is_cast(node, &[DType::F32, DType::F64]));
+    let narrows = !is_narrowed || is_cast(found.nodes[first], &[DType::F16, DType::BF16, DType::F32]);
+    let to = found.nodes[first].int("to").map(|to| ("to".into(), Attribute::Ints(vec![to])));
+    let attributes = [("axes".into(), Attribute::Ints(axes.clone())), ("epsilon".into(), Attribute::Floats(vec![eps]))];
+    (means.all(is_alike) && widens && narrows).then(|| OnnxNode {
         operator,
         inputs: ["x", "weight", "bias"].map(|name| found.get(name)).into(),
-        attributes: vec![("axes".into(), Attribute::Ints(axes)), ("epsilon".into(), Attribute::Floats(vec![eps]))],
+        attributes: attributes.into_iter().chain(to).collect(),
         ..OnnxNode::default()
     })
+}
+
+fn is_cast(node: &OnnxNode, dtypes: &[DType]) -> bool {
+    node.operator == "Cast" && node.int("to").is_some_and(|to| dtype_of(to).is_ok_and(|to| dtypes.contains(&to)))
+}
+
+/// PyTorch's older exporter widens to f64 for `IsInf`, which changes no answer.
+fn narrow_is_inf(last: &OnnxNode, matcher: Matcher) -> Option<OnnxNode> {
+    let cast =
+        matcher.producer(last.input(0)?).filter(|cast| last.operator == "IsInf" && is_cast(cast, &[DType::F64]))?;
+    let kept = |name: &str| Some((name.into(), Attribute::Ints(vec![last.int(name)?])));
+    let attributes = ["detect_negative", "detect_positive"].into_iter().filter_map(kept).collect();
+    Some(OnnxNode { operator: "IsInf", inputs: vec![cast.input(0)], attributes, ..OnnxNode::default() })
 }
 
 fn gelus() -> [(&'static str, Pattern); 2] {
@@ -103,7 +129,7 @@ fn steps(node: &OnnxNode, matcher: Matcher) -> Vec<ScoreStep> {
         let operands = [0, 1].map(|at| operands.get(at).and_then(|&position| node.input(position)));
         Some(ScoreStep { name, operands, argument, scores: node.input(scores)? })
     };
-    let int = |name| matcher.ints(node, name, usize::MAX)?.first().copied();
+    let int = |name| node.int(name);
     let is_guard = || {
         let check = node.input(0).and_then(|id| matcher.producer(id));
         check.is_some_and(|check| check.operator == "IsNaN" && check.input(0) == node.input(2))

@@ -2,6 +2,7 @@
 
 mod data;
 mod fuse;
+mod marks;
 mod pattern;
 mod roles;
 mod translate;

@@ -3,35 +3,19 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::data::TensorData;
+use super::marks::Mark;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::nn::State;
 use crate::onnx::graph::{OnnxGraph, OnnxNode, ValueId};
 use crate::onnx::interpret::Held;
 use crate::onnx::operators;
-use crate::onnx::proto::{TensorProto, ValueInfoProto, entry};
+use crate::onnx::proto::TensorProto;
 use crate::onnx::value::OnnxValue;
 use crate::tensor::Parameter;
 
-/// What PyTorch's newer exporter says that an initializer was.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mark {
-    Parameter,
-    Buffer,
-    /// It marked others, so this is a literal or what it folded of some weights.
-    Neither,
-    Unknown,
-}
-
-impl Mark {
-    pub fn of(info: &ValueInfoProto) -> Option<Self> {
-        Some(match entry(&info.metadata_props, "pkg.torch.export.graph_signature.InputSpec.kind")? {
-            b"PARAMETER" => Self::Parameter,
-            b"BUFFER" => Self::Buffer,
-            _ => Self::Neither,
-        })
-    }
-}
+/// No weight is as low as this, and an additive mask is.
+const MASKING: f64 = -1e4;
 
 pub(super) struct Initializer<'a> {
     pub id: ValueId,
@@ -47,13 +31,13 @@ impl Initializer<'_> {
         !self.is_input && self.mark != Mark::Parameter
     }
 
-    /// A scalar that an exporter made of a number in the source, and named. A learned one has its author's name.
+    /// What an exporter made of numbers in the source. A scalar that is learned has its author's name, not a generated one.
     fn is_literal(&self) -> bool {
         let name = self.name.to_lowercase();
-        let is_generated = ["/", ":", "__", "const"].iter().any(|part| name.contains(part))
+        let is_generated = ["/", ":", "__", "const_", "constant_"].iter().any(|part| name.contains(part))
             || ["val_", "scalar_tensor"].iter().any(|start| name.starts_with(start))
             || name.chars().all(|letter| letter.is_ascii_digit());
-        self.proto.dims.is_empty() && (self.mark == Mark::Neither || is_generated)
+        self.mark == Mark::Constant || self.proto.dims.is_empty() && is_generated
     }
 }
 
@@ -80,11 +64,15 @@ pub(super) fn assign(
         let is_float = matches!(data.type_of(proto)?.dtype, DType::F32 | DType::F16 | DType::BF16);
         let role = if !is_float || mark != Mark::Parameter && (settings.contains(&id) || initializer.is_literal()) {
             Held::Constant(data.constant(proto)?)
-        } else if mark == Mark::Buffer || statistics.contains(&id) {
-            Held::State(State::new(data.tensor(proto)?)?)
         } else {
-            // `with_dtype` must not cast it, since the graph fixes the dtypes around it.
-            Held::Parameter(Parameter::holding(&data.tensor(proto)?)?)
+            let (tensor, opening) = data.tensor_and_opening(proto)?;
+            let is_mask = mark != Mark::Parameter && opening.iter().any(|&number| number <= MASKING);
+            if mark == Mark::Buffer || is_mask || statistics.contains(&id) {
+                Held::State(State::new(tensor)?)
+            } else {
+                // `with_dtype` must not cast it, since the graph fixes the dtypes around it.
+                Held::Parameter(Parameter::holding(&tensor)?)
+            }
         };
         held.insert(id, role);
         // Two subgraphs may use one name.

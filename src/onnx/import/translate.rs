@@ -7,7 +7,8 @@ use prost::Message;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::data::TensorData;
-use super::roles::{Initializer, Mark};
+use super::marks::{Mark, marks};
+use super::roles::Initializer;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::layout::TensorType;
@@ -165,13 +166,12 @@ impl<'a> Translator<'a, '_> {
 
     fn graph<'s>(&mut self, proto: &'a GraphProto, outer: &'s NameScope<'a, 's>) -> Result<OnnxGraph> {
         let mut scope = NameScope { names: FxHashMap::default(), outer: Some(outer), ..*outer };
-        let mark = |info: &'a ValueInfoProto| Some((info.name.as_str(), Mark::of(info)?));
-        let marks: FxHashMap<_, _> = proto.value_info.iter().chain(&proto.input).filter_map(mark).collect();
+        let marks = marks(proto);
         let mut tensors = FxHashMap::default();
         for tensor in &proto.initializer {
             let (id, name) = (self.define(&mut scope, &tensor.name)?, tensor.name.as_str());
             self.check_dtype(tensor.data_type.into(), "initializer", name);
-            let mark = marks.get(name).copied().unwrap_or(if marks.is_empty() { Mark::Unknown } else { Mark::Neither });
+            let mark = marks.get(name).copied().unwrap_or(Mark::Unknown);
             self.done.initializers.push(Initializer { id, name, proto: tensor, mark, is_input: false });
             tensors.insert(name, tensor);
         }

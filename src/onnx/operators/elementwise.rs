@@ -146,6 +146,7 @@ fn clip(call: &NodeCall) -> Result<Tensor> {
 
 fn is_inf(call: &NodeCall) -> Result<Tensor> {
     let x = call.tensor(0)?;
+    let x = if x.dtype().is_float() { x } else { x.cast(DType::F32)? };
     let is_wanted = x.gt(0.0)?.select(call.or("detect_positive", true)?, call.or("detect_negative", true)?);
     x.is_inf()?.logical_and(is_wanted)
 }

@@ -124,7 +124,8 @@ fn slice(call: &NodeCall) -> Result<Tensor> {
     ensure!(lengths == [starts.len(); 4], Argument, "its starts, ends, axes and steps have the lengths {lengths:?}");
     let mut slices = vec![Slice::from(..); x.rank()];
     for (at, &axis) in resolve_axes(&axes, x.rank())?.iter().enumerate() {
-        slices[axis] = Slice::new(starts[at], ends[at], steps[at]);
+        // Going backwards from before the front, ONNX takes the first element, where Python takes none.
+        slices[axis] = Slice::new(starts[at].max(-(x.shape()[axis] as isize)), ends[at], steps[at]);
     }
     x.slice(slices)
 }

@@ -61,7 +61,10 @@ fn normalize(
 
 fn layer_norm(call: &NodeCall) -> Result<Vec<Tensor>> {
     let (x, eps) = (call.tensor(0)?, epsilon(call)?);
-    let mut outputs = vec![normalize(call, &x, |x, weight, bias| x.layer_norm(weight, bias, eps))?];
+    // One that was spelt out may end in another dtype.
+    let to = call.or("to", x.dtype())?;
+    let x = if to == x.dtype() { x } else { widened(&x)? };
+    let mut outputs = vec![normalize(call, &x, |x, weight, bias| x.layer_norm(weight, bias, eps)?.cast(to))?];
     if call.wants(1) || call.wants(2) {
         let (x, axes, dtype) = (widened(&x)?, KeepAxes(normalized_axes(call, &x)?), call.or("stash_type", DType::F32)?);
         outputs.extend([x.mean(axes.clone())?.cast(dtype)?, (x.var(axes, 0)? + eps)?.rsqrt()?.cast(dtype)?]);

@@ -26,6 +26,8 @@ enum Rounding {
     HalfUp,
     Down,
     Up,
+    /// Before opset 11: down when enlarging, and up when shrinking.
+    Old,
 }
 
 /// ONNX's `coordinate_transformation_mode`.
@@ -66,7 +68,7 @@ impl Resizing {
         let is_old = is_old(call);
         let roundings =
             [("round_prefer_floor", HalfDown), ("round_prefer_ceil", HalfUp), ("floor", Down), ("ceil", Up)];
-        let nearest = Nearest(if is_old { Down } else { call.choice("nearest_mode", &roundings)? });
+        let nearest = Nearest(if is_old { Rounding::Old } else { call.choice("nearest_mode", &roundings)? });
         let cubic = Cubic(call.or("cubic_coeff_a", -0.75)?);
         let modes = [
             ("half_pixel", HalfPixel),
@@ -116,6 +118,9 @@ impl Resizing {
         };
         let options = match (self.interpolation, align) {
             (Interpolation::Nearest(Rounding::Down), Align::Origins) => ResizeOptions::nearest(),
+            (Interpolation::Nearest(Rounding::Old), _) if spatial.iter().all(|stretch| stretch.scale >= 1.0) => {
+                ResizeOptions::nearest()
+            }
             (Interpolation::Linear, _) => ResizeOptions::linear(),
             (Interpolation::Cubic(-0.75), Align::Edges | Align::Corners) => ResizeOptions::cubic(),
             _ => return None,
@@ -142,8 +147,9 @@ impl Resizing {
                 let nearest = |source: f64| match rounding {
                     Rounding::HalfDown => (source - 0.5 - 1e-9).ceil(),
                     Rounding::HalfUp => (source + 0.5 + 1e-9).floor(),
-                    Rounding::Down => (source + 1e-9).floor(),
+                    Rounding::Old if stretch.scale < 1.0 => (source - 1e-9).ceil(),
                     Rounding::Up => (source - 1e-9).ceil(),
+                    Rounding::Down | Rounding::Old => (source + 1e-9).floor(),
                 };
                 let mut pixels = try_with_capacity(stretch.to as u64)?;
                 pixels.extend(sources.map(|source| nearest(source).clamp(0.0, last) as i32));

@@ -52,7 +52,12 @@ def conv(op: str) -> Node:
     weight = floats(2 * groups, 2, *attributes["kernel_shape"])
     if op == "ConvTranspose" and "pads" in attributes:
         attributes["output_padding"] = [between(0, stride - 1) for stride in attributes["strides"]]
-    return pick([7, 11, 22]), [floats(2, 2 * groups, *sizes(rank, 5, 8)), weight, maybe(floats(2 * groups))], attributes, 1
+    return (
+        pick([7, 11, 22]),
+        [floats(2, 2 * groups, *sizes(rank, 5, 8)), weight, maybe(floats(2 * groups))],
+        attributes,
+        1,
+    )
 
 
 def pool(op: str) -> Node:
@@ -72,7 +77,7 @@ def resize(_: str) -> Node:
     opset, x, mode = pick([10, 11, 13, 19]), floats(1, 2, *sizes(2, 3, 9)), pick(["nearest", "linear", "cubic"])
     scales = np.array([1, 1, *(pick([0.5, 0.75, 1.25, 1.5, 2, 3]) for _ in range(2))], np.float32)
     if opset == 10:
-        return opset, [x, np.maximum(scales, 1)], {"mode": pick(["nearest", "linear"])}, 1
+        return opset, [x, scales], {"mode": pick(["nearest", "linear"])}, 1
     attributes: dict[str, Any] = {
         "mode": mode,
         "coordinate_transformation_mode": pick(["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]),
@@ -105,11 +110,13 @@ def recurrent(op: str) -> Node:
 
 def pad(_: str) -> Node:
     x, pads, mode = floats(4, 5), sizes(4, -1, 1), pick(["constant", "reflect", "edge"])
-    return pick([(7, [x], {"pads": pads, "mode": mode, "value": 2.0}, 1), (13, [x, ints(pads), floats()], {"mode": mode}, 1)])
+    return pick(
+        [(7, [x], {"pads": pads, "mode": mode, "value": 2.0}, 1), (13, [x, ints(pads), floats()], {"mode": mode}, 1)]
+    )
 
 
 def slice_(_: str) -> Node:
-    x, starts, ends, axes = floats(4, 5, 3), sizes(2, -3, 6), sizes(2, -7, 7), random.sample(range(3), 2)
+    x, starts, ends, axes = floats(4, 5, 3), sizes(2, -7, 7), sizes(2, -7, 7), random.sample(range(3), 2)
     steps = ints([pick([-2, -1, 1, 3]) for _ in axes])
     old: Node = (9, [x], {"starts": starts, "ends": ends, "axes": axes}, 1)
     return pick([old, (13, [x, ints(starts), ints(ends), ints(axes), steps], {}, 1)])
@@ -138,7 +145,10 @@ def suppress(_: str) -> Node:
 def integer_conv(_: str) -> Node:
     rank = between(1, 2)
     attributes = window(rank, True) | {"group": 2}
-    x, weight = (np.random.randint(0, 256, shape, np.uint8) for shape in [(2, 4, *sizes(rank, 5, 8)), (6, 2, *attributes["kernel_shape"])])
+    x, weight = (
+        np.random.randint(0, 256, shape, np.uint8)
+        for shape in [(2, 4, *sizes(rank, 5, 8)), (6, 2, *attributes["kernel_shape"])]
+    )
     return 10, [x, weight, np.array(100, np.uint8), np.array(7, np.uint8)], attributes, 1
 
 
