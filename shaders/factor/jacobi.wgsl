@@ -86,9 +86,10 @@ fn exchanged(x: Columns, p: u32, q: u32, is_swapped: bool) -> Columns {
     return y;
 }
 
-fn order_pair(p: u32, q: u32) {
+// Negating the keys to sort downwards would make FXC emit a swap that is not valid.
+fn order_pair(p: u32, q: u32, descends: bool) {
     let pair = vec2(keys[p], keys[q]);
-    let is_swapped = (pair.x > pair.y) & (q < params.side);
+    let is_swapped = select((pair.x > pair.y), (pair.x < pair.y), descends) & (q < params.side);
     work = exchanged(work, p, q, is_swapped);
     turns = exchanged(turns, p, q, is_swapped);
     keys[p] = select(pair.x, pair.y, is_swapped);
@@ -96,8 +97,10 @@ fn order_pair(p: u32, q: u32) {
 }
 
 // A sorting network, which leaves the padding last.
-fn sort_columns() {
-    order_pair(0u, 1u); order_pair(2u, 3u); order_pair(0u, 2u); order_pair(1u, 3u); order_pair(1u, 2u);
+fn sort_columns(descends: bool) {
+    order_pair(0u, 1u, descends); order_pair(2u, 3u, descends);
+    order_pair(0u, 2u, descends); order_pair(1u, 3u, descends);
+    order_pair(1u, 2u, descends);
 }
 
 fn store_spectrum(matrix: u32) {
@@ -119,7 +122,7 @@ fn small_eigh(matrix: u32) {
     for (var j = 0u; j < FOUR; j++) {
         keys[j] = work[j][j];
     }
-    sort_columns();
+    sort_columns(false);
     store_spectrum(matrix);
 }
 
@@ -136,12 +139,9 @@ fn small_svd(matrix: u32) {
     load_square(matrix);
     converge();
     for (var j = 0u; j < FOUR; j++) {
-        keys[j] = -sqrt_f32(dot(work[j], work[j]));
+        keys[j] = sqrt_f32(dot(work[j], work[j]));
     }
-    sort_columns();
-    for (var j = 0u; j < FOUR; j++) {
-        keys[j] = abs(keys[j]);
-    }
+    sort_columns(true);
     store_spectrum(matrix);
     work = transposed(work);
     turns = unit_columns();

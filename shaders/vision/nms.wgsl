@@ -33,17 +33,15 @@ var<workgroup> contenders: array<vec2<u32>, 32>;
 fn settle_block(list: u32, lane: u32) {
     for (var word = 0u; word < params.words.x; word++) {
         let at = params.start + 32u * word + lane;
-        var contender = vec2(0u);
-        if at < params.count {
-            let row = list * params.words.x * params.count + at;
-            var suppressors = 0u;
-            for (var earlier = 0u; earlier < word; earlier++) {
-                suppressors |= load_clashes(row + earlier * params.count) & settled_words[earlier];
-            }
-            let is_left = select(0u, load_alive(list * params.count + at), suppressors == 0u);
-            contender = vec2(is_left, load_clashes(row + word * params.count));
+        // Lanes past the end repeat the last box. FXC would take `word` for divergent if a branch held this loop.
+        let inside = min(at, params.count - 1u);
+        let row = list * params.words.x * params.count + inside;
+        var suppressors = 0u;
+        for (var earlier = 0u; earlier < word; earlier++) {
+            suppressors |= load_clashes(row + earlier * params.count) & settled_words[earlier];
         }
-        contenders[lane] = contender;
+        let is_left = select(0u, load_alive(list * params.count + inside), (suppressors == 0u) & (at < params.count));
+        contenders[lane] = vec2(is_left, load_clashes(row + word * params.count));
         workgroupBarrier();
         var survivors = 0u;
         for (var k = 0u; k < 32u; k++) {

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime as ort
-from layout import new_test, session, write_data_set
 from onnx import helper, numpy_helper
+
+from layout import new_test, session, write_data_set
 
 DRAWS = 40
 # The opset, the inputs, the attributes and the number of outputs. An input after the first is an initializer.
