@@ -27,7 +27,7 @@
 //! Everything that can fail returns a [`Result`], operators too: see [`IntoOperand`] for how they chain.
 //!
 //! The Cargo feature `onnx` adds the `onnx` module, which runs and trains exported models, and `mpi` adds `distributed`.
-//! Both are off by default.
+//! Both are off by default. `cpu`, which is on, adds the CPU device.
 
 mod error;
 mod sync;
@@ -38,6 +38,8 @@ mod layout;
 mod host;
 mod wgsl;
 
+#[cfg(feature = "cpu")]
+mod cpu;
 mod program;
 
 mod device;

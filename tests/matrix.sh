@@ -10,11 +10,11 @@
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 ROWS=(lavapipe conda-lavapipe gl swiftshader baseline downlevel hardware-tiles conda-hardware-tiles subgroups-of-4
-    subgroups-of-16 loose loose-hardware-tiles host browser browser-hardware-tiles)
+    subgroups-of-16 loose loose-hardware-tiles host cpu cpu-threads browser browser-hardware-tiles)
 
 # A choice left in the environment would change what a row tests.
 unset WSPORE_DEVICE WSPORE_TILES WSPORE_BASELINE WSPORE_DOWNLEVEL WSPORE_LOOSE WSPORE_COOPERATIVE WSPORE_CASES
-unset WGPU_BACKEND WGPU_ADAPTER_NAME VK_DRIVER_FILES VK_ICD_FILENAMES LP_NATIVE_VECTOR_WIDTH
+unset WGPU_BACKEND WGPU_ADAPTER_NAME VK_DRIVER_FILES VK_ICD_FILENAMES LP_NATIVE_VECTOR_WIDTH WSPORE_THREADS
 export XDG_RUNTIME_DIR=${XDG_RUNTIME_DIR:-/tmp}
 
 apt_install() {
@@ -89,12 +89,14 @@ run() (
         hardware-tiles) lavapipe && export WSPORE_TILES=hardware ;;
         conda-hardware-tiles) conda_lavapipe && export WSPORE_TILES=hardware WSPORE_COOPERATIVE=1 ;;
         host) want=host && export WSPORE_DEVICE=host ;;
+        cpu) want='cpu ?1 thread?' && export WSPORE_DEVICE=cpu WSPORE_THREADS=1 ;;
+        cpu-threads) want='cpu ?3 threads?' && export WSPORE_DEVICE=cpu WSPORE_THREADS=3 ;;
         browser) browser ;;
         browser-hardware-tiles) browser && export WSPORE_TILES=hardware ;;
         esac && "${suite[@]}" ${WSPORE_FILTER:+"$WSPORE_FILTER"}
     } >"$log" 2>&1
     status=$?
-    adapter=$(sed -nE 's/^[0-9]+ shader dispatches on //p; s/^NO SHADER RAN.*/host/p' "$log")
+    adapter=$(sed -nE 's/^[0-9]+ shader dispatches on //p; s/^NO SHADER RAN: the device is //p' "$log")
     read -r passed failed < <(sed -nE 's/^test result: .* ([0-9]+) passed; ([0-9]+) failed.*/\1 \2/p' "$log")
     result="$passed of $((passed + failed))"
     # shellcheck disable=SC2053 # `want` is a pattern.

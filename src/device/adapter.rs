@@ -1,7 +1,7 @@
 //! Choosing an adapter and opening it.
 
 use super::scope::Raw;
-use super::{DeviceKind, DeviceOptions};
+use super::{DeviceKind, DeviceOptions, Wanted};
 use crate::error::{Result, ensure, error};
 
 pub(super) struct OpenAdapter {
@@ -64,14 +64,16 @@ pub(super) async fn open(options: &DeviceOptions) -> Result<Option<OpenAdapter>>
         ensure!(position < adapters.len(), Device, "there is no adapter {position} among {}", adapters.len());
         return request(&adapters[position], options).await.map(Some);
     }
-    if options.kind == Some(DeviceKind::Host) {
-        return Ok(None);
-    }
+    let kind = match options.wanted {
+        Some(Wanted::Cpu | Wanted::References) => return Ok(None),
+        Some(Wanted::Adapter(kind)) => Some(kind),
+        None => None,
+    };
     let named = std::env::var("WGPU_ADAPTER_NAME").unwrap_or_default().to_lowercase();
     let mut adapters = list().await;
     adapters.retain(|adapter| {
         let info = adapter.get_info();
-        options.kind.is_none_or(|kind| kind == kind_of(&info)) && info.name.to_lowercase().contains(&named)
+        kind.is_none_or(|kind| kind == kind_of(&info)) && info.name.to_lowercase().contains(&named)
     });
 
     let mut refusals = String::new();
@@ -85,7 +87,7 @@ pub(super) async fn open(options: &DeviceOptions) -> Result<Option<OpenAdapter>>
         }
     }
     ensure!(named.is_empty(), Device, "no adapter matches WGPU_ADAPTER_NAME={named:?}{refusals}");
-    match options.kind {
+    match kind {
         Some(DeviceKind::Gpu) => Err(error!(Device, "a GPU was asked for, and none was found{refusals}")),
         Some(_) => Err(error!(Device, "a software adapter was asked for, and none was found{refusals}")),
         None => {

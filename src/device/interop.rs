@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::adapter::{self, OpenAdapter};
-use super::{Device, DeviceOptions, Gpu};
+use super::{Device, DeviceOptions, Engine, Gpu};
 use crate::error::{Result, Within};
 
 /// An application's buffer.
@@ -46,6 +46,6 @@ impl Device {
     pub(super) fn on_adapter(opened: OpenAdapter, options: &DeviceOptions) -> Result<Self> {
         let tally = Arc::default();
         let gpu = Gpu::new(&opened, options, Arc::clone(&tally))?;
-        Ok(Self::assemble(opened.name, opened.kind, tally, Some(gpu)))
+        Ok(Self::assemble(opened.name, opened.kind, tally, Engine::Gpu(Box::new(gpu))))
     }
 }

@@ -3,6 +3,8 @@
 mod adapter;
 mod bind_groups;
 mod counters;
+#[cfg(feature = "cpu")]
+mod cpu;
 mod executable;
 mod f16_probe;
 mod fault;
@@ -35,6 +37,7 @@ pub(crate) use gpu::Gpu;
 pub(crate) use interop::ForeignBuffer;
 pub use ledger::LiveTensor;
 pub(crate) use ledger::{Holder, as_if_held_all_along, with_overshoot};
+use options::Wanted;
 pub use options::{DeviceKind, DeviceOptions};
 pub use pipelines::ShaderSource;
 pub(crate) use pool::Buffer;
@@ -46,7 +49,7 @@ use crate::error::{Result, Within, error};
 use crate::layout::TensorType;
 use crate::program::Target;
 
-/// Where tensors live and ops run: a wgpu adapter, or the host. Clones are the same device.
+/// Where tensors live and ops run: a wgpu adapter, or the host's own processor. Clones are the same device.
 ///
 /// ```
 /// let device = wspore::Device::auto()?;
@@ -61,8 +64,15 @@ struct Shared {
     name: String,
     kind: DeviceKind,
     tally: Arc<Tally>,
-    /// `None` on the host.
-    gpu: Option<Gpu>,
+    engine: Engine,
+}
+
+/// What runs a device's ops.
+pub(crate) enum Engine {
+    Gpu(Box<Gpu>),
+    #[cfg(feature = "cpu")]
+    Cpu(crate::cpu::Cpu),
+    References,
 }
 
 // wgpu's handles lack these, but all that changes here is behind locks that outlive a panic.
@@ -70,9 +80,10 @@ impl std::panic::UnwindSafe for Shared {}
 impl std::panic::RefUnwindSafe for Shared {}
 
 impl Device {
-    /// Opens a GPU, else a software adapter, else the host. Each call makes a new device.
+    /// Opens a GPU, else a software adapter, else the CPU device, or [the references](Device::host) without the feature
+    /// `cpu`. Each call makes a new device.
     ///
-    /// `WSPORE_DEVICE` (`gpu`, `software` or `host`) overrides the choice, and wgpu's own `WGPU_*` variables apply.
+    /// `WSPORE_DEVICE` (`gpu`, `software`, `cpu` or `host`) overrides the choice, and wgpu's own `WGPU_*` variables apply.
     ///
     /// # Errors
     /// [`Device`](crate::ErrorKind::Device) if the environment asks for an adapter that is absent.
@@ -95,19 +106,27 @@ impl Device {
     pub async fn new_async(options: DeviceOptions) -> Result<Self> {
         let options = options.with_environment().within("device")?;
         let opened = adapter::open(&options).await.within("device")?;
-        opened.map_or_else(|| Ok(Self::host()), |opened| Self::on_adapter(opened, &options)).within("device")
+        match (opened, options.wanted) {
+            (Some(opened), _) => Self::on_adapter(opened, &options).within("device"),
+            #[cfg(feature = "cpu")]
+            (None, None | Some(Wanted::Cpu)) => Ok(Self::on_cpu(&options)),
+            #[cfg(not(feature = "cpu"))]
+            (None, Some(Wanted::Cpu)) => Err(error!(Device, "the CPU device needs the feature `cpu`")).within("device"),
+            (None, _) => Ok(Self::host()),
+        }
     }
 
-    /// The host, where each op runs its reference: exact, single-threaded and slow.
+    /// The host, where each op runs its reference: exact, single-threaded and slow. Every other device is checked
+    /// against it.
     pub fn host() -> Self {
-        Self::assemble("host".into(), DeviceKind::Host, Arc::default(), None)
+        Self::assemble("host".into(), DeviceKind::Host, Arc::default(), Engine::References)
     }
 
-    fn assemble(name: String, kind: DeviceKind, tally: Arc<Tally>, gpu: Option<Gpu>) -> Self {
-        Self(Arc::new(Shared { id: crate::sync::next_id(), name, kind, tally, gpu }))
+    fn assemble(name: String, kind: DeviceKind, tally: Arc<Tally>, engine: Engine) -> Self {
+        Self(Arc::new(Shared { id: crate::sync::next_id(), name, kind, tally, engine }))
     }
 
-    /// The adapter's name, with its backend and driver.
+    /// The adapter's name, with its backend and driver. Without one it is `host`, or `cpu` with the number of threads.
     pub fn name(&self) -> &str {
         &self.0.name
     }
@@ -119,7 +138,11 @@ impl Device {
 
     /// What the device has done so far, and the memory it holds.
     pub fn counters(&self) -> Counters {
-        self.0.tally.read()
+        match self.engine() {
+            #[cfg(feature = "cpu")]
+            Engine::Cpu(cpu) => self.0.tally.read().with_memory_of(cpu),
+            _ => self.0.tally.read(),
+        }
     }
 
     /// Waits until all work issued so far has finished. Reading a tensor does this by itself.
@@ -139,9 +162,14 @@ impl Device {
         gpu.synchronize(Wait::Elsewhere).await.within("synchronize")
     }
 
-    /// Gives the pool's idle buffers back to the driver.
+    /// Gives the pool's idle buffers back to the driver, or to the system.
     pub fn trim(&self) {
-        self.gpu().into_iter().for_each(Gpu::trim);
+        match self.engine() {
+            Engine::Gpu(gpu) => gpu.trim(),
+            #[cfg(feature = "cpu")]
+            Engine::Cpu(cpu) => cpu.trim(),
+            Engine::References => {}
+        }
     }
 
     /// Runs `work`, and times every dispatch on this device meanwhile, whichever thread issues it. It also finds the peak
@@ -179,8 +207,22 @@ impl Device {
         self.0.id
     }
 
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.0.engine
+    }
+
     pub(crate) fn gpu(&self) -> Option<&Gpu> {
-        self.0.gpu.as_ref()
+        if let Engine::Gpu(gpu) = self.engine() { Some(gpu) } else { None }
+    }
+
+    /// Whether each op is checked against its reference.
+    pub(crate) fn verifies(&self) -> bool {
+        match self.engine() {
+            Engine::Gpu(gpu) => gpu.verifies,
+            #[cfg(feature = "cpu")]
+            Engine::Cpu(cpu) => cpu.verifies,
+            Engine::References => false,
+        }
     }
 
     /// Refuses a tensor that is past the adapter's buffer size, so that its data need not be fetched first.

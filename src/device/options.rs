@@ -13,8 +13,16 @@ pub enum DeviceKind {
     Gpu,
     /// An adapter that runs shaders on the CPU, such as lavapipe, SwiftShader or WARP.
     Software,
-    /// No adapter: each op runs its host reference.
+    /// No adapter: the CPU device, or the references. [`DeviceOptions::kind`] takes it to mean the references.
     Host,
+}
+
+/// The one kind of device that may be opened.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Wanted {
+    Adapter(DeviceKind),
+    Cpu,
+    References,
 }
 
 /// Options for [`Device::new`](crate::Device::new). What is not set here is taken from the environment.
@@ -28,7 +36,8 @@ pub enum DeviceKind {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct DeviceOptions {
-    pub(super) kind: Option<DeviceKind>,
+    pub(super) wanted: Option<Wanted>,
+    pub(super) threads: Option<usize>,
     pub(super) tiles: Option<Tiles>,
     pub(super) baseline: Option<bool>,
     pub(super) downlevel: Option<bool>,
@@ -49,9 +58,23 @@ pub struct DeviceOptions {
 }
 
 impl DeviceOptions {
+    pub(super) const MOST_THREADS: usize = 1024;
+
     /// Takes this kind of device or none. `WSPORE_DEVICE` is `gpu`, `software` or `host`.
     pub fn kind(self, kind: DeviceKind) -> Self {
-        Self { kind: Some(kind), ..self }
+        Self { wanted: Some(if kind == DeviceKind::Host { Wanted::References } else { Wanted::Adapter(kind) }), ..self }
+    }
+
+    /// Takes the CPU device, as `WSPORE_DEVICE=cpu` does. It needs the feature `cpu`, which is on by default.
+    pub fn cpu(self) -> Self {
+        Self { wanted: Some(Wanted::Cpu), ..self }
+    }
+
+    /// Gives the CPU device this many threads, from 1 to 1,024, the caller's among them. The default is
+    /// `WSPORE_THREADS`, or `RAYON_NUM_THREADS`, or one for each core that the process may use. An op that is called from
+    /// a rayon pool's worker runs on that thread alone.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
     }
 
     /// Takes the adapter at this position in [`Device::adapters`](crate::Device::adapters), whatever its kind.
@@ -60,7 +83,7 @@ impl DeviceOptions {
     }
 
     /// Keeps the buffers of tensors, scratch and the pool within this many bytes. An op that needs more is an
-    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) error. The host has no buffers, and so no budget.
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) error. It applies only to adapters.
     pub fn memory_budget(self, bytes: u64) -> Self {
         Self { memory_budget: Some(bytes), ..self }
     }
@@ -158,11 +181,13 @@ impl DeviceOptions {
     pub(super) fn with_environment(self) -> Result<Self> {
         let bytes = self.binding_bytes.unwrap_or(u64::MAX);
         ensure!(bytes >= 4096, Argument, "a binding size of {bytes} bytes is below 4096");
-        let kinds = [("gpu", DeviceKind::Gpu), ("software", DeviceKind::Software), ("host", DeviceKind::Host)];
+        let [gpu, software] = [DeviceKind::Gpu, DeviceKind::Software].map(Wanted::Adapter);
+        let kinds = [("gpu", gpu), ("software", software), ("cpu", Wanted::Cpu), ("host", Wanted::References)];
         let tiles = [("hardware", Tiles::Hardware), ("software", Tiles::Software)];
         let named_path = |variable| std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
         Ok(Self {
-            kind: or_variable(self.kind, "WSPORE_DEVICE", &kinds)?,
+            wanted: or_variable(self.wanted, "WSPORE_DEVICE", &kinds)?,
+            threads: checked_threads(self.threads)?,
             tiles: or_variable(self.tiles, "WSPORE_TILES", &tiles)?,
             baseline: or_variable(self.baseline, "WSPORE_BASELINE", SWITCH)?,
             downlevel: or_variable(self.downlevel, "WSPORE_DOWNLEVEL", SWITCH)?,
@@ -174,6 +199,16 @@ impl DeviceOptions {
             ..self
         })
     }
+}
+
+/// `given`, or else the number that the environment names.
+fn checked_threads(given: Option<usize>) -> Result<Option<usize>> {
+    let variable = std::env::var_os("WSPORE_THREADS").unwrap_or_default().to_string_lossy().trim().to_owned();
+    let (name, text) = given.map_or(("WSPORE_THREADS", variable), |threads| ("threads", threads.to_string()));
+    let most = DeviceOptions::MOST_THREADS;
+    let threads = text.parse().ok().filter(|threads| (1..=most).contains(threads));
+    ensure!(threads.is_some() || text.is_empty(), Argument, "{name} is {text:?}; use a number from 1 to {most}");
+    Ok(threads)
 }
 
 const SWITCH: &[(&str, bool)] = &[("1", true), ("0", false), ("true", true), ("false", false)];

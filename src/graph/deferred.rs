@@ -4,7 +4,7 @@
 use super::lower::{LoweredGraph, Terms};
 use super::passes::Graph;
 use super::plan::Plan;
-use crate::device::Device;
+use crate::device::{Device, Engine};
 use crate::error::Result;
 use crate::tensor::{Autocast, Tensor, journal};
 use crate::tree::{Leaves, Tree};
@@ -15,8 +15,15 @@ use crate::tree::{Leaves, Tree};
 /// They run singly on the host, under any transform but `jit`, where ops are verified or on several devices, and if
 /// `update` reads a tensor on the host. So it should assign last. `autocast` does not apply to it.
 pub(crate) fn in_place<R: Tree>(device: &Device, update: impl Fn() -> Result<R>) -> Result<R> {
+    if device.gpu().is_some() { appending(device, update) } else { Autocast::during(None, update) }
+}
+
+/// As [`in_place`], for an update that appends to a cache. The CPU device does that in place too.
+pub(crate) fn appending<R: Tree>(device: &Device, update: impl Fn() -> Result<R>) -> Result<R> {
     let update = || Autocast::during(None, &update);
-    let Some(gpu) = device.gpu().filter(|gpu| journal::can_defer() && !gpu.verifies) else { return update() };
+    if matches!(device.engine(), Engine::References) || device.verifies() || !journal::can_defer() {
+        return update();
+    }
     let run = || {
         let (value, mut trace) = journal::deferring(update);
         let leaves = value.map(|value| Leaves::of(&value));
@@ -26,10 +33,14 @@ pub(crate) fn in_place<R: Tree>(device: &Device, update: impl Fn() -> Result<R>)
             return update();
         }
         let Leaves { tensors, structure, .. } = leaves?;
-        let lowered = LoweredGraph::new(&Graph::new(trace, outputs), &gpu.target, &Terms::default())?;
-        let results = Plan::new(lowered, gpu)?.run(&[], (gpu, device), |_| Ok(()))?;
+        let results = run_once(&Graph::new(trace, outputs), device)?;
         structure.fill(tensors.iter().zip(&results).map(|(known, made)| Tensor::with_elements(known, made)).collect())
     };
     // A compiled function around this has noted assignments that did not happen.
     run().inspect_err(|error| _ = journal::on_trace(|outer| outer.obstacle = Some(format!("it went on after {error}"))))
+}
+
+fn run_once(graph: &Graph, device: &Device) -> Result<Vec<Tensor>> {
+    let Some(gpu) = device.gpu() else { return journal::unseen(|| graph.interpret_and_assign(&[])) };
+    Plan::new(LoweredGraph::new(graph, &gpu.target, &Terms::default())?, gpu)?.run(&[], (gpu, device), |_| Ok(()))
 }

@@ -79,8 +79,10 @@ impl LoweredGraph {
             };
             let dense = |backing| Operand { backing, dtype: ty.dtype, layout: Layout::dense(&ty.shape) };
             let operand = match origin {
-                Origin::Captured(tensor) if !matches!(tensor.storage(), Storage::Host(_)) => tensor
-                    .operand(|buffer| *captured.entry(Arc::as_ptr(buffer)).or_insert_with(|| bind(buffer.bytes)))?,
+                Origin::Captured(tensor) if matches!(tensor.storage(), Storage::Buffer(..) | Storage::Constant(_)) => {
+                    tensor
+                        .operand(|buffer| *captured.entry(Arc::as_ptr(buffer)).or_insert_with(|| bind(buffer.bytes)))?
+                }
                 Origin::Parameter(parameter) if let Some(&donor) = donors.get(&parameter.id()) => dense(donor),
                 Origin::Argument(position) if let Some(Some((layout, bytes))) = views.get(*position) => {
                     dense(bind(*bytes)).with_layout(layout.clone())

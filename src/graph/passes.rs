@@ -57,11 +57,35 @@ impl Graph {
             wanted.iter().filter_map(take_one).collect()
         };
         for node in &trace.nodes {
-            let inputs = take(&mut values, &node.inputs);
-            let outputs = Autocast::during(None, || apply_shared(&node.op, &Vec::from_iter(&inputs)))?;
+            let outputs = self.run(node, take(&mut values, &node.inputs))?;
             node.outputs.iter().zip(outputs).for_each(|(&value, output)| values[value] = Some(output));
         }
         Ok(take(&mut values, outputs))
+    }
+
+    /// As [`Self::interpret`], and then the parameters take their new values.
+    pub fn interpret_and_assign(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
+        let results = self.interpret(arguments)?;
+        self.assigned.iter().rev().zip(results.iter().rev()).for_each(|(parameter, value)| parameter.store(value));
+        Ok(results)
+    }
+
+    fn run(&self, node: &Node, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        #[cfg(feature = "cpu")]
+        if node.op.appends_to() > 0
+            && let Some(lenders) =
+                node.inputs[..node.op.appends_to()].iter().map(|&value| self.replaced(value)).collect()
+        {
+            return crate::tensor::execute_lending(&node.op, inputs, lenders);
+        }
+        Autocast::during(None, || apply_shared(&node.op, &Vec::from_iter(&inputs)))
+    }
+
+    /// The parameter that `value` is read from, if the graph assigns it.
+    #[cfg(feature = "cpu")]
+    fn replaced(&self, value: usize) -> Option<&Parameter> {
+        let (_, origin) = self.trace.inputs.iter().find(|input| input.0 == value)?;
+        origin.parameter().filter(|parameter| self.assigned.contains(parameter))
     }
 }
 

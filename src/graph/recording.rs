@@ -38,11 +38,7 @@ impl Recording {
         journal::check_thread(arguments).within(name)?;
         let mut results = match self.plan.as_ref().zip(self.device.gpu()) {
             Some((plan, gpu)) => self.run(plan, gpu, name, arguments)?,
-            None => {
-                let results = self.graph.interpret(arguments)?;
-                assigned.iter().rev().zip(results.iter().rev()).for_each(|(parameter, value)| parameter.store(value));
-                results
-            }
+            None => self.graph.interpret_and_assign(arguments)?,
         };
         results.truncate(outputs.len() - assigned.len());
         trace.switched.iter().for_each(|(switch, value)| switch.set(*value));

@@ -26,7 +26,7 @@ pub(crate) fn apply_shared(op: &Arc<dyn Op>, inputs: &[&Tensor]) -> Result<Vec<T
     let scope = journal::scope_of(inputs).within(op.name())?;
     let run = if journal::is_deferring() { defer } else { execute };
     let mut outputs = run(&**op, inputs).within(op.name())?;
-    if inputs[0].device().gpu().is_some_and(|gpu| gpu.verifies) && op.has_reference() {
+    if inputs[0].device().verifies() && op.has_reference() {
         verify::check_op(&**op, inputs, &outputs).within(op.name())?;
     }
     if scope.is_some() {

@@ -1,31 +1,42 @@
-//! Runs one op, on an adapter or on the host.
+//! Runs one op, on an adapter, the CPU device or the references.
 
-use std::cell::Cell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::reference::{Results, on_host};
 use super::{Op, Storage, Tensor};
-use crate::device::{Buffer, Fault, Faults, Gpu, InputBuffer};
+use crate::device::{Buffer, Device, Engine, Fault, Faults, Gpu, InputBuffer};
 use crate::error::{Error, Result, ensure, error};
-use crate::host::{HostArray, HostCall};
+use crate::host::HostArray;
 use crate::layout::{Layout, TensorType};
 use crate::program::{Backing, Fusion, Operand, Program};
 
 /// Runs an op unseen by any log.
 pub(super) fn execute(op: &dyn Op, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
     let (types, device) = (infer(op, inputs)?, inputs[0].device());
-    let (storages, found) = match device.gpu() {
-        Some(gpu) => on_gpu(op, inputs, &types, gpu)?,
-        None => on_host(op, inputs, &types)?,
+    let results = match device.engine() {
+        Engine::Gpu(gpu) => on_gpu(op, inputs, &types, gpu)?,
+        #[cfg(feature = "cpu")]
+        Engine::Cpu(cpu) => super::cpu::compute(op, &mut super::cpu::arrays(inputs, cpu)?, &types, cpu)?,
+        Engine::References => {
+            let inputs = inputs.iter().map(|input| input.host_array()).collect::<Result<Vec<_>>>()?;
+            on_host(op, &inputs, &types, |array| Ok(Storage::Host(array)))?
+        }
     };
-    let faults = Faults::join(inputs.iter().flat_map(|input| input.faults().iter()).chain(&found));
-    Ok(types
-        .into_iter()
-        .zip(storages)
-        .map(|(ty, storage)| Tensor::assemble(ty, storage, faults.clone(), device))
-        .collect())
+    Ok(assemble_all(types, results, inputs.iter().flat_map(|input| input.faults().iter()), device))
+}
+
+/// The tensors of an op's results, which carry its own faults and those that it `inherits`.
+pub(super) fn assemble_all<'a>(
+    types: Vec<TensorType>,
+    (storages, found): Results,
+    inherits: impl Iterator<Item = &'a Arc<Fault>>,
+    device: &Device,
+) -> Vec<Tensor> {
+    let faults = Faults::join(Faults::join(inherits).iter().chain(&found));
+    types.into_iter().zip(storages).map(|(ty, storage)| Tensor::assemble(ty, storage, faults.clone(), device)).collect()
 }
 
 /// The results of an op that is to run later, which have no elements.
@@ -37,7 +48,7 @@ pub(super) fn defer(op: &dyn Op, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
     Ok(infer(op, inputs)?.into_iter().map(absent).collect())
 }
 
-fn infer(op: &dyn Op, inputs: &[&Tensor]) -> Result<Vec<TensorType>> {
+pub(super) fn infer(op: &dyn Op, inputs: &[&Tensor]) -> Result<Vec<TensorType>> {
     let device = inputs.first().ok_or_else(|| error!(Argument, "needs at least one tensor"))?.device();
     if let Some(other) = inputs.iter().map(|input| input.device()).find(|other| *other != device) {
         return Err(error!(Device, "operands are on {device:?} and {other:?}; move one with to_device"));
@@ -47,8 +58,6 @@ fn infer(op: &dyn Op, inputs: &[&Tensor]) -> Result<Vec<TensorType>> {
     types.iter().try_for_each(TensorType::check_limits)?;
     Ok(types)
 }
-
-type Results = (Vec<Storage>, Vec<Arc<Fault>>);
 
 fn on_gpu(op: &dyn Op, inputs: &[&Tensor], types: &[TensorType], gpu: &Gpu) -> Result<Results> {
     let mut program = Program::new(&gpu.target);
@@ -74,15 +83,6 @@ fn on_gpu(op: &dyn Op, inputs: &[&Tensor], types: &[TensorType], gpu: &Gpu) -> R
     Ok((storages.collect(), run.faults.into_iter().map(|(_, fault)| fault).collect()))
 }
 
-fn on_host(op: &dyn Op, inputs: &[&Tensor], outputs: &[TensorType]) -> Result<Results> {
-    let inputs = inputs.iter().map(|input| input.host_array()).collect::<Result<Vec<_>>>()?;
-    let call = HostCall { inputs: &inputs, outputs, bad_index: Cell::new(None) };
-    let arrays = op.reference(&call)?;
-    ensure!(arrays.iter().map(|array| &array.ty).eq(outputs), Verification, "the reference did not give {outputs:?}");
-    let found = call.bad_index.get().map(|bad| Fault::found(op.name(), bad));
-    Ok((arrays.into_iter().map(Storage::Host).collect(), found.into_iter().collect()))
-}
-
 impl Tensor {
     /// This tensor as a program sees it, given where its buffer is.
     pub(crate) fn operand<'a>(&'a self, backing: impl FnOnce(&'a Arc<Buffer>) -> Backing) -> Result<Operand> {
@@ -91,8 +91,8 @@ impl Tensor {
                 Ok(Operand { backing: backing(buffer), dtype: self.dtype(), layout: layout.clone() })
             }
             Storage::Constant(value) => Ok(Operand::constant(*value, self.dtype()).broadcast_to(self.shape())),
-            Storage::Host(_) => Err(error!(Device, "the tensor is on the host")),
             Storage::Absent(_) | Storage::Unloaded(_) | Storage::Sample(..) => Err(self.absent()),
+            _ => Err(error!(Device, "the tensor is on the host")),
         }
     }
 
@@ -104,8 +104,10 @@ impl Tensor {
                 let dtype = if self.dtype().is_float() { self.dtype().wide() } else { self.dtype() };
                 HostArray::from_fn(&self.ty().with_dtype(dtype), |_| *value)
             }
-            Storage::Buffer(..) => Err(error!(Device, "the tensor is not on the host")),
+            #[cfg(feature = "cpu")]
+            Storage::Cpu(array) if let Engine::Cpu(cpu) = self.device().engine() => cpu.download(array),
             Storage::Absent(_) | Storage::Unloaded(_) | Storage::Sample(..) => Err(self.absent()),
+            _ => Err(error!(Device, "the tensor is not on the host")),
         }
     }
 
@@ -121,7 +123,7 @@ impl Tensor {
         Ok(())
     }
 
-    fn absent(&self) -> Error {
+    pub(super) fn absent(&self) -> Error {
         let Storage::Unloaded(parameter) = self.storage() else {
             return error!(Gradient, "the elements of {} were not kept", self.ty());
         };

@@ -1,6 +1,8 @@
 //! The ops that leave every element as it is.
 
 use super::{BatchCall, Call, Gradient, Op, Saved, Storage, Tensor, apply};
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall, computed};
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Layout, TensorType};
@@ -40,6 +42,12 @@ impl Op for Identity {
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         Ok(call.inputs.to_vec())
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { cpu, inputs, .. }: CpuCall) -> Computed {
+        let (x, is_compacted) = (&inputs[0], matches!(self, Self::Contiguous | Self::Exact));
+        computed([if is_compacted && !x.is_compact() { cpu.copy(x)? } else { x.clone() }])
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
@@ -95,7 +103,7 @@ impl Tensor {
 
     /// Whether this is a view of matrices whose columns are adjacent in memory, and whose rows are not.
     pub(crate) fn is_column_major(&self) -> bool {
-        let (Storage::Buffer(_, layout) | Storage::Absent(layout)) = self.physical().storage() else { return false };
+        let Some(layout) = self.physical().storage().layout() else { return false };
         self.rank() >= 2 && matches!(layout.strides[..], [.., 1, (2..)])
     }
 

@@ -3,6 +3,8 @@
 mod apply;
 mod autocast;
 mod cotangents;
+#[cfg(feature = "cpu")]
+mod cpu;
 mod defaults;
 mod display;
 mod execute;
@@ -10,9 +12,12 @@ mod identity;
 mod interop;
 pub(crate) mod journal;
 mod key;
+#[cfg(feature = "cpu")]
+mod lend;
 mod literal;
 mod op;
 mod parameter;
+mod reference;
 mod tape;
 mod trace;
 mod transfer;
@@ -27,6 +32,8 @@ pub(crate) use defaults::ParameterDefaults;
 pub(crate) use identity::Identity;
 pub(crate) use journal::Level;
 pub(crate) use key::{DynKey, identified_by};
+#[cfg(feature = "cpu")]
+pub(crate) use lend::execute_lending;
 pub use literal::from_nested;
 pub(crate) use op::{BatchCall, Call, Gradient, Op, Precision, Saved};
 pub(crate) use parameter::{Locked, WeakParameter};
@@ -34,6 +41,8 @@ pub use parameter::{Parameter, Switch};
 pub(crate) use tape::{Tape, TapeEntry};
 pub(crate) use trace::{Node, Origin, Trace};
 
+#[cfg(feature = "cpu")]
+use crate::cpu::CpuArray;
 use crate::device::{Buffer, Device, Faults, Holder};
 use crate::dtype::{DType, Number};
 use crate::error::Result;
@@ -71,6 +80,8 @@ struct Inner {
 #[derive(Clone)]
 pub(crate) enum Storage {
     Host(HostArray),
+    #[cfg(feature = "cpu")]
+    Cpu(CpuArray),
     Buffer(Arc<Buffer>, Layout),
     /// A scalar operand, which reaches shaders as a parameter, or the zeros of a blank [`Parameter`].
     Constant(Number),
@@ -81,6 +92,28 @@ pub(crate) enum Storage {
     Unloaded(Weak<dyn Holder>),
     /// Any one sample of the `vmap` with this id. The samples lie along the first axis of the tensor.
     Sample(u64, Tensor),
+}
+
+impl Storage {
+    /// `None` where there are no views.
+    pub fn layout(&self) -> Option<&Layout> {
+        match self {
+            Self::Buffer(_, layout) | Self::Absent(layout) => Some(layout),
+            #[cfg(feature = "cpu")]
+            Self::Cpu(array) => Some(&array.layout),
+            _ => None,
+        }
+    }
+
+    /// The size of the memory that a view keeps alive.
+    pub fn pinned_bytes(&self) -> u64 {
+        match self {
+            Self::Buffer(buffer, _) => buffer.bytes,
+            #[cfg(feature = "cpu")]
+            Self::Cpu(array) => array.memory::<u8>().len() as u64,
+            _ => 0,
+        }
+    }
 }
 
 /// Tells whether a tensor is still held, without holding it.
@@ -158,10 +191,9 @@ impl Tensor {
     /// What a log knows of this tensor, without the memory. An op on it is an error.
     pub(crate) fn without_elements(&self) -> Self {
         let storage = match self.storage() {
-            Storage::Buffer(_, layout) => Storage::Absent(layout.clone()),
-            Storage::Host(_) => Storage::Absent(Layout::dense(self.shape())),
             Storage::Sample(vmap, batch) => Storage::Sample(*vmap, batch.without_elements()),
             Storage::Constant(_) | Storage::Absent(_) | Storage::Unloaded(_) => return self.clone(),
+            stored => Storage::Absent(stored.layout().map_or_else(|| Layout::dense(self.shape()), Layout::clone)),
         };
         self.changed(|inner| inner.storage = storage)
     }

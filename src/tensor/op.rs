@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use super::Tensor;
 use super::key::DynKey;
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall};
 use crate::error::{Result, error};
 use crate::host::{HostArray, HostCall};
 use crate::layout::TensorType;
@@ -26,6 +28,19 @@ pub(crate) trait Op: Debug + Send + Sync + DynKey {
 
     /// The same results on the host, written the obvious way and accumulated in `f64`.
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>>;
+
+    /// The same results on the CPU device, with its threads and vector instructions. By default the reference runs.
+    #[cfg(feature = "cpu")]
+    fn compute(&self, _call: CpuCall) -> Computed {
+        Ok(None)
+    }
+
+    /// So many first inputs may be written by `compute`, in places that hold nothing yet. A parameter can therefore lend
+    /// its memory, and loses nothing if the step then fails.
+    #[cfg(feature = "cpu")]
+    fn appends_to(&self) -> usize {
+        0
+    }
 
     /// The gradient of each input. A missing rule is an error, never a zero.
     fn pullback(&self, _call: &Call) -> Result<Vec<Gradient>> {

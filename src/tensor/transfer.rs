@@ -2,7 +2,7 @@
 
 use super::execute::execute;
 use super::{Identity, Storage, Tensor, journal};
-use crate::device::{Device, Faults, Wait, block_on};
+use crate::device::{Device, Engine, Faults, Wait, block_on};
 use crate::dtype::{DType, Element};
 use crate::error::{Result, Within, ensure, named};
 use crate::host::{HostArray, try_collect, try_to_vec, try_with_capacity};
@@ -54,12 +54,14 @@ impl Tensor {
         ty.check_limits()?;
         let (count, given) = (ty.count(), bytes.len() as f64 / ty.dtype.size() as f64);
         ensure!(bytes.len() as u64 == ty.bytes(), Shape, "{ty} has {count} elements, and {given} were given");
-        let storage = match device.gpu() {
-            Some(gpu) => {
+        let storage = match device.engine() {
+            Engine::Gpu(gpu) => {
                 gpu.target.check_buffer(&ty)?;
                 Storage::Buffer(gpu.upload(&ty, bytes, fit)?, Layout::dense(&ty.shape))
             }
-            None => Storage::Host(HostArray::new(ty.clone(), try_to_vec(bytes)?)),
+            #[cfg(feature = "cpu")]
+            Engine::Cpu(cpu) => Storage::Cpu(cpu.upload(&ty, bytes)?),
+            Engine::References => Storage::Host(HostArray::new(ty.clone(), try_to_vec(bytes)?)),
         };
         Ok(Self::assemble(ty, storage, Faults::default(), device))
     }

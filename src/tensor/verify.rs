@@ -7,7 +7,7 @@ use crate::dtype::{DType, Number};
 use crate::error::{Result, error};
 use crate::layout::coordinates;
 
-/// Runs the reference on the very inputs that the shader had, so that an earlier op's rounding does not count.
+/// Runs the reference on the very inputs that the device had, so that an earlier op's rounding does not count.
 pub(super) fn check_op(op: &dyn Op, inputs: &[&Tensor], outputs: &[Tensor]) -> Result<()> {
     let host = Device::host();
     let copy = |input: &&Tensor| {

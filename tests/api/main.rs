@@ -5,6 +5,8 @@ mod cache;
 mod capped;
 #[path = "../common/mod.rs"]
 mod common;
+#[cfg(feature = "cpu")]
+mod cpu;
 mod custom;
 mod doctor;
 mod draws;

@@ -5,8 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A module may use those before it.
-const MODULES: &str = "error sync dtype layout host wgsl program device tensor tree ops autodiff graph transform nn \
-                       optim io onnx distributed data train doctor prelude";
+const MODULES: &str = "error sync dtype layout host wgsl cpu program device tensor tree ops autodiff graph transform \
+                       nn optim io onnx distributed data train doctor prelude";
 
 fn files(path: &Path) -> Vec<PathBuf> {
     fs::read_dir(path)

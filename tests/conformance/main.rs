@@ -55,7 +55,7 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     }
     let dispatches: u64 = IDLE.lock()?.iter().map(|device| device.counters().dispatches).sum();
     if device.kind() == DeviceKind::Host {
-        println!("NO SHADER RAN: the device is the host, so only the references were tested\n");
+        println!("NO SHADER RAN: the device is {device}\n");
     } else if dispatches == 0 && chosen.is_none() && conclusion.num_filtered_out == 0 {
         return Err(format!("no shader ran on {device}").into());
     } else {

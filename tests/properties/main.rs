@@ -45,7 +45,7 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
         return Ok(conclusion.exit_code());
     }
     if devices[0].1.kind() == DeviceKind::Host {
-        println!("NO SHADER RAN: the device is the host, so only the references were tested\n");
+        println!("NO SHADER RAN: the device is {}\n", devices[0].1);
         return Ok(ExitCode::SUCCESS);
     }
 

@@ -32,7 +32,7 @@ enum Rounding {
 
 /// ONNX's `coordinate_transformation_mode`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Coordinates {
+enum CoordinateMode {
     HalfPixel,
     Symmetric,
     PyTorch,
@@ -55,14 +55,14 @@ struct Stretch {
 #[derive(Clone, Copy)]
 struct Resizing {
     interpolation: Interpolation,
-    coordinates: Coordinates,
+    coordinates: CoordinateMode,
     antialias: bool,
     excludes_outside: bool,
 }
 
 impl Resizing {
     fn new(call: &NodeCall) -> Result<Self> {
-        use Coordinates::{Asymmetric, Corners, Crop, HalfPixel, PyTorch, Symmetric, TensorFlow};
+        use CoordinateMode::{Asymmetric, Corners, Crop, HalfPixel, PyTorch, Symmetric, TensorFlow};
         use Interpolation::{Cubic, Linear, Nearest};
         use Rounding::{Down, HalfDown, HalfUp, Up};
         let is_old = is_old(call);
@@ -93,14 +93,14 @@ impl Resizing {
         let Stretch { scale, region: [start, end], .. } = stretch;
         let (at, from, to) = (at as f64, stretch.from as f64, stretch.to as f64);
         match self.coordinates {
-            Coordinates::PyTorch | Coordinates::Corners if stretch.to == 1 => 0.0,
-            Coordinates::Crop if stretch.to == 1 => (start + end) * (from - 1.0) / 2.0,
-            Coordinates::HalfPixel | Coordinates::PyTorch => (at + 0.5) / scale - 0.5,
-            Coordinates::Symmetric => (from - to / scale) / 2.0 + (at + 0.5) / scale - 0.5,
-            Coordinates::Corners => at * (from - 1.0) / (to - 1.0),
-            Coordinates::Asymmetric => at / scale,
-            Coordinates::TensorFlow => (at + 0.5) / scale,
-            Coordinates::Crop => (start + at * (end - start) / (to - 1.0)) * (from - 1.0),
+            CoordinateMode::PyTorch | CoordinateMode::Corners if stretch.to == 1 => 0.0,
+            CoordinateMode::Crop if stretch.to == 1 => (start + end) * (from - 1.0) / 2.0,
+            CoordinateMode::HalfPixel | CoordinateMode::PyTorch => (at + 0.5) / scale - 0.5,
+            CoordinateMode::Symmetric => (from - to / scale) / 2.0 + (at + 0.5) / scale - 0.5,
+            CoordinateMode::Corners => at * (from - 1.0) / (to - 1.0),
+            CoordinateMode::Asymmetric => at / scale,
+            CoordinateMode::TensorFlow => (at + 0.5) / scale,
+            CoordinateMode::Crop => (start + at * (end - start) / (to - 1.0)) * (from - 1.0),
         }
     }
 
@@ -111,10 +111,10 @@ impl Resizing {
             stretches.split_at_checked(2).filter(|(_, spatial)| (1..=3).contains(&spatial.len()))?;
         let fits = leading.iter().all(|stretch| stretch.scale == 1.0) && spatial.iter().all(is_plain);
         let align = match self.coordinates {
-            Coordinates::HalfPixel | Coordinates::Symmetric | Coordinates::PyTorch => Align::Edges,
-            Coordinates::Corners => Align::Corners,
-            Coordinates::Asymmetric => Align::Origins,
-            Coordinates::TensorFlow | Coordinates::Crop => return None,
+            CoordinateMode::HalfPixel | CoordinateMode::Symmetric | CoordinateMode::PyTorch => Align::Edges,
+            CoordinateMode::Corners => Align::Corners,
+            CoordinateMode::Asymmetric => Align::Origins,
+            CoordinateMode::TensorFlow | CoordinateMode::Crop => return None,
         };
         let options = match (self.interpolation, align) {
             (Interpolation::Nearest(Rounding::Down), Align::Origins) => ResizeOptions::nearest(),
@@ -223,7 +223,7 @@ fn stretches(call: &NodeCall, x: &Tensor, is_cropped: bool) -> Result<Vec<Stretc
 
 fn resize(call: &NodeCall) -> Result<Tensor> {
     let (input, resizing) = (call.tensor(0)?, Resizing::new(call)?);
-    let stretches = stretches(call, &input, resizing.coordinates == Coordinates::Crop)?;
+    let stretches = stretches(call, &input, resizing.coordinates == CoordinateMode::Crop)?;
     let result = input.ty().with_shape(Vec::from_iter(stretches.iter().map(|stretch| stretch.to)));
     result.check_limits()?;
     if result.count() == 0 {
@@ -243,7 +243,7 @@ fn resize(call: &NodeCall) -> Result<Tensor> {
             .filter(|(_, stretch)| stretch.scale != 1.0 || stretch.region != [0.0, 1.0])
     };
     y = changed().try_fold(y, |y, (axis, stretch)| resizing.along(&y, axis, stretch))?;
-    for (axis, stretch) in changed().filter(|_| resizing.coordinates == Coordinates::Crop) {
+    for (axis, stretch) in changed().filter(|_| resizing.coordinates == CoordinateMode::Crop) {
         let is_inside = |at| (0.0..=stretch.from as f64 - 1.0).contains(&resizing.source(stretch, at));
         let is_inside = Tensor::new([stretch.to], Vec::from_iter((0..stretch.to).map(is_inside)), call.device)?;
         let outside = Tensor::full([], call.or("extrapolation_value", 0f32)?, call.device)?.cast(y.dtype());

@@ -1,6 +1,8 @@
 //! Scaled dot-product attention, and rotary positions.
 
 mod arguments;
+#[cfg(feature = "cpu")]
+mod cpu;
 mod decode;
 mod decomposed;
 mod lower;

@@ -4,6 +4,8 @@ use super::arguments::{Attention, CacheLayout, Inputs, Sizes, with_last};
 use super::decomposed::ScoreGradient;
 use super::lower::Lowering;
 use super::reference::OnHost;
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall};
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
@@ -63,6 +65,11 @@ impl Op for Attention {
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         OnHost::new(*self, call.inputs).forward(call.outputs)
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        super::cpu::forward(*self, call)
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
@@ -129,6 +136,11 @@ impl Op for AttentionBackward {
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         let [y, _, grad] = last_three(call.inputs);
         OnHost::new(self.0, call.inputs).backward(y, grad, call.outputs)
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        super::cpu::backward(self.0, call)
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

@@ -1,5 +1,7 @@
 //! Rotary position embeddings (RoPE).
 
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuArray, CpuCall, computed};
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall, try_collect};
@@ -146,6 +148,27 @@ impl Op for Rotary {
                 + partner * if is_second == self.inverse { -angle.sin() } else { angle.sin() }
         };
         Ok(vec![HostArray::from_fn(&x.ty, rotated)?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { cpu, inputs, outputs }: CpuCall) -> Computed {
+        let (x, positions, frequencies) = (cpu.floats(&inputs[0])?, cpu.floats(&inputs[1])?, cpu.floats(&inputs[2])?);
+        let (([_, heads, tokens, ..], _), pairs) = (self.paired(&outputs[0].shape), frequencies.len());
+        let turns = cpu.each_row::<[f32; 2]>([positions.len(), pairs], 32 * pairs, &|token, turns| {
+            for (turn, frequency) in turns.iter_mut().zip(&*frequencies) {
+                let (sin, cos) = (positions[token] * frequency).sin_cos();
+                *turn = [if self.inverse { -sin } else { sin }, cos];
+            }
+        })?;
+        let (step, distance) = if self.interleaved { (2, 1) } else { (1, pairs) };
+        let y = cpu.each_row([x.len() / (2 * pairs), 2 * pairs], 4 * pairs, &|row, y| {
+            let (x, token) = (&x[row * y.len()..], (row / tokens / heads * tokens + row % tokens) % positions.len());
+            for (&[sin, cos], at) in turns[token * pairs..][..pairs].iter().zip((0..).step_by(step)) {
+                let (a, b) = (x[at], x[at + distance]);
+                (y[at], y[at + distance]) = (a * cos - b * sin, b * cos + a * sin);
+            }
+        })?;
+        computed([CpuArray::of_floats(y, &outputs[0].shape)])
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

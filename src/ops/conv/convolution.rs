@@ -4,6 +4,8 @@
 use super::geometry::{Geometry, Role};
 use super::image::floats;
 use super::patches::convolve;
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall};
 use crate::dtype::Domain;
 use crate::error::Result;
 use crate::host::{HostArray, HostCall, sums_for};
@@ -50,6 +52,11 @@ impl Op for Convolution {
             });
         }
         Ok(vec![HostArray::from_fn(ty, |index| sums[index])?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        super::cpu_convolve::convolve(self.geometry, self.result, call)
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

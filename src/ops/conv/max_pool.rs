@@ -1,9 +1,16 @@
 //! Max pooling, in sliding or adaptive windows.
 
+use std::iter::StepBy;
+use std::ops::Range;
+
 use super::band::Band;
+#[cfg(feature = "cpu")]
+#[cfg(feature = "cpu")]
+use super::cpu_pool::Maxima;
 use super::image::{Extent, Names, each_axis, extent, pixel_at, pixels_in, resized};
 use super::pixels::{Bands, ONE_PASS, Reading, extent_words};
 use super::window::{Window, adaptive_window};
+use crate::cpu::{Computed, CpuCall};
 use crate::dtype::{DType, Domain};
 use crate::error::Result;
 use crate::host::{HostArray, HostCall, sums_for};
@@ -79,13 +86,23 @@ impl MaxPool {
         Ok(out.with_layout(Layout::dense(&ty.shape)))
     }
 
+    /// The pixels of `input` that window `at` reads along `axis`.
+    fn inputs(&self, axis: usize, at: usize, input: Extent) -> StepBy<Range<usize>> {
+        match self.windows {
+            Some(windows) => windows[axis].inputs(at, input[axis]),
+            None => adaptive_window(at, input[axis], self.size[axis]).step_by(1),
+        }
+    }
+
+    #[cfg(feature = "cpu")]
+    fn on_cpu(&self, CpuCall { cpu, inputs, .. }: &CpuCall) -> Result<Maxima> {
+        Maxima::new(cpu, &inputs[0], self.size, |axis, at| self.inputs(axis, at, extent(inputs[0].shape())))
+    }
+
     /// The position in `x` of the winner of window `index`. Dilation can leave a window with padding alone.
     fn winner(&self, x: &HostArray, index: usize) -> Option<usize> {
         let ([plane, at @ ..], input @ [depth, height, width]) = (pixel_at(index, self.size), extent(x.shape()));
-        let along = |axis: usize| match self.windows {
-            Some(windows) => windows[axis].inputs(at[axis], input[axis]),
-            None => adaptive_window(at[axis], input[axis], self.size[axis]).step_by(1),
-        };
+        let along = |axis: usize| self.inputs(axis, at[axis], input);
         let rows = along(0).flat_map(|z| along(1).map(move |y| ((plane * depth + z) * height + y) * width));
         let value = |at| x.get(at).float();
         rows.flat_map(|start| along(2).map(move |x| start + x))
@@ -111,6 +128,11 @@ impl Op for MaxPool {
         let x = &call.inputs[0];
         let value = |index| self.winner(x, index).map_or(f64::NEG_INFINITY, |at| x.get(at).float());
         Ok(vec![HostArray::from_fn(&call.outputs[0], value)?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        self.on_cpu(&call)?.forward(call)
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
@@ -171,6 +193,11 @@ impl Op for MaxPoolBackward {
             }
         }
         Ok(vec![HostArray::from_fn(&x.ty, |index| sums[index])?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        self.0.on_cpu(&call)?.backward(call)
     }
 
     /// Winners are constant between ties, so only the gradient has a gradient.

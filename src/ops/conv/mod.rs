@@ -4,6 +4,10 @@
 mod band;
 mod convolution;
 mod convolve;
+mod cpu_convolve;
+#[cfg(feature = "cpu")]
+#[cfg(feature = "cpu")]
+mod cpu_pool;
 mod filter;
 mod geometry;
 mod image;

@@ -3,6 +3,8 @@
 use super::filter::{AxisMap, Filter};
 use super::image::{Extent, Names, each_axis, extent, pixel_at, pixels_in, resized};
 use super::pixels::{Bands, ONE_PASS, Reading};
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall};
 use crate::dtype::{DType, Domain};
 use crate::error::Result;
 use crate::host::{HostArray, HostCall, sums_for};
@@ -124,6 +126,16 @@ impl Op for Resample {
             });
         }
         Ok(vec![HostArray::from_fn(ty, |index| sums[index])?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        let dtype = call.inputs[0].dtype;
+        if dtype.is_float() && dtype != DType::F64 {
+            super::cpu_pool::resample(self.axes, self.backward, call)
+        } else {
+            Ok(None)
+        }
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

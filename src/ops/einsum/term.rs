@@ -6,7 +6,7 @@ use super::equation::{AxisLabel, LABELS, set_of};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::layout::{MAX_RANK, Shape};
-use crate::tensor::{Storage, Tensor};
+use crate::tensor::Tensor;
 
 /// The most axes that a term is split into, which leaves one for `vmap`.
 const MOST_AXES: usize = MAX_RANK - 1;
@@ -154,7 +154,7 @@ fn permuted(x: &Tensor, order: &[usize]) -> Result<Tensor> {
 /// The axes from the outermost in memory to the innermost.
 fn axes_by_stride(x: &Tensor) -> Vec<usize> {
     let mut axes: Vec<_> = (0..x.rank()).collect();
-    if let Storage::Buffer(_, layout) | Storage::Absent(layout) = x.physical().storage() {
+    if let Some(layout) = x.physical().storage().layout() {
         let strides = &layout.strides[layout.strides.len() - x.rank()..];
         // A broadcast axis goes outermost, where it parts no others.
         axes.sort_by_key(|&axis| Reverse(strides[axis].unsigned_abs().wrapping_sub(1)));

@@ -8,37 +8,36 @@ use super::methods::methods;
 use crate::error::Result;
 use crate::tensor::Tensor;
 
-static RELU: Function = Function::numbers("relu", |x| if x[0] <= 0.0 { 0.0 } else { x[0] }, |x| x[0].max(0))
-    .backward(&[Backward::of_result("relu_backward", |grad, y| if y[0] <= 0.0 { 0.0 } else { grad }).flat()]);
+static RELU: Function = Function::numbers("relu", &|x| if x[0] <= 0.0 { 0.0 } else { x[0] }, |x| x[0].max(0))
+    .backward(&[Backward::of_result("relu_backward", &|grad, y| if y[0] <= 0.0 { 0.0 } else { grad }).flat()]);
 
-static LEAKY_RELU: Function = Function::floats("leaky_relu", |x| if x[0] > 0.0 { x[0] } else { x[1] * x[0] }).backward(
-    &[Backward::of_inputs("leaky_relu_backward", |grad, x| if x[0] > 0.0 { grad } else { x[1] * grad }).flat()],
-);
+static LEAKY_RELU: Function = Function::floats("leaky_relu", &|x| if x[0] > 0.0 { x[0] } else { x[1] * x[0] })
+    .backward(&[
+        Backward::of_inputs("leaky_relu_backward", &|grad, x| if x[0] > 0.0 { grad } else { x[1] * grad }).flat()
+    ]);
 
-static ELU: Function =
-    Function::floats("elu", |x| if x[0] > 0.0 { x[0] } else { x[1] * x[0].exp_m1() }).backward(&[Backward::of_inputs(
-        "elu_backward",
-        |grad, x| if x[0] > 0.0 { grad } else { grad * x[1] * x[0].exp() },
-    )
-    .curvature(|x, _| x[0].gt(0.0)?.select(0.0, x[0].minimum(0.0)?.exp() * &x[1]))]);
+static ELU: Function = Function::floats("elu", &|x| if x[0] > 0.0 { x[0] } else { x[1] * x[0].exp_m1() }).backward(&[
+    Backward::of_inputs("elu_backward", &|grad, x| if x[0] > 0.0 { grad } else { grad * x[1] * x[0].exp() })
+        .curvature(|x, _| x[0].gt(0.0)?.select(0.0, x[0].minimum(0.0)?.exp() * &x[1])),
+]);
 
 static SIGMOID: Function =
-    Function::floats("sigmoid", |x| sigmoid(x[0]))
-        .backward(&[Backward::of_result("sigmoid_backward", |grad, y| grad * y[0] * (1.0 - y[0]))
+    Function::floats("sigmoid", &|x| sigmoid(x[0]))
+        .backward(&[Backward::of_result("sigmoid_backward", &|grad, y| grad * y[0] * (1.0 - y[0]))
             .curvature(|y, _| 1.0 - (2.0 * &y[0])?)]);
 
-static SILU: Function =
-    Function::floats("silu", |x| x[0] * sigmoid(x[0])).backward(&[Backward::of_inputs("silu_backward", |grad, x| {
-        grad * sigmoid(x[0]) * (1.0 + x[0] * sigmoid(-x[0]))
-    })
-    .curvature(|x, _| {
-        let (slope, bend) = sigmoid_derivatives(&x[0])?;
-        (2.0 * slope)? + bend * &x[0]
-    })]);
+static SILU: Function = Function::floats("silu", &|x| x[0] * sigmoid(x[0])).backward(&[Backward::of_inputs(
+    "silu_backward",
+    &|grad, x| grad * sigmoid(x[0]) * (1.0 + x[0] * sigmoid(-x[0])),
+)
+.curvature(|x, _| {
+    let (slope, bend) = sigmoid_derivatives(&x[0])?;
+    (2.0 * slope)? + bend * &x[0]
+})]);
 
-static SOFTPLUS: Function = Function::floats("softplus", |x| softplus(x[0])).backward(&[Backward::of_inputs(
+static SOFTPLUS: Function = Function::floats("softplus", &|x| softplus(x[0])).backward(&[Backward::of_inputs(
     "softplus_backward",
-    |grad, x| grad * sigmoid(x[0]),
+    &|grad, x| grad * sigmoid(x[0]),
 )
 .curvature(|x, _| Ok(sigmoid_derivatives(&x[0])?.0))]);
 
@@ -63,9 +62,9 @@ const NORMAL_PEAK: f64 = 0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
 /// Beyond this both forms of GELU are straight, and powers of `x` would only overflow.
 const GELU_REACH: f32 = 15.0;
 
-static GELU: Function = Function::floats("gelu", |x| x[0] * normal_cdf(x[0])).backward(&[Backward::of_inputs(
+static GELU: Function = Function::floats("gelu", &|x| x[0] * normal_cdf(x[0])).backward(&[Backward::of_inputs(
     "gelu_backward",
-    |grad, x| grad * (normal_cdf(x[0]) + x[0] * NORMAL_PEAK * (-0.5 * x[0] * x[0]).exp()),
+    &|grad, x| grad * (normal_cdf(x[0]) + x[0] * NORMAL_PEAK * (-0.5 * x[0] * x[0]).exp()),
 )
 .curvature(|x, _| {
     let square = x[0].clamp(-GELU_REACH, GELU_REACH)?.square()?;
@@ -81,9 +80,9 @@ const LINEAR: f64 = SQRT_2 * FRAC_2_SQRT_PI;
 const CUBIC: f64 = 0.044715 * LINEAR;
 
 static GELU_TANH: Function =
-    Function::floats("gelu_tanh", |x| x[0] * gelu_gate(x[0])).backward(&[Backward::of_inputs(
+    Function::floats("gelu_tanh", &|x| x[0] * gelu_gate(x[0])).backward(&[Backward::of_inputs(
         "gelu_tanh_backward",
-        |grad, x| {
+        &|grad, x| {
             let x = x[0].clamp((-GELU_REACH).into(), GELU_REACH.into());
             grad * gelu_gate(x) * (1.0 + x * gelu_gate(-x) * (LINEAR + 3.0 * CUBIC * x * x))
         },

@@ -1,6 +1,8 @@
 //! The sum of any number of tensors.
 
 use super::broadcast::each_element;
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall};
 use crate::dtype::{Domain, Number};
 use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
@@ -43,6 +45,11 @@ impl Op for AddN {
             Number::Float(_) => Number::Float(x.iter().map(|x| x.float()).sum()),
             Number::Int(_) => Number::Int(x.iter().map(|x| x.int()).sum()),
         })
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        if call.outputs[0].dtype.is_float() { super::cpu::add_n::<f32>(call) } else { super::cpu::add_n::<i128>(call) }
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

@@ -9,33 +9,33 @@ use crate::error::Result;
 use crate::tensor::{Call, Tensor};
 
 static ADD: Function =
-    Function::numbers("add", |x| x[0] + x[1], |x| x[0] + x[1]).rule(&[&[], &[]], |call, _| call.grad().cloned());
+    Function::numbers("add", &|x| x[0] + x[1], |x| x[0] + x[1]).rule(&[&[], &[]], |call, _| call.grad().cloned());
 
 static SUB: Function =
-    Function::numbers("sub", |x| x[0] - x[1], |x| x[0] - x[1]).rule(&[&[], &[]], difference_gradient);
+    Function::numbers("sub", &|x| x[0] - x[1], |x| x[0] - x[1]).rule(&[&[], &[]], difference_gradient);
 
-static MUL: Function = Function::numbers("mul", |x| x[0] * x[1], |x| x[0].wrapping_mul(x[1]))
+static MUL: Function = Function::numbers("mul", &|x| x[0] * x[1], |x| x[0].wrapping_mul(x[1]))
     .rule(&[&[1], &[0]], |call, input| call.grad()? * &call.inputs[1 - input]);
 
-static WEIGH: Function = Function::floats("weigh", |x| if x[0] == 0.0 && !x[1].is_nan() { 0.0 } else { x[0] * x[1] })
+static WEIGH: Function = Function::floats("weigh", &|x| if x[0] == 0.0 && !x[1].is_nan() { 0.0 } else { x[0] * x[1] })
     .rule(&[&[1], &[0]], |call, input| call.grad()?.weigh(&call.inputs[1 - input]));
 
 static GAP: Function =
-    Function::floats("gap", |x| if x[0] == x[1] { 0.0 } else { x[0] - x[1] }).rule(&[&[], &[]], difference_gradient);
+    Function::floats("gap", &|x| if x[0] == x[1] { 0.0 } else { x[0] - x[1] }).rule(&[&[], &[]], difference_gradient);
 
-static NEG: Function = Function::numbers("neg", |x| -x[0], |x| -x[0]).rule(&[&[]], |call, _| call.grad()?.neg());
+static NEG: Function = Function::numbers("neg", &|x| -x[0], |x| -x[0]).rule(&[&[]], |call, _| call.grad()?.neg());
 
-static ABS: Function = Function::numbers("abs", |x| x[0].abs(), |x| x[0].abs()).backward(&[Backward::of_inputs(
+static ABS: Function = Function::numbers("abs", &|x| x[0].abs(), |x| x[0].abs()).backward(&[Backward::of_inputs(
     "abs_backward",
-    |grad, x| with_sign(grad, x[0]),
+    &|grad, x| with_sign(grad, x[0]),
 )
 .flat()]);
 
-static SIGN: Function = Function::numbers("sign", |x| with_sign(1.0, x[0]), |x| x[0].signum()).flat();
-static FLOOR: Function = Function::floats("floor", |x| x[0].floor()).flat();
-static CEIL: Function = Function::floats("ceil", |x| x[0].ceil()).flat();
-static TRUNC: Function = Function::floats("trunc", |x| x[0].trunc()).flat();
-static ROUND: Function = Function::floats("round", |x| x[0].round_ties_even()).flat();
+static SIGN: Function = Function::numbers("sign", &|x| with_sign(1.0, x[0]), |x| x[0].signum()).flat();
+static FLOOR: Function = Function::floats("floor", &|x| x[0].floor()).flat();
+static CEIL: Function = Function::floats("ceil", &|x| x[0].ceil()).flat();
+static TRUNC: Function = Function::floats("trunc", &|x| x[0].trunc()).flat();
+static ROUND: Function = Function::floats("round", &|x| x[0].round_ties_even()).flat();
 
 fn difference_gradient(call: &Call, input: usize) -> Result<Tensor> {
     if input == 0 { call.grad().cloned() } else { call.grad()?.neg() }

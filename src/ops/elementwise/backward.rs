@@ -5,6 +5,9 @@ use std::fmt;
 use smallvec::SmallVec;
 
 use super::broadcast::{broadcast_result, each_element, floats};
+use super::formula::OnFloats;
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
@@ -13,8 +16,6 @@ use crate::program::{Operand, Program};
 use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply, identified_by};
 use crate::wgsl::Snippet;
 
-/// Takes the gradient of the result and the saved values.
-type SlopeFn = fn(f64, &[f64]) -> f64;
 /// The derivative of the slope by one of the saved tensors, composed of ops so that it has gradients too.
 type Curvature = fn(&[Tensor], usize) -> Result<Tensor>;
 
@@ -23,7 +24,8 @@ pub(super) struct Backward {
     /// Also the stem of its WGSL function.
     name: &'static str,
     saves_result: bool,
-    reference: SlopeFn,
+    /// Takes the gradient of the result and the saved values.
+    reference: &'static dyn OnFloats<true>,
     /// `None` if the slope is flat wherever it is continuous.
     curvature: Option<Curvature>,
 }
@@ -43,11 +45,17 @@ impl NeedsCurvature {
 }
 
 impl Backward {
-    pub const fn of_inputs(name: &'static str, reference: SlopeFn) -> NeedsCurvature {
+    pub const fn of_inputs(
+        name: &'static str,
+        reference: &'static (impl Fn(f64, &[f64]) -> f64 + Sync),
+    ) -> NeedsCurvature {
         NeedsCurvature(Self { name, saves_result: false, reference, curvature: None })
     }
 
-    pub const fn of_result(name: &'static str, reference: SlopeFn) -> NeedsCurvature {
+    pub const fn of_result(
+        name: &'static str,
+        reference: &'static (impl Fn(f64, &[f64]) -> f64 + Sync),
+    ) -> NeedsCurvature {
         NeedsCurvature(Self { name, saves_result: true, reference, curvature: None })
     }
 
@@ -88,7 +96,12 @@ impl Op for &'static Backward {
     }
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
-        each_element(call, |x| (self.reference)(x[0].float(), &floats(&x[1..])).into())
+        each_element(call, |x| self.reference.evaluate(&floats(x)).into())
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        super::cpu::map_floats(call, self.name, self.reference)
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

@@ -1,6 +1,8 @@
 //! Conversions between dtypes.
 
 use super::broadcast::each_element;
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall, computed};
 use crate::dtype::{DType, Number};
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
@@ -41,6 +43,12 @@ impl Op for Cast {
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         each_element(call, |x| x[0])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { cpu, inputs, .. }: CpuCall) -> Computed {
+        let is_double = [inputs[0].dtype, self.dtype].contains(&DType::F64);
+        if is_double { Ok(None) } else { computed([cpu.cast(&inputs[0], self.dtype)?]) }
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

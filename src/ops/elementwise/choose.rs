@@ -6,6 +6,8 @@ use super::broadcast::{broadcast_result, each_element};
 use super::function::Function;
 use super::methods::methods;
 use super::operand::Given;
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall};
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall};
@@ -14,31 +16,31 @@ use crate::program::{Operand, Program};
 use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
 use crate::wgsl::Snippet;
 
-static MAXIMUM: Function = Function::numbers("maximum", |x| maximum(x[0], x[1]), |x| x[0].max(x[1]))
+static MAXIMUM: Function = Function::numbers("maximum", &|x| maximum(x[0], x[1]), |x| x[0].max(x[1]))
     .rule(&[&[0, 1], &[0, 1]], |call, input| {
         MAXIMUM_BACKWARD.call(call.grad()?, &[&call.inputs[input], &call.inputs[1 - input]])
     })
     .on(Domain::Ordered);
 
-static MINIMUM: Function = Function::numbers("minimum", |x| minimum(x[0], x[1]), |x| x[0].min(x[1]))
+static MINIMUM: Function = Function::numbers("minimum", &|x| minimum(x[0], x[1]), |x| x[0].min(x[1]))
     .rule(&[&[0, 1], &[0, 1]], |call, input| {
         MAXIMUM_BACKWARD.call(call.grad()?, &[&call.inputs[1 - input], &call.inputs[input]])
     })
     .on(Domain::Ordered);
 
-static MAXIMUM_BACKWARD: Backward = Backward::of_inputs("maximum_backward", |grad, x| {
+static MAXIMUM_BACKWARD: Backward = Backward::of_inputs("maximum_backward", &|grad, x| {
     if x[0] == x[1] { 0.5 * grad } else { only_if(x[0] > x[1] || x[0].is_nan() || x[1].is_nan(), grad) }
 })
 .flat();
 
 static CLAMP: Function =
-    Function::numbers("clamp", |x| minimum(maximum(x[0], x[1]), x[2]), |x| x[0].max(x[1]).min(x[2])).backward(&[
-        Backward::of_inputs("clamp_backward", |grad, x| only_if(x[1] <= x[0] && x[0] <= x[2], grad)).flat(),
-        Backward::of_inputs("clamp_low_backward", |grad, x| only_if(x[0] < x[1] && x[1] <= x[2], grad)).flat(),
-        Backward::of_inputs("clamp_high_backward", |grad, x| only_if(x[2] < x[0] || x[2] < x[1], grad)).flat(),
+    Function::numbers("clamp", &|x| minimum(maximum(x[0], x[1]), x[2]), |x| x[0].max(x[1]).min(x[2])).backward(&[
+        Backward::of_inputs("clamp_backward", &|grad, x| only_if(x[1] <= x[0] && x[0] <= x[2], grad)).flat(),
+        Backward::of_inputs("clamp_low_backward", &|grad, x| only_if(x[0] < x[1] && x[1] <= x[2], grad)).flat(),
+        Backward::of_inputs("clamp_high_backward", &|grad, x| only_if(x[2] < x[0] || x[2] < x[1], grad)).flat(),
     ]);
 
-static NAN_TO_NUM: Function = Function::floats("nan_to_num", |x| match x[0] {
+static NAN_TO_NUM: Function = Function::floats("nan_to_num", &|x| match x[0] {
     f64::INFINITY => x[2],
     f64::NEG_INFINITY => x[3],
     value if value.is_nan() => x[1],
@@ -47,7 +49,7 @@ static NAN_TO_NUM: Function = Function::floats("nan_to_num", |x| match x[0] {
 .rule(&[&[0]], |call, _| NAN_TO_NUM_BACKWARD.call(call.grad()?, &call.inputs[..1]));
 
 static NAN_TO_NUM_BACKWARD: Backward =
-    Backward::of_inputs("nan_to_num_backward", |grad, x| only_if(x[0].is_finite(), grad)).flat();
+    Backward::of_inputs("nan_to_num_backward", &|grad, x| only_if(x[0].is_finite(), grad)).flat();
 
 fn maximum(a: f64, b: f64) -> f64 {
     if a < b || b.is_nan() { b } else { a }
@@ -97,6 +99,15 @@ impl Op for Select {
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         each_element(call, |x| if x[0].int() == 1 { x[1] } else { x[2] })
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        match call.outputs[0].dtype {
+            DType::F64 => Ok(None),
+            dtype if dtype.is_float() => super::cpu::select::<f32>(call),
+            _ => super::cpu::select::<i128>(call),
+        }
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

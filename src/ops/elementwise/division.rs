@@ -5,31 +5,31 @@ use super::backward::Backward;
 use super::function::Function;
 use super::methods::methods;
 
-static DIV: Function = Function::numbers("div", |x| x[0] / x[1], |x| x[0].checked_div(x[1]).unwrap_or(0)).rule(
+static DIV: Function = Function::numbers("div", &|x| x[0] / x[1], |x| x[0].checked_div(x[1]).unwrap_or(0)).rule(
     &[&[1], &[0, 1]],
     |call, input| if input == 0 { call.grad()? / &call.inputs[1] } else { DIV_BACKWARD.pull(call) },
 );
 
 static DIV_BACKWARD: Backward =
-    Backward::of_inputs("div_backward", |grad, x| -grad * x[0] / x[1] / x[1]).curvature(|x, by| {
+    Backward::of_inputs("div_backward", &|grad, x| -grad * x[0] / x[1] / x[1]).curvature(|x, by| {
         let numerator = if by == 0 { -1.0 / &x[1] } else { 2.0 * &x[0] / &x[1] / &x[1] };
         numerator / &x[1]
     });
 
 static FLOOR_DIV: Function =
-    Function::numbers("floor_div", |x| divide_floats(x[0], x[1]).0, |x| divide_integers(x[0], x[1]).0).flat();
+    Function::numbers("floor_div", &|x| divide_floats(x[0], x[1]).0, |x| divide_integers(x[0], x[1]).0).flat();
 
-static REM: Function = Function::numbers("rem", |x| divide_floats(x[0], x[1]).1, |x| divide_integers(x[0], x[1]).1)
+static REM: Function = Function::numbers("rem", &|x| divide_floats(x[0], x[1]).1, |x| divide_integers(x[0], x[1]).1)
     .rule(&[&[], &[0, 1]], |call, input| if input == 0 { call.grad().cloned() } else { REM_BACKWARD.pull(call) });
 
 static REM_BACKWARD: Backward =
-    Backward::of_inputs("rem_backward", |grad, x| -grad * divide_floats(x[0], x[1]).0).flat();
+    Backward::of_inputs("rem_backward", &|grad, x| -grad * divide_floats(x[0], x[1]).0).flat();
 
-static FMOD: Function = Function::numbers("fmod", |x| x[0] % x[1], |x| x[0].checked_rem(x[1]).unwrap_or(0))
+static FMOD: Function = Function::numbers("fmod", &|x| x[0] % x[1], |x| x[0].checked_rem(x[1]).unwrap_or(0))
     .rule(&[&[], &[0, 1]], |call, input| if input == 0 { call.grad().cloned() } else { FMOD_BACKWARD.pull(call) });
 
 static FMOD_BACKWARD: Backward =
-    Backward::of_inputs("fmod_backward", |grad, x| -grad * ((x[0] - x[0] % x[1]) / x[1]).round()).flat();
+    Backward::of_inputs("fmod_backward", &|grad, x| -grad * ((x[0] - x[0] % x[1]) / x[1]).round()).flat();
 
 /// Python's `divmod`, and IEEE's quotient where that raises.
 fn divide_floats(a: f64, b: f64) -> (f64, f64) {

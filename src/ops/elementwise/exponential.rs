@@ -8,40 +8,40 @@ use super::methods::methods;
 use crate::tensor::Tensor;
 
 static EXP: Function =
-    Function::floats("exp", |x| x[0].exp()).backward(&[Backward::of_result("exp_backward", |grad, y| grad * y[0])
+    Function::floats("exp", &|x| x[0].exp()).backward(&[Backward::of_result("exp_backward", &|grad, y| grad * y[0])
         .curvature(|y, _| Tensor::constant(1, y[0].dtype(), y[0].device()))]);
 
 static EXPM1: Function =
-    Function::floats("expm1", |x| x[0].exp_m1())
-        .backward(&[Backward::of_inputs("expm1_backward", |grad, x| grad * x[0].exp()).curvature(|x, _| x[0].exp())]);
+    Function::floats("expm1", &|x| x[0].exp_m1())
+        .backward(&[Backward::of_inputs("expm1_backward", &|grad, x| grad * x[0].exp()).curvature(|x, _| x[0].exp())]);
 
 static LOG: Function =
-    Function::floats("log", |x| x[0].ln()).backward(&[
-        Backward::of_inputs("log_backward", |grad, x| grad / x[0]).curvature(|x, _| -1.0 / x[0].square()?)
+    Function::floats("log", &|x| x[0].ln()).backward(&[
+        Backward::of_inputs("log_backward", &|grad, x| grad / x[0]).curvature(|x, _| -1.0 / x[0].square()?)
     ]);
 
 static LOG1P: Function =
-    Function::floats("log1p", |x| x[0].ln_1p())
-        .backward(&[Backward::of_inputs("log1p_backward", |grad, x| grad / (1.0 + x[0]))
+    Function::floats("log1p", &|x| x[0].ln_1p())
+        .backward(&[Backward::of_inputs("log1p_backward", &|grad, x| grad / (1.0 + x[0]))
             .curvature(|x, _| -1.0 / (1.0 + &x[0])?.square()?)]);
 
 static SINH: Function =
-    Function::floats("sinh", |x| x[0].sinh())
-        .backward(&[Backward::of_inputs("sinh_backward", |grad, x| grad * x[0].cosh()).curvature(|x, _| x[0].sinh())]);
+    Function::floats("sinh", &|x| x[0].sinh())
+        .backward(&[Backward::of_inputs("sinh_backward", &|grad, x| grad * x[0].cosh()).curvature(|x, _| x[0].sinh())]);
 
 static COSH: Function =
-    Function::floats("cosh", |x| x[0].cosh())
-        .backward(&[Backward::of_inputs("cosh_backward", |grad, x| grad * x[0].sinh()).curvature(|x, _| x[0].cosh())]);
+    Function::floats("cosh", &|x| x[0].cosh())
+        .backward(&[Backward::of_inputs("cosh_backward", &|grad, x| grad * x[0].sinh()).curvature(|x, _| x[0].cosh())]);
 
 static TANH: Function =
-    Function::floats("tanh", |x| x[0].tanh())
+    Function::floats("tanh", &|x| x[0].tanh())
         .backward(&[
-            Backward::of_result("tanh_backward", |grad, y| grad * (1.0 - y[0] * y[0])).curvature(|y, _| -2.0 * &y[0])
+            Backward::of_result("tanh_backward", &|grad, y| grad * (1.0 - y[0] * y[0])).curvature(|y, _| -2.0 * &y[0])
         ]);
 
 static ERF: Function =
-    Function::floats("erf", |x| libm::erf(x[0]))
-        .backward(&[Backward::of_inputs("erf_backward", |grad, x| grad * FRAC_2_SQRT_PI * (-x[0] * x[0]).exp())
+    Function::floats("erf", &|x| libm::erf(x[0]))
+        .backward(&[Backward::of_inputs("erf_backward", &|grad, x| grad * FRAC_2_SQRT_PI * (-x[0] * x[0]).exp())
             .curvature(|x, _| x[0].square()?.neg()?.exp()?.mul(&x[0])? * (-2.0 * FRAC_2_SQRT_PI))]);
 
 methods! { Floats:

@@ -7,7 +7,12 @@ use smallvec::{SmallVec, smallvec};
 
 use super::backward::Backward;
 use super::broadcast::{broadcast_result, each_element, floats};
+#[cfg(feature = "cpu")]
+#[cfg(feature = "cpu")]
+use super::cpu::{compare, map, map_floats};
+use super::formula::OnFloats;
 use super::operand::{Give, Given};
+use crate::cpu::{Computed, CpuCall, each};
 use crate::dtype::{DType, Domain, Number};
 use crate::error::{Result, Within};
 use crate::host::{HostArray, HostCall};
@@ -16,7 +21,6 @@ use crate::program::{Operand, Program};
 use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply, identified_by};
 use crate::wgsl::Snippet;
 
-type OnFloats = fn(&[f64]) -> f64;
 /// The result wraps to the dtype afterwards.
 type OnIntegers = fn(&[i128]) -> i128;
 /// The gradient of one input, in the shape of the result.
@@ -36,9 +40,9 @@ pub(super) struct Function {
 
 /// What a function computes. The last two give `bool`.
 enum Formula {
-    Floats(OnFloats),
+    Floats(&'static dyn OnFloats),
     Integers(OnIntegers),
-    Numbers(OnFloats, OnIntegers),
+    Numbers(&'static dyn OnFloats, OnIntegers),
     Test(fn(&[f64]) -> bool),
     Comparison(fn(Option<Ordering>) -> bool),
 }
@@ -75,7 +79,7 @@ impl Function {
         Self { name, stem: name, domain, reference, pullback: Derivative::Zero }
     }
 
-    pub const fn floats(name: &'static str, float: OnFloats) -> NeedsGradient {
+    pub const fn floats(name: &'static str, float: &'static (impl Fn(&[f64]) -> f64 + Sync)) -> NeedsGradient {
         NeedsGradient(Self::new(name, Domain::Floats, Formula::Floats(float)))
     }
 
@@ -83,7 +87,11 @@ impl Function {
         Self::new(name, domain, Formula::Integers(int))
     }
 
-    pub const fn numbers(name: &'static str, float: OnFloats, int: OnIntegers) -> NeedsGradient {
+    pub const fn numbers(
+        name: &'static str,
+        float: &'static (impl Fn(&[f64]) -> f64 + Sync),
+        int: OnIntegers,
+    ) -> NeedsGradient {
         NeedsGradient(Self::new(name, Domain::Numbers, Formula::Numbers(float, int)))
     }
 
@@ -119,7 +127,9 @@ impl Function {
 
     fn evaluate(&self, x: &[Number]) -> Number {
         match (&self.reference, x[0]) {
-            (Formula::Floats(float), _) | (Formula::Numbers(float, _), Number::Float(_)) => float(&floats(x)).into(),
+            (Formula::Floats(float), _) | (Formula::Numbers(float, _), Number::Float(_)) => {
+                float.evaluate(&floats(x)).into()
+            }
             (Formula::Integers(int) | Formula::Numbers(_, int), _) => {
                 int(&x.iter().map(|x| x.int()).collect::<SmallVec<[_; 4]>>()).into()
             }
@@ -155,6 +165,17 @@ impl Op for &'static Function {
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         each_element(call, |x| self.evaluate(x))
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        match (&self.reference, call.inputs[0].dtype.is_float()) {
+            (Formula::Floats(float), _) | (Formula::Numbers(float, _), true) => map_floats(call, self.name, *float),
+            (Formula::Integers(int) | Formula::Numbers(_, int), _) => map(call, &|x, y| each(x, y, |x| int(&x))),
+            (Formula::Test(test), _) => map::<f32>(call, &|x, y| each(x, y, |x| test(&x.map(f64::from)).into())),
+            (Formula::Comparison(holds), true) => compare::<f32>(call, *holds),
+            (Formula::Comparison(holds), false) => compare::<i128>(call, *holds),
+        }
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

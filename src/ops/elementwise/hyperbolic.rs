@@ -5,7 +5,7 @@ use super::function::Function;
 use super::methods::methods;
 
 static ASINH: Function =
-    Function::floats("asinh", |x| libm::asinh(x[0])).backward(&[Backward::of_inputs("asinh_backward", |grad, x| {
+    Function::floats("asinh", &|x| libm::asinh(x[0])).backward(&[Backward::of_inputs("asinh_backward", &|grad, x| {
         grad / x[0].hypot(1.0)
     })
     .curvature(|x, _| {
@@ -13,19 +13,16 @@ static ASINH: Function =
         x[0].neg()? / &root / &root / &root
     })]);
 
-static ACOSH: Function =
-    Function::floats("acosh", |x| if x[0] < 1.0 { f64::NAN } else { libm::acosh(x[0]) }).backward(&[
-        Backward::of_inputs("acosh_backward", |grad, x| grad / (x[0] - 1.0).sqrt() / (x[0] + 1.0).sqrt()).curvature(
-            |x, _| {
-                let root = ((&x[0] - 1.0)?.sqrt()? * (&x[0] + 1.0)?.sqrt())?;
-                x[0].neg()? / &root / &root / &root
-            },
-        ),
-    ]);
+static ACOSH: Function = Function::floats("acosh", &|x| if x[0] < 1.0 { f64::NAN } else { libm::acosh(x[0]) })
+    .backward(&[Backward::of_inputs("acosh_backward", &|grad, x| grad / (x[0] - 1.0).sqrt() / (x[0] + 1.0).sqrt())
+        .curvature(|x, _| {
+            let root = ((&x[0] - 1.0)?.sqrt()? * (&x[0] + 1.0)?.sqrt())?;
+            x[0].neg()? / &root / &root / &root
+        })]);
 
 static ATANH: Function =
-    Function::floats("atanh", |x| libm::atanh(x[0]))
-        .backward(&[Backward::of_inputs("atanh_backward", |grad, x| grad / (1.0 - x[0] * x[0]))
+    Function::floats("atanh", &|x| libm::atanh(x[0]))
+        .backward(&[Backward::of_inputs("atanh_backward", &|grad, x| grad / (1.0 - x[0] * x[0]))
             .curvature(|x, _| 2.0 * &x[0] / ((1.0 - &x[0])? * (1.0 + &x[0]))?.square()?)]);
 
 methods! { Floats:

@@ -12,26 +12,26 @@ use crate::error::Result;
 use crate::tensor::Tensor;
 
 static EXP2: Function =
-    Function::floats("exp2", |x| x[0].exp2())
-        .backward(&[Backward::of_result("exp2_backward", |grad, y| grad * LN_2 * y[0])
+    Function::floats("exp2", &|x| x[0].exp2())
+        .backward(&[Backward::of_result("exp2_backward", &|grad, y| grad * LN_2 * y[0])
             .curvature(|y, _| Tensor::constant(LN_2, y[0].dtype(), y[0].device()))]);
 
 static LOG2: Function =
-    Function::floats("log2", |x| x[0].log2())
-        .backward(&[Backward::of_inputs("log2_backward", |grad, x| grad * LOG2_E / x[0])
+    Function::floats("log2", &|x| x[0].log2())
+        .backward(&[Backward::of_inputs("log2_backward", &|grad, x| grad * LOG2_E / x[0])
             .curvature(|x, _| -(LOG2_E as f32) / x[0].square()?)]);
 
 static LOG10: Function =
-    Function::floats("log10", |x| x[0].log10())
-        .backward(&[Backward::of_inputs("log10_backward", |grad, x| grad * LOG10_E / x[0])
+    Function::floats("log10", &|x| x[0].log10())
+        .backward(&[Backward::of_inputs("log10_backward", &|grad, x| grad * LOG10_E / x[0])
             .curvature(|x, _| -(LOG10_E as f32) / x[0].square()?)]);
 
-static LOGADDEXP: Function = Function::floats("logaddexp", |x| x[0].max(x[1]) + (-gap(x).abs()).exp().ln_1p())
+static LOGADDEXP: Function = Function::floats("logaddexp", &|x| x[0].max(x[1]) + (-gap(x).abs()).exp().ln_1p())
     .rule(&[&[0, 1], &[0, 1]], |call, input| {
         LOGADDEXP_BACKWARD.call(call.grad()?, &[&call.inputs[input], &call.inputs[1 - input]])
     });
 
-static LOGADDEXP_BACKWARD: Backward = Backward::of_inputs("logaddexp_backward", |grad, x| grad * sigmoid(gap(x)))
+static LOGADDEXP_BACKWARD: Backward = Backward::of_inputs("logaddexp_backward", &|grad, x| grad * sigmoid(gap(x)))
     .curvature(|x, by| {
         let slope = sigmoid_derivatives(&x[0].gap(&x[1])?)?.0;
         if by == 0 { Ok(slope) } else { slope.neg() }
@@ -42,15 +42,16 @@ fn gap(x: &[f64]) -> f64 {
     if x[0] == x[1] { 0.0 } else { x[0] - x[1] }
 }
 
-static XLOGY: Function = Function::floats("xlogy", |x| xlogy(x[0], x[1])).backward(&[
-    Backward::of_inputs("xlogy_x_backward", |grad, x| if x[0] == 0.0 && x[1] <= 0.0 { 0.0 } else { xlogy(grad, x[1]) })
-        .curvature(|x, by| if by == 0 { x[0].zeros_like() } else { xlogy_reciprocal(x) }),
-    Backward::of_inputs("xlogy_y_backward", |grad, x| if x == [0.0; 2] { 0.0 } else { grad * x[0] / x[1] }).curvature(
-        |x, by| {
+static XLOGY: Function = Function::floats("xlogy", &|x| xlogy(x[0], x[1])).backward(&[
+    Backward::of_inputs("xlogy_x_backward", &|grad, x| {
+        if x[0] == 0.0 && x[1] <= 0.0 { 0.0 } else { xlogy(grad, x[1]) }
+    })
+    .curvature(|x, by| if by == 0 { x[0].zeros_like() } else { xlogy_reciprocal(x) }),
+    Backward::of_inputs("xlogy_y_backward", &|grad, x| if x[..2] == [0.0; 2] { 0.0 } else { grad * x[0] / x[1] })
+        .curvature(|x, by| {
             let reciprocal = xlogy_reciprocal(x)?;
             if by == 0 { Ok(reciprocal) } else { x[0].neg()? * &reciprocal * &reciprocal }
-        },
-    ),
+        }),
 ]);
 
 fn xlogy(x: f64, y: f64) -> f64 {
@@ -65,12 +66,12 @@ fn xlogy_reciprocal(x: &[Tensor]) -> Result<Tensor> {
 /// PyTorch's least value of `p (1 - p)` in the gradient, which keeps that finite at 0 and 1.
 const LEAST_VARIANCE: f64 = 1e-12;
 
-static BINARY_CROSS_ENTROPY: Function = Function::floats("binary_cross_entropy", |x| {
+static BINARY_CROSS_ENTROPY: Function = Function::floats("binary_cross_entropy", &|x| {
     let [hit, miss] = floored_logs(x[0]);
     -x[1] * hit - (1.0 - x[1]) * miss
 })
 .backward(&[
-    Backward::of_inputs("binary_cross_entropy_backward", |grad, x| {
+    Backward::of_inputs("binary_cross_entropy_backward", &|grad, x| {
         grad * (x[0] - x[1]) / (x[0] * (1.0 - x[0])).max(LEAST_VARIANCE)
     })
     .curvature(|x, by| {
@@ -81,7 +82,7 @@ static BINARY_CROSS_ENTROPY: Function = Function::floats("binary_cross_entropy",
         let rise = variance.gt(LEAST_VARIANCE)?.select(1.0 - (2.0 * &x[0])?, 0.0)?;
         (1.0 - ((&x[0] - &x[1])? / &variance * rise)?)? / variance
     }),
-    Backward::of_inputs("binary_cross_entropy_label_backward", |grad, x| {
+    Backward::of_inputs("binary_cross_entropy_label_backward", &|grad, x| {
         let [hit, miss] = floored_logs(x[0]);
         grad * (miss - hit)
     })

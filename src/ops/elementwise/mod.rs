@@ -12,8 +12,11 @@ mod broadcast;
 mod cast;
 mod choose;
 mod compare;
+#[cfg(feature = "cpu")]
+mod cpu;
 mod division;
 mod exponential;
+mod formula;
 mod function;
 mod hyperbolic;
 mod logarithm;

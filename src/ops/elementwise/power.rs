@@ -7,50 +7,50 @@ use super::methods::methods;
 use crate::error::Result;
 use crate::tensor::Tensor;
 
-static SQUARE: Function = Function::numbers("square", |x| x[0] * x[0], |x| x[0].wrapping_mul(x[0]))
-    .backward(&[Backward::of_inputs("square_backward", |grad, x| grad * 2.0 * x[0])
+static SQUARE: Function = Function::numbers("square", &|x| x[0] * x[0], |x| x[0].wrapping_mul(x[0]))
+    .backward(&[Backward::of_inputs("square_backward", &|grad, x| grad * 2.0 * x[0])
         .curvature(|x, _| Tensor::constant(2, x[0].dtype(), x[0].device()))]);
 
 static SQRT: Function =
-    Function::floats("sqrt", |x| x[0].sqrt())
-        .backward(&[
-            Backward::of_result("sqrt_backward", |grad, y| grad * 0.5 / y[0]).curvature(|y, _| -0.5 / y[0].square()?)
-        ]);
+    Function::floats("sqrt", &|x| x[0].sqrt())
+        .backward(&[Backward::of_result("sqrt_backward", &|grad, y| grad * 0.5 / y[0])
+            .curvature(|y, _| -0.5 / y[0].square()?)]);
 
-static RSQRT: Function =
-    Function::floats("rsqrt", |x| x[0].sqrt().recip())
-        .backward(&[Backward::of_result("rsqrt_backward", |grad, y| grad * -0.5 * y[0].powi(3))
-            .curvature(|y, _| -1.5 * y[0].square()?)]);
+static RSQRT: Function = Function::floats("rsqrt", &|x| x[0].sqrt().recip()).backward(&[Backward::of_result(
+    "rsqrt_backward",
+    &|grad, y| grad * -0.5 * y[0].powi(3),
+)
+.curvature(|y, _| -1.5 * y[0].square()?)]);
 
-static RECIPROCAL: Function = Function::floats("reciprocal", |x| x[0].recip()).backward(&[Backward::of_result(
+static RECIPROCAL: Function = Function::floats("reciprocal", &|x| x[0].recip()).backward(&[Backward::of_result(
     "reciprocal_backward",
-    |grad, y| -grad * y[0] * y[0],
+    &|grad, y| -grad * y[0] * y[0],
 )
 .curvature(|y, _| -2.0 * &y[0])]);
 
-static HYPOT: Function = Function::floats("hypot", |x| x[0].hypot(x[1])).rule(&[&[0, 1], &[0, 1]], |call, input| {
+static HYPOT: Function = Function::floats("hypot", &|x| x[0].hypot(x[1])).rule(&[&[0, 1], &[0, 1]], |call, input| {
     HYPOT_BACKWARD.call(call.grad()?, &[&call.inputs[input], &call.inputs[1 - input]])
 });
 
-static HYPOT_BACKWARD: Backward =
-    Backward::of_inputs("hypot_backward", |grad, x| if x == [0.0; 2] { 0.0 } else { grad * x[0] / x[0].hypot(x[1]) })
-        .curvature(|x, by| {
-            let length = x[0].hypot(&x[1])?;
-            let length = length.eq(0.0)?.select(1.0, &length)?;
-            let other = if by == 0 { x[1].clone() } else { x[0].neg()? };
-            (other / &length)? * (&x[1] / &length) / &length
-        });
+static HYPOT_BACKWARD: Backward = Backward::of_inputs("hypot_backward", &|grad, x| {
+    if x[..2] == [0.0; 2] { 0.0 } else { grad * x[0] / x[0].hypot(x[1]) }
+})
+.curvature(|x, by| {
+    let length = x[0].hypot(&x[1])?;
+    let length = length.eq(0.0)?.select(1.0, &length)?;
+    let other = if by == 0 { x[1].clone() } else { x[0].neg()? };
+    (other / &length)? * (&x[1] / &length) / &length
+});
 
 static POW: Function =
-    Function::numbers("pow", |x| x[0].powf(x[1]), |x| integer_power(x[0], x[1])).backward(&POW_BACKWARD);
+    Function::numbers("pow", &|x| x[0].powf(x[1]), |x| integer_power(x[0], x[1])).backward(&POW_BACKWARD);
 
 static POW_BACKWARD: [Backward; 2] = [
-    Backward::of_inputs(
-        "pow_base_backward",
-        |grad, x| if x[1] == 0.0 { 0.0 } else { grad * x[1] * x[0].powf(x[1] - 1.0) },
-    )
+    Backward::of_inputs("pow_base_backward", &|grad, x| {
+        if x[1] == 0.0 { 0.0 } else { grad * x[1] * x[0].powf(x[1] - 1.0) }
+    })
     .curvature(|x, by| pow_curvature(&x[0], &x[1], by)),
-    Backward::of_inputs("pow_exponent_backward", |grad, x| {
+    Backward::of_inputs("pow_exponent_backward", &|grad, x| {
         if x[0] == 0.0 && x[1] >= 0.0 { 0.0 } else { grad * x[0].powf(x[1]) * x[0].ln() }
     })
     .curvature(|x, by| pow_curvature(&x[0], &x[1], by + 1)),

@@ -8,11 +8,11 @@ use super::operand::Give;
 use crate::error::{Result, ensure, named};
 use crate::tensor::Tensor;
 
-static PRELU: Function = Function::floats("prelu", |x| if x[0] > 0.0 { x[0] } else { x[1] * x[0] })
+static PRELU: Function = Function::floats("prelu", &|x| if x[0] > 0.0 { x[0] } else { x[1] * x[0] })
     .backward(&[
-        Backward::of_inputs("prelu_backward", |grad, x| if x[0] > 0.0 { grad } else { grad * x[1] })
+        Backward::of_inputs("prelu_backward", &|grad, x| if x[0] > 0.0 { grad } else { grad * x[1] })
             .curvature(|x, by| prelu_curvature(&x[0], by == 1)),
-        Backward::of_inputs("prelu_slope_backward", |grad, x| if x[0] > 0.0 { 0.0 } else { grad * x[0] })
+        Backward::of_inputs("prelu_slope_backward", &|grad, x| if x[0] > 0.0 { 0.0 } else { grad * x[0] })
             .curvature(|x, by| prelu_curvature(&x[0], by == 0)),
     ])
     .shader("leaky_relu");
@@ -27,25 +27,25 @@ const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
 const SELU_DEPTH: f64 = 1.758_099_340_847_376_6;
 
 static SELU: Function =
-    Function::floats("selu", |x| if x[0] > 0.0 { SELU_SCALE * x[0] } else { SELU_DEPTH * x[0].exp_m1() }).backward(&[
-        Backward::of_inputs("selu_backward", |grad, x| {
+    Function::floats("selu", &|x| if x[0] > 0.0 { SELU_SCALE * x[0] } else { SELU_DEPTH * x[0].exp_m1() }).backward(&[
+        Backward::of_inputs("selu_backward", &|grad, x| {
             grad * if x[0] > 0.0 { SELU_SCALE } else { SELU_DEPTH * x[0].exp() }
         })
         .curvature(|x, _| x[0].gt(0.0)?.select(0.0, x[0].clamp(f32::NEG_INFINITY, 0.0)?.exp()? * SELU_DEPTH)),
     ]);
 
-static LOG_SIGMOID: Function = Function::floats("log_sigmoid", |x| -softplus(-x[0])).backward(&[Backward::of_inputs(
+static LOG_SIGMOID: Function = Function::floats("log_sigmoid", &|x| -softplus(-x[0])).backward(&[Backward::of_inputs(
     "log_sigmoid_backward",
-    |grad, x| grad * sigmoid(-x[0]),
+    &|grad, x| grad * sigmoid(-x[0]),
 )
 .curvature(|x, _| sigmoid_derivatives(&x[0])?.0.neg())]);
 
 /// Beyond this `mish` is straight.
 const MISH_REACH: f64 = 200.0;
 
-static MISH: Function = Function::floats("mish", |x| x[0] * softplus(x[0]).tanh()).backward(&[Backward::of_inputs(
+static MISH: Function = Function::floats("mish", &|x| x[0] * softplus(x[0]).tanh()).backward(&[Backward::of_inputs(
     "mish_backward",
-    |grad, x| {
+    &|grad, x| {
         let x = x[0].clamp(-MISH_REACH, MISH_REACH);
         grad * (softplus(x).tanh() + x * sigmoid(x) / softplus(x).cosh().powi(2))
     },
@@ -58,20 +58,20 @@ static MISH: Function = Function::floats("mish", |x| x[0] * softplus(x[0]).tanh(
 })]);
 
 static SOFTSIGN: Function =
-    Function::floats("softsign", |x| if x[0].is_infinite() { x[0].signum() } else { x[0] / (1.0 + x[0].abs()) })
-        .backward(&[Backward::of_inputs("softsign_backward", |grad, x| grad / (1.0 + x[0].abs()).powi(2))
+    Function::floats("softsign", &|x| if x[0].is_infinite() { x[0].signum() } else { x[0] / (1.0 + x[0].abs()) })
+        .backward(&[Backward::of_inputs("softsign_backward", &|grad, x| grad / (1.0 + x[0].abs()).powi(2))
             .curvature(|x, _| -2.0 * x[0].sign()? * (1.0 + x[0].abs()?)?.pow(-3.0)?)]);
 
 static HARD_SIGMOID: Function =
-    Function::floats("hard_sigmoid", |x| hard_sigmoid(x[0])).backward(&[Backward::of_inputs(
+    Function::floats("hard_sigmoid", &|x| hard_sigmoid(x[0])).backward(&[Backward::of_inputs(
         "hard_sigmoid_backward",
-        |grad, x| if x[0].abs() >= 3.0 { 0.0 } else { grad / 6.0 },
+        &|grad, x| if x[0].abs() >= 3.0 { 0.0 } else { grad / 6.0 },
     )
     .flat()]);
 
 static HARD_SWISH: Function =
-    Function::floats("hard_swish", |x| if x[0] <= -3.0 { 0.0 } else { x[0] * hard_sigmoid(x[0]) }).backward(&[
-        Backward::of_inputs("hard_swish_backward", |grad, x| match x[0] {
+    Function::floats("hard_swish", &|x| if x[0] <= -3.0 { 0.0 } else { x[0] * hard_sigmoid(x[0]) }).backward(&[
+        Backward::of_inputs("hard_swish_backward", &|grad, x| match x[0] {
             ..=-3.0 => 0.0,
             3.0.. => grad,
             x => grad * (x / 3.0 + 0.5),

@@ -10,12 +10,12 @@ use crate::error::Result;
 use crate::tensor::Tensor;
 
 static ERFC: Function =
-    Function::floats("erfc", |x| libm::erfc(x[0]))
-        .backward(&[Backward::of_inputs("erfc_backward", |grad, x| -grad * erf_slope(x[0]))
+    Function::floats("erfc", &|x| libm::erfc(x[0]))
+        .backward(&[Backward::of_inputs("erfc_backward", &|grad, x| -grad * erf_slope(x[0]))
             .curvature(|x, _| x[0].square()?.neg()?.exp()?.mul(&x[0])? * (2.0 * FRAC_2_SQRT_PI))]);
 
 static ERFINV: Function =
-    Function::floats("erfinv", |x| erfinv(x[0])).backward(&[Backward::of_inputs("erfinv_backward", |grad, x| {
+    Function::floats("erfinv", &|x| erfinv(x[0])).backward(&[Backward::of_inputs("erfinv_backward", &|grad, x| {
         grad / erf_slope(erfinv(x[0]))
     })
     .curvature(|x, _| {
@@ -23,20 +23,20 @@ static ERFINV: Function =
         (2.0 * y.square()?)?.exp()?.mul(y)? * (0.5 * PI)
     })]);
 
-static LGAMMA: Function = Function::floats("lgamma", |x| libm::lgamma(x[0])).backward(&[Backward::of_inputs(
+static LGAMMA: Function = Function::floats("lgamma", &|x| libm::lgamma(x[0])).backward(&[Backward::of_inputs(
     "lgamma_backward",
-    |grad, x| grad * polygamma(x[0], 0),
+    &|grad, x| grad * polygamma(x[0], 0),
 )
 .curvature(|x, _| polygamma_of(&x[0], &1.beside(&x[0], "lgamma")?))]);
 
-static DIGAMMA: Function = Function::floats("digamma", |x| polygamma(x[0], 0)).rule(&[&[0]], |call, _| {
+static DIGAMMA: Function = Function::floats("digamma", &|x| polygamma(x[0], 0)).rule(&[&[0]], |call, _| {
     let x = &call.inputs[0];
     POLYGAMMA_BACKWARD.call(call.grad()?, &[x, &1.beside(x, "digamma")?])
 });
 
 /// Takes `x` and an order from 1. That is an operand, so one shader serves every derivative.
 static POLYGAMMA_BACKWARD: Backward =
-    Backward::of_inputs("polygamma_backward", |grad, x| grad * polygamma(x[0], x[1] as i32))
+    Backward::of_inputs("polygamma_backward", &|grad, x| grad * polygamma(x[0], x[1] as i32))
         .curvature(|x, _| polygamma_of(&x[0], &(&x[1] + 1.0)?));
 
 fn polygamma_of(x: &Tensor, order: &Tensor) -> Result<Tensor> {

@@ -8,31 +8,31 @@ use crate::error::Result;
 use crate::tensor::Tensor;
 
 static SIN: Function =
-    Function::floats("sin", |x| x[0].sin())
+    Function::floats("sin", &|x| x[0].sin())
         .backward(&[
-            Backward::of_inputs("sin_backward", |grad, x| grad * x[0].cos()).curvature(|x, _| x[0].sin()?.neg())
+            Backward::of_inputs("sin_backward", &|grad, x| grad * x[0].cos()).curvature(|x, _| x[0].sin()?.neg())
         ]);
 
 static COS: Function =
-    Function::floats("cos", |x| x[0].cos())
+    Function::floats("cos", &|x| x[0].cos())
         .backward(&[
-            Backward::of_inputs("cos_backward", |grad, x| -grad * x[0].sin()).curvature(|x, _| x[0].cos()?.neg())
+            Backward::of_inputs("cos_backward", &|grad, x| -grad * x[0].sin()).curvature(|x, _| x[0].cos()?.neg())
         ]);
 
 static TAN: Function =
-    Function::floats("tan", |x| x[0].tan())
+    Function::floats("tan", &|x| x[0].tan())
         .backward(&[
-            Backward::of_result("tan_backward", |grad, y| grad * (1.0 + y[0] * y[0])).curvature(|y, _| 2.0 * &y[0])
+            Backward::of_result("tan_backward", &|grad, y| grad * (1.0 + y[0] * y[0])).curvature(|y, _| 2.0 * &y[0])
         ]);
 
 static ASIN: Function =
-    Function::floats("asin", |x| x[0].asin())
-        .backward(&[Backward::of_inputs("asin_backward", |grad, x| grad / (1.0 - x[0] * x[0]).sqrt())
+    Function::floats("asin", &|x| x[0].asin())
+        .backward(&[Backward::of_inputs("asin_backward", &|grad, x| grad / (1.0 - x[0] * x[0]).sqrt())
             .curvature(|x, _| asin_curvature(&x[0]))]);
 
 static ACOS: Function =
-    Function::floats("acos", |x| x[0].acos())
-        .backward(&[Backward::of_inputs("acos_backward", |grad, x| -grad / (1.0 - x[0] * x[0]).sqrt())
+    Function::floats("acos", &|x| x[0].acos())
+        .backward(&[Backward::of_inputs("acos_backward", &|grad, x| -grad / (1.0 - x[0] * x[0]).sqrt())
             .curvature(|x, _| asin_curvature(&x[0])?.neg())]);
 
 fn asin_curvature(x: &Tensor) -> Result<Tensor> {
@@ -40,17 +40,17 @@ fn asin_curvature(x: &Tensor) -> Result<Tensor> {
 }
 
 static ATAN: Function =
-    Function::floats("atan", |x| x[0].atan())
-        .backward(&[Backward::of_inputs("atan_backward", |grad, x| grad / (1.0 + x[0] * x[0]))
+    Function::floats("atan", &|x| x[0].atan())
+        .backward(&[Backward::of_inputs("atan_backward", &|grad, x| grad / (1.0 + x[0] * x[0]))
             .curvature(|x, _| -2.0 * &x[0] / (1.0 + x[0].square()?)?.square()?)]);
 
 static ATAN2: Function =
-    Function::floats("atan2", |x| x[0].atan2(x[1])).rule(&[&[0, 1], &[0, 1]], |call, input| match input {
+    Function::floats("atan2", &|x| x[0].atan2(x[1])).rule(&[&[0, 1], &[0, 1]], |call, input| match input {
         0 => ATAN2_BACKWARD.pull(call),
         _ => ATAN2_BACKWARD.call(call.grad()?, &[&call.inputs[1], &call.inputs[0]])?.neg(),
     });
 
-static ATAN2_BACKWARD: Backward = Backward::of_inputs("atan2_backward", |grad, x| {
+static ATAN2_BACKWARD: Backward = Backward::of_inputs("atan2_backward", &|grad, x| {
     let radius_squared = x[0] * x[0] + x[1] * x[1];
     if radius_squared == 0.0 { 0.0 } else { grad * x[1] / radius_squared }
 })

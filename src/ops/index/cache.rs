@@ -1,5 +1,7 @@
 //! Appending to a key-value cache and rewinding it, with the checks of its lengths.
 
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall, Reader, computed};
 use crate::error::Result;
 use crate::host::{BadIndex, HostArray, HostCall};
 use crate::layout::TensorType;
@@ -147,6 +149,53 @@ impl Op for Append {
             }
         }
         Ok(held.into_iter().chain([new_lengths]).collect())
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { cpu, inputs, outputs }: CpuCall) -> Computed {
+        let ([_, heads, capacity, _], tokens, (held, rest)) =
+            (self.0.shape, inputs[2].shape()[2], inputs.split_at_mut(2));
+        let (lengths, counts) =
+            (cpu.dense::<i32>(&rest[LENGTH - 2])?, rest.get(COUNTS - 2).map(|x| Reader::new(x, x.shape())));
+        let real = |sequence: usize, first: usize| match &counts {
+            Some(counts) if first > 0 => counts.integer(sequence * tokens + first - 1) as usize,
+            _ => first,
+        };
+        let ends =
+            Vec::from_iter(lengths.iter().enumerate().map(|(at, &length)| length as u32 as usize + real(at, tokens)));
+        let needed = |sequence: usize| (lengths[sequence] as usize).min(self.0.reach() - 1) + real(sequence, tokens);
+        if ends.iter().enumerate().any(|(sequence, &end)| end > i32::MAX as usize || needed(sequence) > capacity) {
+            return Ok(None);
+        }
+        // A ring that wraps overwrites rows which a rewind would need if this step failed.
+        let may_write = ends.iter().all(|&end| end <= capacity);
+        let mut append = |which: usize| {
+            let (held, new, bytes) =
+                (&mut held[which], cpu.dense::<u8>(&rest[which])?, self.0.shape[3] * rest[which].dtype.size());
+            let write = |rows: &mut [u8]| {
+                for (row, new) in new.chunks(bytes).enumerate() {
+                    let (head, token, sequence) = (row / tokens, row % tokens, row / tokens / heads % lengths.len());
+                    let position = lengths[sequence] as usize + real(sequence, token);
+                    if real(sequence, token + 1) > real(sequence, token) {
+                        rows[(head * capacity + position % capacity) * bytes..][..bytes].copy_from_slice(new);
+                    }
+                }
+            };
+            if may_write && held.is_compact() && held.memory_mut().map(write).is_some() {
+                return Ok(held.clone());
+            }
+            let mut copy = cpu.copy(held)?;
+            copy.memory_mut().map(write);
+            Result::Ok(copy)
+        };
+        let ends = cpu
+            .fill(&outputs[2], 1, |first, y| y.iter_mut().zip(&ends[first..]).for_each(|(y, &end)| *y = end as i32))?;
+        computed([append(0)?, append(1)?, ends])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn appends_to(&self) -> usize {
+        2
     }
 
     /// Attention has refused any cache but a plain one, whose new rows follow its length.

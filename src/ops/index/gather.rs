@@ -4,6 +4,8 @@ use std::slice::from_ref;
 
 use super::Combine;
 use super::table::{Picks, Repeats, Table};
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall};
 use crate::error::{Result, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, Span, TensorType, resolve_axis};
@@ -59,6 +61,11 @@ impl Op for Gather {
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         Ok(vec![self.on_host(call, 0)?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        super::cpu::gather(self.table, call)
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

@@ -1,6 +1,8 @@
 //! From index tensors to row ids: the shape rules of the gathers and scatters, and the check of their indices.
 
 use super::table::{Picks, Repeats, Table, per_axis, row_ids_type, write_row_ids};
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall, Reader, ViewWalk, computed};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
@@ -78,6 +80,30 @@ impl Op for Locate {
             })
         });
         Ok(vec![write_row_ids(call.outputs[0].count(), |_| row_ids.next().flatten())?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { cpu, inputs, outputs }: CpuCall) -> Computed {
+        const CHUNK: usize = 32;
+        let ([indices], [bases], depth) = (&*inputs, &self.bases[..], self.axes.len()) else { return Ok(None) };
+        let (indices, bases) = (Reader::new(indices, indices.shape()), ViewWalk::new(bases));
+        let row_ids = cpu.fill::<i32>(&outputs[0], 1, |first, row_ids| {
+            let mut room = vec![0i128; CHUNK * depth];
+            for (row_ids, first) in row_ids.chunks_mut(CHUNK).zip((first..).step_by(CHUNK)) {
+                let indices = indices.read(first * depth, &mut room[..row_ids.len() * depth]);
+                bases.for_each_run(first, row_ids.len(), |run, place| {
+                    for (step, entry) in place.enumerate() {
+                        let mut steps = self.axes.iter().zip(&indices[entry * depth..]);
+                        let row_id = steps.try_fold(run.at(step), |row_id, (by, &index)| {
+                            let index = if self.wraps && index < 0 { index + by.size as i128 } else { index };
+                            (0..by.size as i128).contains(&index).then(|| row_id + index as usize * by.stride)
+                        });
+                        row_ids[entry] = row_id.map_or(-1, |row_id| row_id as i32);
+                    }
+                });
+            }
+        })?;
+        if row_ids.memory::<i32>().contains(&-1) { Ok(None) } else { computed([row_ids]) }
     }
 
     fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {

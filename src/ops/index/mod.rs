@@ -8,6 +8,8 @@ mod bag;
 mod cache;
 mod compact;
 mod count;
+#[cfg(feature = "cpu")]
+mod cpu;
 mod distinct;
 mod fold;
 mod gather;

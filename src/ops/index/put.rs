@@ -1,6 +1,8 @@
 //! Writing rows, where the last write wins.
 
 use super::table::{Picks, Repeats, Table, batched_base, filled, row_id, write_row_ids};
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
@@ -146,6 +148,15 @@ impl Op for Put {
             }
         }
         Ok(vec![y])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        let ground = match self.ground {
+            Ground::Base => call.inputs[1].clone(),
+            Ground::Owners => call.cpu.constant(0.into(), &call.outputs[0])?,
+        };
+        super::cpu::put(self.table, &ground, call)
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

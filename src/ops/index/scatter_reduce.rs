@@ -2,8 +2,12 @@
 //! to run, so the updates are sorted by row instead.
 
 use super::Combine;
+#[cfg(feature = "cpu")]
+#[cfg(feature = "cpu")]
+use super::cpu::scatter_reduce;
 use super::fold::RowFold;
 use super::table::{Picks, Table, batched_base, entries_by_row};
+use crate::cpu::{Computed, CpuCall};
 use crate::dtype::{DType, Domain, Number};
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
@@ -95,6 +99,16 @@ impl Op for ScatterReduce {
             }
         }
         Ok(vec![y])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        let Self { table, is_segmented, .. } = *self;
+        match self.combine {
+            _ if !call.outputs[0].dtype.is_float() => Ok(None),
+            Combine::Add => scatter_reduce(table, is_segmented, call, |a, b| a + b),
+            _ => scatter_reduce(table, is_segmented, call, |a, b| self.combined(a.into(), b.into()).float()),
+        }
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

@@ -2,6 +2,8 @@
 
 use smallvec::smallvec;
 
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall, computed};
 use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Layout, Shape, TensorType};
@@ -117,6 +119,17 @@ impl Op for DepthToSpace {
             smallvec![at[0], channel, at[2] / size, at[3] / size]
         };
         Ok(vec![call.inputs[0].rearrange(shape, source)?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { cpu, inputs, outputs }: CpuCall) -> Computed {
+        let (Block { size, is_crd }, x, shape) = (self.0, inputs[0].shape(), &outputs[0].shape);
+        let (channels, order) = match is_crd {
+            true => ([shape[1], size, size], [0, 1, 4, 2, 5, 3]),
+            false => ([size, size, shape[1]], [0, 3, 4, 1, 5, 2]),
+        };
+        let blocks = cpu.reshape(&inputs[0], &[&x[..1], &channels, &x[2..]].concat())?;
+        computed([cpu.reshape(&blocks.permute(&order), shape)?])
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

@@ -1,5 +1,7 @@
 //! Tensors made from a rule.
 
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall, computed};
 use crate::device::Device;
 use crate::dtype::{DType, Number, Scalar};
 use crate::error::{Result, Within, named};
@@ -30,6 +32,11 @@ impl Op for Full {
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         let value = call.inputs[0].get(0);
         Ok(vec![HostArray::from_fn(&call.outputs[0], |_| value)?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        computed([call.inputs[0].broadcast_to(&self.shape)])
     }
 }
 

@@ -1,5 +1,7 @@
 //! Joining tensors along an axis and cutting them apart, each the other's adjoint.
 
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall, ViewWalk, by_size, computed};
 use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, Span, TensorType, resolve_axis, same_dtype};
@@ -62,6 +64,24 @@ impl Op for Concat {
         Ok(vec![HostArray::from_bits(ty, element)?])
     }
 
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { cpu, inputs, outputs }: CpuCall) -> Computed {
+        let (ty, row) = (&outputs[0], |shape: &[usize]| shape[self.axis..].iter().product::<usize>());
+        let parts: Vec<_> = spans(inputs.iter().map(|x| row(x.shape()))).collect();
+        let (walks, length) = (Vec::from_iter(inputs.iter().map(|x| ViewWalk::new(&x.layout))), row(&ty.shape));
+        computed([by_size!(ty.dtype, T => cpu.fill::<T>(ty, 1, |mut first, mut y| {
+            while !y.is_empty() {
+                let (row, column) = (first / length, first % length);
+                let part = parts.partition_point(|span| span.start + span.count <= column);
+                let Span { start, count, .. } = parts[part];
+                let piece;
+                (piece, y) = y.split_at_mut((start + count - column).min(y.len()));
+                walks[part].copy(inputs[part].memory(), row * count + column - start, piece);
+                first += piece.len();
+            }
+        }))?])
+    }
+
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         let sizes = call.inputs.iter().map(|x| x.shape()[self.axis]).collect();
         let parts = apply_all(Split { axis: self.axis, sizes }, &[call.grad()?])?;
@@ -108,6 +128,14 @@ impl Op for Split {
             })
         };
         call.outputs.iter().zip(spans(self.sizes.iter().copied())).map(part).collect()
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { inputs, .. }: CpuCall) -> Computed {
+        computed(
+            spans(self.sizes.iter().copied())
+                .map(|span| inputs[0].with_layout(inputs[0].layout.slice(self.axis, span))),
+        )
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

@@ -1,6 +1,8 @@
 //! Padding, with a constant or with a tensor's own elements.
 
 use super::slice::{Paste, Region};
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall, by_size, computed};
 use crate::dtype::{DType, Domain, Element, Scalar};
 use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall, sums_for};
@@ -76,17 +78,18 @@ impl Padding {
 
     /// The coordinates of the element that padded ones copy.
     fn source(&self, at: &[usize]) -> Shape {
-        let along = |(axis, &at): (usize, &usize)| {
-            let (at, size) = (at as i64 - self.before[axis] as i64, self.inner[axis] as i64);
-            let phase = at.rem_euclid(self.border.period(self.inner[axis]) as i64);
-            match self.border {
-                Border::Edge => at.clamp(0, size - 1) as usize,
-                Border::Reflect if phase >= size => (2 * (size - 1) - phase) as usize,
-                Border::Symmetric if phase >= size => (2 * size - 1 - phase) as usize,
-                _ => phase as usize,
-            }
-        };
-        at.iter().enumerate().map(along).collect()
+        at.iter().enumerate().map(|(axis, &at)| self.along(axis, at)).collect()
+    }
+
+    fn along(&self, axis: usize, at: usize) -> usize {
+        let (at, size) = (at as i64 - self.before[axis] as i64, self.inner[axis] as i64);
+        let phase = at.rem_euclid(self.border.period(self.inner[axis]) as i64);
+        match self.border {
+            Border::Edge => at.clamp(0, size - 1) as usize,
+            Border::Reflect if phase >= size => (2 * (size - 1) - phase) as usize,
+            Border::Symmetric if phase >= size => (2 * size - 1 - phase) as usize,
+            _ => phase as usize,
+        }
     }
 }
 
@@ -126,6 +129,22 @@ impl Op for Pad {
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         Ok(vec![call.inputs[0].rearrange(&self.0.padded, |at| self.0.source(at))?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { cpu, inputs, outputs }: CpuCall) -> Computed {
+        let (Padding { inner, padded, .. }, x) = (&self.0, &inputs[0]);
+        let Some((&width, outer)) = padded.split_last() else { return Ok(None) };
+        let columns = crate::host::try_collect((0..width).map(|at| self.0.along(outer.len(), at)))?;
+        by_size!(x.dtype, T => {
+            let x = cpu.dense::<T>(x)?;
+            computed([cpu.fill(&outputs[0], width, |first, y| {
+                for (y, row) in y.chunks_mut(width).zip(first / width..) {
+                    let row = flat_index(&self.0.source(&coordinates(row, outer)), &inner[..outer.len()]);
+                    y.iter_mut().zip(&columns).for_each(|(y, column)| *y = x[row * inner[outer.len()] + column]);
+                }
+            })?])
+        })
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

@@ -3,9 +3,11 @@
 use std::fmt::Debug;
 use std::ops::{Bound, RangeBounds};
 
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuArray, CpuCall, ViewWalk, by_size, computed};
 use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
-use crate::layout::{Axes, Shape, Slice, Slices, Span, TensorType, broadcast_shapes, flat_index};
+use crate::layout::{Axes, Layout, Shape, Slice, Slices, Span, TensorType, broadcast_shapes, flat_index};
 use crate::layout::{coordinates, resolve_axis, resolve_index, same_dtype};
 use crate::ops::IntoOperand;
 use crate::program::{Operand, Program};
@@ -34,7 +36,11 @@ impl Region {
     }
 
     fn of(&self, x: &Operand) -> Operand {
-        self.0.iter().enumerate().fold(x.clone(), |x, (axis, &span)| x.slice(axis, span))
+        x.with_layout(self.within(&x.layout))
+    }
+
+    fn within(&self, layout: &Layout) -> Layout {
+        self.0.iter().enumerate().fold(layout.clone(), |layout, (axis, &span)| layout.slice(axis, span))
     }
 
     /// The coordinates in the whole tensor of those in the region.
@@ -75,6 +81,11 @@ impl Op for Take {
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         Ok(vec![call.inputs[0].rearrange(&call.outputs[0].shape, |at| self.0.position(at))?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { inputs, .. }: CpuCall) -> Computed {
+        computed([inputs[0].with_layout(self.0.within(&inputs[0].layout))])
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
@@ -131,6 +142,18 @@ impl Op for Paste {
             y.set_bits(position, values.bits(values.broadcast_index(index, &region)))?;
         }
         Ok(vec![y])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { cpu, inputs, outputs }: CpuCall) -> Computed {
+        let (dtype, region) = (outputs[0].dtype, self.region.within(&Layout::dense(&self.shape)));
+        let ground = cpu.cast(&inputs[0], dtype)?.broadcast_to(&self.shape);
+        let values = cpu.cast(&inputs[1], dtype)?.broadcast_to(&region.shape);
+        by_size!(dtype, T => {
+            let (mut y, values) = (cpu.elements::<T>(&ground)?, cpu.dense::<T>(&values)?);
+            ViewWalk::new(&region).for_each_run(0, values.len(), |run, place| run.write(&values[place], &mut y));
+            computed([CpuArray::new(y, &outputs[0])])
+        })
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

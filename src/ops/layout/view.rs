@@ -1,10 +1,12 @@
 //! Ops that only change how a tensor's memory is walked.
 
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall, computed};
 use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall};
 use crate::layout::{Shape, TensorType, broadcast_shapes, resolve_axes};
 use crate::program::{Operand, Program};
-use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Storage, Tensor, apply};
+use crate::tensor::{BatchCall, Call, Gradient, Op, Saved, Tensor, apply};
 
 /// In a shape given to [`Tensor::reshape`], the one size that follows from the others: NumPy's `-1`.
 pub const INFER: usize = usize::MAX;
@@ -43,6 +45,11 @@ impl Op for Reshape {
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         Ok(vec![call.inputs[0].reshape(&call.outputs[0].shape)])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { cpu, inputs, outputs }: CpuCall) -> Computed {
+        computed([cpu.reshape(&inputs[0], &outputs[0].shape)?])
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
@@ -97,6 +104,11 @@ impl Op for Permute {
         Ok(vec![call.inputs[0].rearrange(&call.outputs[0].shape, |at| inverse.iter().map(|&axis| at[axis]).collect())?])
     }
 
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        computed([call.inputs[0].permute(&self.axes)])
+    }
+
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         call.each(|_| apply(Permute { axes: self.inverse() }, &[call.grad()?]))
     }
@@ -134,6 +146,11 @@ impl Op for BroadcastTo {
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         let x = &call.inputs[0];
         Ok(vec![HostArray::from_bits(&call.outputs[0], |index| x.bits(x.broadcast_index(index, &self.shape)))?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        computed([call.inputs[0].broadcast_to(&self.shape)])
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
@@ -216,10 +233,6 @@ impl Tensor {
         /// The pool has no smaller buffer.
         const LEAST_BYTES: u64 = 256;
         let most = 2 * self.physical().ty().bytes() + LEAST_BYTES;
-        if matches!(self.physical().storage(), Storage::Buffer(buffer, _) if buffer.bytes > most) {
-            self.contiguous()
-        } else {
-            Ok(self)
-        }
+        if self.physical().storage().pinned_bytes() > most { self.contiguous() } else { Ok(self) }
     }
 }

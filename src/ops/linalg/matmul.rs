@@ -4,6 +4,8 @@ use std::num::Wrapping;
 use std::ops::{AddAssign, Mul};
 
 use super::matrices;
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall};
 use crate::dtype::{Domain, Number};
 use crate::error::{Result, ensure, error, named};
 use crate::host::{HostArray, HostCall, try_repeat};
@@ -59,6 +61,11 @@ impl Op for Matmul {
             multiply_on_host(a, b, ty, |x| Wrapping(x.int() as u64), |sum| Number::Int(sum.0.into()))
         };
         Ok(vec![product?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        super::cpu::multiply(call)
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

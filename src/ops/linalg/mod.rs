@@ -1,5 +1,7 @@
 //! Matrix products.
 
+#[cfg(feature = "cpu")]
+mod cpu;
 mod decoder;
 mod matmul;
 mod matrices;

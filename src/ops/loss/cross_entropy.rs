@@ -1,5 +1,9 @@
 //! Cross-entropy of logits against class labels.
 
+#[cfg(feature = "cpu")]
+#[cfg(feature = "cpu")]
+use super::cpu::Labels;
+use crate::cpu::{Computed, CpuCall};
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
@@ -165,6 +169,12 @@ impl Op for CrossEntropy {
         call.outputs.iter().zip([sum / divisor, divisor]).map(|(ty, value)| HostArray::from_fn(ty, |_| value)).collect()
     }
 
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        let labels = Labels::new(call.inputs, self.axis, self.ignore_index)?;
+        labels.map_or(Ok(None), |labels| labels.forward(self.reduction == Reduction::Mean, call))
+    }
+
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         // Even where it is not a divisor, the last result brings the error of a bad label along.
         let inputs = [&call.inputs[0], &call.inputs[1], call.grad()?, &call.outputs[call.outputs.len() - 1]];
@@ -231,6 +241,12 @@ impl Op for CrossEntropyBackward {
             })
         });
         Ok(vec![gradient?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        let labels = Labels::new(call.inputs, self.0.axis, self.0.ignore_index)?;
+        labels.map_or(Ok(None), |labels| labels.backward(self.0.reduction != Reduction::None, call))
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

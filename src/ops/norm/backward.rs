@@ -1,6 +1,8 @@
 //! The gradient of the norms.
 
 use super::normalize::{CHANNEL_AXES, Kind, Normalize, SHADER, as_grid, channel, shared};
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::host::{HostArray, HostCall, sums_for};
@@ -110,6 +112,11 @@ impl Op for NormalizeBackward {
         })?;
         let column = |sums: &[f64]| HostArray::from_fn(&call.outputs[1], |channel| sums[channel]);
         Ok(vec![of_x, column(&of_scale)?, column(&of_bias)?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        super::cpu::backward(self.0, call)
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

@@ -2,6 +2,8 @@
 
 use super::backward::NormalizeBackward;
 use super::normalize::{Kind, Normalize, SHADER, as_grid, channel, shared};
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall};
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall, try_collect};
@@ -91,6 +93,11 @@ impl Op for Normalize {
         });
         let found = call.outputs[1..].iter().zip(0..).map(|(ty, k)| HostArray::from_fn(ty, |line| statistics[line][k]));
         [y].into_iter().chain(found).collect()
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        super::cpu::forward(*self, call)
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

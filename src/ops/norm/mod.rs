@@ -1,6 +1,8 @@
 //! Softmax and the norms.
 
 mod backward;
+#[cfg(feature = "cpu")]
+mod cpu;
 mod forward;
 mod normalize;
 mod norms;

@@ -1,5 +1,7 @@
 //! Softmax and its logarithm.
 
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall, computed, each, math};
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, named};
 use crate::host::{HostArray, HostCall};
@@ -41,6 +43,19 @@ impl Op for Softmax {
             lines.floats(x, line).map(move |x| if self.is_log { all.log_probability(x) } else { all.probability(x) })
         });
         Ok(vec![y?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { cpu, inputs, .. }: CpuCall) -> Computed {
+        computed([cpu.map_lines(&inputs[0], &[self.axis], &|_, x, y| {
+            if !self.is_log {
+                math::softmax(x, y);
+                return;
+            }
+            let peak = math::peak(x, 1.0);
+            let log_total = math::exponentials(x, peak).ln() as f32;
+            each(&[x], y, |[x, ..]| x - peak - log_total);
+        })?])
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
@@ -87,6 +102,19 @@ impl Op for SoftmaxBackward {
             pairs.map(move |(p, grad)| if is_log { grad - p * total } else { p * (grad - total) })
         });
         Ok(vec![gradient?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { cpu, inputs, .. }: CpuCall) -> Computed {
+        let (Softmax { axis, is_log }, grad) = (self.0, cpu.rows(&inputs[1], &[self.0.axis])?);
+        computed([cpu.map_lines(&inputs[0], &[axis], &|line, x, y| {
+            let (grad, _) = (&grad[line * x.len()..][..x.len()], math::softmax(x, y));
+            let total =
+                if is_log { math::sum(grad) } else { math::total([y, grad], |[p, grad]| (p * grad).into()) } as f32;
+            y.iter_mut()
+                .zip(grad)
+                .for_each(|(p, grad)| *p = if is_log { grad - *p * total } else { *p * (grad - total) });
+        })?])
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

@@ -3,6 +3,8 @@
 use super::Quantization;
 use super::decode::decode;
 use super::planes::{Planes, STRIP};
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall, computed};
 use crate::dtype::{DType, Domain};
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
@@ -55,6 +57,15 @@ impl Op for Dequantize {
             f64::from(block[at % size])
         };
         Ok(vec![HostArray::from_fn(&call.outputs[0], weight)?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { cpu, inputs, outputs }: CpuCall) -> Computed {
+        if self.format.dtype().is_some() {
+            return computed([inputs[0].clone()]);
+        }
+        let blocks = super::cpu::Blocks::new(cpu, self.format, inputs)?;
+        computed([cpu.fill(&outputs[0].with_dtype(DType::F32), STRIP, |first, weights| blocks.decode(first, weights))?])
     }
 
     fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {

@@ -3,6 +3,8 @@
 use super::decode::decode;
 use super::planes::Planes;
 use super::{Quantization, Quantized};
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuArray, CpuCall, Matrix, MatrixStack, computed};
 use crate::dtype::Domain;
 use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall, sums_for, try_collect, try_repeat};
@@ -89,6 +91,23 @@ impl Op for MatmulQuantized {
             }
         }
         Ok(vec![HostArray::from_fn(ty, |at| sums[at])?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { cpu, inputs, outputs }: CpuCall) -> Computed {
+        let ([depth, width], x) = (self.widths(), cpu.floats(&inputs[0])?);
+        let (sizes, left) = ([1, x.len() / depth, width], Matrix::rows(&x, depth));
+        let y = match &inputs[1..] {
+            [floats] => {
+                let rows = MatrixStack::new(floats, &[]).get(0);
+                cpu.multiply(sizes, depth, |_| (left, if self.is_adjoint { rows.transposed() } else { rows }))
+            }
+            planes => {
+                let blocks = super::cpu::Blocks::new(cpu, self.format, planes)?;
+                cpu.multiply(sizes, depth, |_| (left, blocks.factor(self.shape[1], !self.is_adjoint)))
+            }
+        };
+        computed([CpuArray::of_floats(y?, &outputs[0].shape)])
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 use super::stream::{below, bound_of_mass, central_mass, surplus, threefry};
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall, by_size, computed, vectorized};
 use crate::dtype::{DType, Domain, Number};
 use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
@@ -86,7 +88,7 @@ impl Distribution {
     }
 
     /// The same on the host, from an element's 64 random bits.
-    fn sampler(&self, dtype: DType) -> Box<dyn Fn(u64) -> Number> {
+    fn sampler(&self, dtype: DType) -> Box<dyn Fn(u64) -> Number + Sync> {
         let fraction = |bits: u64| (bits >> 40) as f64 / FLOAT_STEPS;
         match *self {
             Self::Uniform(ref range) => {
@@ -162,5 +164,29 @@ impl Op for Draw {
         let values = HostArray::from_fn(&self.ty, |index| sample(threefry(seed, counter.wrapping_add(index as u64))))?;
         let next = [seed, counter.wrapping_add(self.ty.count() as u64)];
         Ok(vec![values, HostArray::from_bits(&call.outputs[1], |at| next[at])?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { cpu, inputs, outputs }: CpuCall) -> Computed {
+        const CHUNK: usize = 256;
+        let (state, sample, dtype) =
+            (cpu.dense::<u64>(&inputs[0])?, self.distribution.sampler(self.ty.dtype), self.ty.dtype);
+        let (seed, counter) = (state[0], state[1]);
+        let draw = |first: usize| {
+            let (mut bits, first) = ([0; CHUNK], counter.wrapping_add(first as u64));
+            vectorized!(for (at, bits) in bits.iter_mut().enumerate() {
+                *bits = threefry(seed, first.wrapping_add(at as u64));
+            });
+            bits
+        };
+        let values = by_size!(dtype, T => cpu.fill(&self.ty, 1, |first, y| {
+            for (y, first) in y.chunks_mut(CHUNK).zip((first..).step_by(CHUNK)) {
+                y.iter_mut().zip(draw(first)).for_each(|(y, bits)| *y = sample(bits).to_bits(dtype) as T);
+            }
+        }))?;
+        computed([
+            values,
+            cpu.upload(&outputs[1], bytemuck::bytes_of(&[seed, counter.wrapping_add(self.ty.count() as u64)]))?,
+        ])
     }
 }

@@ -6,12 +6,13 @@ use crate::ops::erfinv;
 
 /// Threefry-2x32 with 20 rounds, from Salmon and others, "Parallel random numbers: as easy as 1, 2, 3". The first word
 /// of each pair is the low one.
+#[inline(always)]
 pub(crate) fn threefry(key: u64, counter: u64) -> u64 {
     const ROTATIONS: [u32; 8] = [13, 15, 26, 6, 17, 29, 16, 24];
     let words = |pair: u64| (pair as u32, (pair >> 32) as u32);
     let ((low, high), (mut a, mut b)) = (words(key), words(counter));
     let keys = [low, high, low ^ high ^ 0x1bd1_1bda];
-    for round in 0..=20 {
+    for round in 0..21 {
         if round % 4 == 0 {
             let injection = round / 4;
             a = a.wrapping_add(keys[injection % 3]);

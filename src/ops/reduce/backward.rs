@@ -1,5 +1,7 @@
 //! The gradients of the reductions that are not linear.
 
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall};
 use crate::ops::TensorExt;
 use smallvec::smallvec;
 
@@ -150,6 +152,11 @@ impl Op for ReduceBackward {
             Ok(self.slopes(lines.floats(x, line), lines.length())?.into_iter().map(move |slope| slope * grad))
         });
         Ok(vec![gradient?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        super::cpu::backward(&self.0, call)
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

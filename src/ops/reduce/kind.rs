@@ -73,7 +73,7 @@ impl ReduceKind {
         matches!(self, Self::Std { .. } | Self::Norm)
     }
 
-    fn seeks_least(self) -> bool {
+    pub fn seeks_least(self) -> bool {
         matches!(self, Self::Min | Self::ArgMin)
     }
 

@@ -1,6 +1,8 @@
 //! Reductions over any axes, and the frame that they share with the norms.
 
 mod backward;
+#[cfg(feature = "cpu")]
+mod cpu;
 mod kind;
 mod line_kernel;
 mod lines;

@@ -5,6 +5,8 @@ use std::cmp::Reverse;
 use super::backward::ReduceBackward;
 use super::kind::{Reduce, ReduceKind};
 use super::{Exponentials, LineKernel, Lines};
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall};
 use crate::dtype::{DType, Domain, Number};
 use crate::error::{Result, ensure};
 use crate::host::{HostArray, HostCall};
@@ -119,6 +121,11 @@ impl Op for Reduce {
         let x = &call.inputs[0];
         let lines = Lines::new(x.shape(), &self.axes);
         Ok(vec![HostArray::from_fn(&call.outputs[0], |line| self.reduce_line(x, &lines, line))?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        super::cpu::forward(self, call)
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
