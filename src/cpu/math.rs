@@ -134,10 +134,7 @@ pub(crate) fn fold<T: Copy, const N: usize>(
             lanes[lane] = merge(lanes[lane], term(std::array::from_fn(|operand| chunk[operand][lane])));
         }
     }
-    let mut rest = identity;
-    for at in count - count % LANES..count {
-        rest = merge(rest, term(std::array::from_fn(|operand| x[operand][at])));
-    }
+    let rest = (count - count % LANES..count).fold(identity, |rest, at| merge(rest, term(x.map(|x| x[at]))));
     // Through memory, or the compiler shapes the loop above after this one.
     let mut lanes = std::hint::black_box(lanes);
     for half in [8, 4, 2, 1] {

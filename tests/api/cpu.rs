@@ -1,9 +1,10 @@
 //! The CPU device, at sizes that its threads share and that have several blocks of each loop.
 
-use wspore::nn::{KvCache, cross_entropy};
+use wspore::nn::KvCache;
+use wspore::nn::loss::{Reduction, cross_entropy};
 use wspore::{
     Align, AttentionOptions, Conv3dOptions, ConvOptions, DType, Device, DeviceKind, DeviceOptions, ErrorKind,
-    Generator, PadMode, PoolOptions, Quantization, Quantized, Reduction, Result, RotaryOptions, Tensor, jit, vjp,
+    Generator, PadMode, PoolOptions, Quantization, Quantized, Result, RotaryOptions, Tensor, jit, vjp,
 };
 
 use crate::{assert_refused, floats};
@@ -95,17 +96,17 @@ fn lines_are_right_with_any_number_of_threads() -> Result<()> {
     })?;
     for axis in [0, 1, 2] {
         check(&[&[3, 700, 41]], |x| x[0].softmax(axis)? + x[0].log_softmax(axis))?;
-        check(&[&[3, 700, 41]], |x| x[0].sum(axis)? + x[0].min(axis) + x[0].logsumexp(axis) + x[0].var(axis, 1))?;
+        check(&[&[3, 700, 41]], |x| x[0].sum(axis)? + x[0].min(axis)? + x[0].logsumexp(axis)? + x[0].var(axis, 1)?)?;
         check(&[&[3, 700, 41]], |x| x[0].argmax(axis)? + x[0].gt(0)?.cast(DType::I32)?.sum(axis))?;
     }
-    check(&[&[100_001]], |x| x[0].mean(..)? + x[0].max(..) + x[0].logsumexp(..) + x[0].var(.., 0))?;
+    check(&[&[100_001]], |x| x[0].mean(..)? + x[0].max(..)? + x[0].logsumexp(..)? + x[0].var(.., 0)?)?;
     check(&[&[130, 500]], |x| cross_entropy(&x[0], &ids(130, 500, x[0].device())?, Reduction::Mean))
 }
 
 #[test]
 fn maps_and_copies_are_right_with_any_number_of_threads() -> Result<()> {
     check(&[&[301, 199], &[199], &[199, 301]], |x| {
-        let y = ((&x[0] * 9)? + &x[1] - x[2].transpose(0, 1))?;
+        let y = ((&x[0] * 9)? + &x[1] - x[2].transpose(0, 1)?)?;
         let terms =
             [y.gelu()?, y.gelu_tanh()?, y.silu()?, y.tanh()?, y.erf()?, y.exp()?.log()?, y.gt(0)?.select(&y, 1)?];
         Tensor::add_n(&terms)

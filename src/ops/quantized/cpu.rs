@@ -67,11 +67,12 @@ impl Strips<'_> {
             ($codes:literal, $header:literal, $strips:literal, $decode:expr) => {{
                 let (codes, headers) = (self.codes.as_chunks::<$codes>().0, self.headers.as_chunks::<$header>().0);
                 for (other, strip) in others.zip(first..) {
+                    let block = strip / $strips;
                     visit(
                         call(
-                            &codes[strip / $strips],
-                            &headers[strip / $strips],
-                            strip % $strips,
+                            &codes[block],
+                            &headers[block],
+                            strip - block * $strips,
                             #[inline(always)]
                             $decode,
                         ),
