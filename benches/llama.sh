@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Runs SmolLM2-135M on wspore, with default and hardware tiles, and on llama.cpp, with Vulkan and on the CPU. Prints
-# tokens a second for a prompt of 64 and for 16 tokens of decoding, and wspore's dispatches and memory.
+# Runs SmolLM2-135M on wspore, with default and hardware tiles, and on llama.cpp with Vulkan. Prints tokens a second for a
+# prompt of 64 and for 16 tokens of decoding, and wspore's dispatches and memory. With --cpu, both run on the CPU instead.
 #
-#   benches/llama.sh [--profile] [FORMAT...]
+#   benches/llama.sh [--cpu | --profile] [FORMAT...]
 #
 # FORMAT is a type of llama-quantize (default: F16 Q8_0 Q4_0). --profile shows the kernels of one token. Each figure is
 # the median of ROUNDS (default: 3). Both programs use the first adapter of the driver in VK_DRIVER_FILES. llama.cpp
@@ -13,10 +13,11 @@ source "$(dirname "$0")/common/build.sh"
 # shellcheck source=examples/pretrained/tools/llama_cpp.sh
 source "$root/examples/pretrained/tools/llama_cpp.sh"
 
-rounds=${ROUNDS:-3} formats=() flags=()
+rounds=${ROUNDS:-3} formats=() flags=() on_cpu=false
 [[ $rounds =~ ^[1-9][0-9]*$ ]] || { echo "error: ROUNDS must be a positive number" >&2 && exit 2; }
 for argument in "$@"; do
     case $argument in
+    --cpu) on_cpu=true ;;
     --profile) flags=(--profile) ;;
     -h | --help) exec sed -n '2,/^set /s/^# \{0,1\}//p' "$0" ;;
     -*) echo "error: unexpected argument $argument; see --help" >&2 && exit 2 ;;
@@ -49,10 +50,14 @@ fi
 
 for format in "${formats[@]}"; do
     echo "== $format (at $SECONDS s)" >&2
+    if $on_cpu; then
+        WSPORE_DEVICE=cpu ours "$format" >"$results/$format-device.json"
+        theirs "$format" -ngl 0 --device none >"$results/$format-cpu.json"
+        continue
+    fi
     (unset WSPORE_TILES && ours "$format") >"$results/$format-default.json"
     theirs "$format" -ngl 99 --device Vulkan0 --flash-attn 0,1 >"$results/$format-vulkan.json"
     WSPORE_TILES=hardware ours "$format" >"$results/$format-hardware.json"
-    theirs "$format" -ngl 0 --device none >"$results/$format-cpu.json"
 done
 echo "- $(basename "$target"/llama/conda-meta/llama.cpp-*.json .json), with $(nproc) threads"
 python3 "$root/benches/report/llama.py" "$results" "${formats[@]}"

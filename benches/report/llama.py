@@ -17,22 +17,34 @@ def best(runs: list[Row]) -> Row:
     return {phase: max(median(run["samples_ts"]) for run in runs if run[key]) for phase, key in PHASES.items()}
 
 
+def speeds(weights: str, programs: dict[str, Row], peer: Row) -> None:
+    for program, row in programs.items():
+        ratios = (f"{row[phase] / peer[phase]:.2f}" for phase in PHASES)
+        line(weights, program, *(figure(row[phase]) for phase in PHASES), *ratios)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("formats", nargs="+")
     arguments = parser.parse_args()
     files = {path.stem: json.loads(path.read_text()) for path in arguments.folder.glob("*.json")}
+    columns = "Weights", "Program", "Prompt, tokens/s", "Decoding, tokens/s", "Prompt ratio", "Decoding ratio"
+    if on_cpu := files.get(f"{arguments.formats[0]}-device"):
+        print(f"- wspore: {on_cpu['adapter']}")
+        heading(*columns)
+        for weights in arguments.formats:
+            peer = best(files[f"{weights}-cpu"])
+            speeds(weights, {"wspore": files[f"{weights}-device"], "llama.cpp": peer}, peer)
+        return
+
     ours, theirs = files[f"{arguments.formats[0]}-default"], files[f"{arguments.formats[0]}-vulkan"][0]
     print(f"- wspore: {ours['adapter']}\n- llama.cpp: {theirs['gpu_info']}")
-
-    heading("Weights", "Program", "Prompt, tokens/s", "Decoding, tokens/s", "Prompt ratio", "Decoding ratio")
+    heading(*columns)
     for weights in arguments.formats:
-        vulkan, cpu = (best(files[f"{weights}-{backend}"]) for backend in ("vulkan", "cpu"))
+        peer = best(files[f"{weights}-vulkan"])
         programs = {f"wspore, {tiles} tiles": files[f"{weights}-{tiles}"] for tiles in TILES}
-        for program, row in (programs | {"llama.cpp, Vulkan": vulkan, "llama.cpp, CPU": cpu}).items():
-            ratios = (f"{row[phase] / vulkan[phase]:.2f}" for phase in PHASES)
-            line(weights, program, *(figure(row[phase]) for phase in PHASES), *ratios)
+        speeds(weights, programs | {"llama.cpp, Vulkan": peer}, peer)
 
     heading(
         "Weights",
