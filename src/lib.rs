@@ -107,6 +107,7 @@ pub use wgpu;
 #[doc = include_str!("../docs/memory.md")]
 #[doc = include_str!("../docs/mixed-precision.md")]
 #[doc = include_str!("../docs/optimizers.md")]
+#[doc = include_str!("../docs/platforms.md")]
 #[doc = include_str!("../docs/quantized.md")]
 #[doc = include_str!("../docs/training.md")]
 #[doc = include_str!("../docs/training-loop.md")]

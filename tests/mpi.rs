@@ -168,8 +168,9 @@ fn fit(
     let mut model = Model::classifier(&net, Reduction::Mean, &optimizer).metric(Metric::accuracy());
     model = world.into_iter().fold(model.accumulate(batches_per_step).clip_norm(0.5), Model::distributed);
     let options = TrainOptions::default().validation(&data).resume(folder.join("last")).progress(false);
-    let options =
-        options.callback(PeriodicCheckpoint::every(2, folder.join("last"))).callback(CsvLog::new(folder.join("log")));
+    let options = options
+        .callback(PeriodicCheckpoint::every_steps(2, folder.join("last")))
+        .callback(CsvLog::new(folder.join("log")));
     let options = options.after_step(|run| {
         (run.steps() == steps).then(|| run.stop());
         Ok(())

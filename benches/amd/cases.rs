@@ -77,7 +77,7 @@ fn quantized() -> Vec<Case> {
         let name = format!("quantized_{name}_{format}").to_lowercase();
         Case::new(&name, F32, &[&[rows, 2048]], move |x| {
             let bytes = vec![0; 2048 * 2048 / format.block_size() * format.block_bytes()];
-            x[0].matmul_quantized(&Quantized::from_bytes(&bytes, format, [2048, 2048], x[0].device())?)
+            x[0].matmul_quantized(&Quantized::from_bytes([2048, 2048], format, &bytes, x[0].device())?)
         })
     };
     let formats = [Quantization::F16, Q8_0, Q4_0, Q4K, Q6K];

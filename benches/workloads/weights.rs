@@ -64,7 +64,7 @@ fn weight(format: Quantization, shape @ [rows, columns]: [usize; 2], device: &De
     rng.fill(&mut period);
     // In these formats a block starts with its only float, which is kept near 2^-7.
     period.chunks_exact_mut(format.block_bytes()).for_each(|block| block[1] = (block[1] & 0x83) | 0x20);
-    Quantized::from_bytes(&period.repeat(rows.div_ceil(PERIOD))[..rows * row_bytes], format, shape, device)
+    Quantized::from_bytes(shape, format, &period.repeat(rows.div_ceil(PERIOD))[..rows * row_bytes], device)
 }
 
 fn input(shape: [usize; 2], device: &Device) -> wspore::Result<Tensor> {

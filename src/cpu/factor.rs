@@ -86,13 +86,13 @@ impl<'a> MatrixStack<'a> {
 }
 
 /// Stretches of any view, `step` elements apart from `first` on, which run along the inner axis.
-pub(crate) struct Stretches<'a> {
+pub(crate) struct ViewRows<'a> {
     pub reader: &'a Reader<'a>,
     pub first: usize,
     pub step: usize,
 }
 
-impl Factor for Stretches<'_> {
+impl Factor for ViewRows<'_> {
     fn lines_are_inner(&self) -> bool {
         true
     }

@@ -4,7 +4,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
-use super::{CpuArray, Strided, ViewWalk};
+use super::{CpuArray, Strided, ViewWalk, vectorized};
 use crate::dtype::{DType, Number};
 
 /// Memory, and the dtype of what it holds.
@@ -78,16 +78,24 @@ fn write_numbers<L: Copy>(values: &[L], dtype: DType, out: &mut [u8], number: im
     });
 }
 
+/// An `f16` as `f32`, with no branch, so that it vectorises inline. `half` makes a call for every eight.
+#[inline(always)]
+fn widen(bits: u16) -> f32 {
+    let (sign, size) = (u32::from(bits & 0x8000) << 16, u32::from(bits & 0x7fff));
+    let normal = (size << 13) + (if size >= 0x7c00 { 255 - 31 } else { 127 - 15 } << 23);
+    f32::from_bits(sign | if size < 0x400 { (size as i32 as f32 / 16_777_216.0).to_bits() } else { normal })
+}
+
 impl Lane for f32 {
     const DTYPE: Option<DType> = Some(DType::F32);
 
     fn read(from: Elements, run: Strided, out: &mut [Self]) {
         match from.dtype {
             DType::F32 => run.read(cast_slice(from.bytes), out, |x: f32| x),
-            DType::F16 if run.stride == 1 => {
-                cast_slice::<_, f16>(from.bytes)[run.start..][..out.len()].convert_to_f32_slice(out)
+            DType::F16 => vectorized!(run.read(cast_slice(from.bytes), out, widen)),
+            DType::BF16 => {
+                vectorized!(run.read(cast_slice(from.bytes), out, |x: u16| f32::from_bits(u32::from(x) << 16)))
             }
-            DType::BF16 => run.read(cast_slice(from.bytes), out, |x: u16| f32::from_bits(u32::from(x) << 16)),
             _ => read_numbers(from, run, out, |x| f32::from_bits(x.to_bits(DType::F32) as u32)),
         }
     }

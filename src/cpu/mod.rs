@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 pub(crate) use array::{Contiguous, CpuArray, by_size};
 pub(crate) use call::{Computed, CpuCall, computed};
-pub(crate) use factor::{Factor, Matrix, MatrixStack, Stretches};
+pub(crate) use factor::{Factor, Matrix, MatrixStack, ViewRows};
 pub(crate) use lane::{Elements, Lane, Reader};
 pub(crate) use map::{Loop, each};
 pub(crate) use math::vectorized;

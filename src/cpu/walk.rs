@@ -25,6 +25,10 @@ impl Strided {
         match self.stride {
             0 => out.fill(convert(elements[self.start])),
             1 => out.iter_mut().zip(&elements[self.start..]).for_each(|(out, &x)| *out = convert(x)),
+            2 if (elements.len() - self.start) / 2 >= out.len() => out
+                .iter_mut()
+                .zip(elements[self.start..].as_chunks::<2>().0)
+                .for_each(|(out, pair)| *out = convert(pair[0])),
             _ => out.iter_mut().enumerate().for_each(|(index, out)| *out = convert(elements[self.at(index)])),
         }
     }

@@ -106,7 +106,7 @@ fn read(folder: &Path, device: &Device, options: &LoadOptions) -> Result<BTreeMa
         let config = at_path("read_adapter", Path::new(CONFIG), || AdapterConfig::read(&folder.join(CONFIG), options))?;
         let is_pickled = !folder.join(WEIGHTS).exists() && folder.join(PICKLED_WEIGHTS).exists();
         let weights = if is_pickled { PICKLED_WEIGHTS } else { WEIGHTS };
-        let (file, mut adapters) = (TensorFile::open_with(folder.join(weights), options)?, BTreeMap::new());
+        let (file, mut adapters) = (TensorFile::open_with(folder.join(weights), options.clone())?, BTreeMap::new());
         for name in file.names() {
             let layer = name.strip_prefix(PREFIX).and_then(|name| layer_of(name, A).or(layer_of(name, B)));
             let layer = layer.ok_or_else(|| error!(Format, "{name} is not a LoRA factor of a linear layer"))?;

@@ -97,7 +97,7 @@ impl<'a> Checkpoint<'a> {
     /// As [`load`](Self::load).
     pub fn load_with(&self, path: impl AsRef<Path>, options: LoadOptions) -> Result<()> {
         at_path("load", path.as_ref(), || {
-            let file = TensorFile::open_with(&path, &options)?;
+            let file = TensorFile::open_with(&path, options.clone())?;
             let format =
                 file.metadata(FORMAT.0).ok_or_else(|| error!(Format, "this is not a checkpoint; use load_weights"))?;
             ensure!(
@@ -113,7 +113,7 @@ impl<'a> Checkpoint<'a> {
 /// Assigns `model` from its part of a checkpoint, or from a file of weights alone.
 pub(crate) fn load_model(path: &Path, model: &dyn Module, options: LoadOptions) -> Result<()> {
     at_path("load_weights", path, || {
-        let file = TensorFile::open_with(path, &options)?;
+        let file = TensorFile::open_with(path, options.clone())?;
         let options = match file.metadata(FORMAT.0) {
             _ if options.names_a_part() => options,
             Some(_) => options.select("model"),

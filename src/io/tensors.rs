@@ -47,7 +47,7 @@ impl TensorFile {
     /// class. Also `Format` if a shard is outside the index's folder, lacks a tensor that the index puts there, or has
     /// one that another shard has too.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::open_with(path, &LoadOptions::default())
+        Self::open_with(path, LoadOptions::default())
     }
 
     /// As [`open`](Self::open), but it follows [`allow_duplicates`](LoadOptions::allow_duplicates) and
@@ -55,8 +55,8 @@ impl TensorFile {
     ///
     /// # Errors
     /// As [`open`](Self::open).
-    pub fn open_with(path: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
-        let path = path.as_ref();
+    pub fn open_with(path: impl AsRef<Path>, options: LoadOptions) -> Result<Self> {
+        let (path, options) = (path.as_ref(), &options);
         at_path("open", path, || {
             let mut file = Self { path: path.into(), shards: Vec::new(), homes: HashMap::new() };
             // The contents decide first, since tensors may have been saved under any name.

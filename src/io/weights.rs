@@ -36,7 +36,7 @@ pub(super) fn save(path: &Path, module: &(impl Module + ?Sized), metadata: &[(&s
 /// at once. Also `Format` if a tied parameter's names have different values, or a number is too large for its
 /// parameter's dtype. The module then stays as it was.
 pub fn load_weights(path: impl AsRef<Path>, module: &(impl Module + ?Sized), options: LoadOptions) -> Result<()> {
-    at_path("load_weights", path.as_ref(), || load(TensorFile::open_with(&path, &options)?, module, &options))
+    at_path("load_weights", path.as_ref(), || load(TensorFile::open_with(&path, options.clone())?, module, &options))
 }
 
 impl StateSource for TensorFile {

@@ -89,7 +89,7 @@ impl PeriodicCheckpoint {
     }
 
     /// Saves to `path` after each `steps` steps, and after the last of the last epoch.
-    pub fn every(steps: usize, path: impl Into<PathBuf>) -> Self {
+    pub fn every_steps(steps: usize, path: impl Into<PathBuf>) -> Self {
         Self { steps: Some(steps), path: path.into() }
     }
 }

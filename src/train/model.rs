@@ -117,7 +117,7 @@ where
     }
 
     /// Updates `average` after each step that is not skipped.
-    pub fn average(self, average: &'a WeightAverage) -> Self {
+    pub fn weight_average(self, average: &'a WeightAverage) -> Self {
         self.change(|setup| setup.settings.average = Some(average))
     }
 

@@ -56,7 +56,7 @@ fn quantised_products_are_right_with_any_number_of_threads() -> Result<()> {
             Vec::from_iter((0..150 * 768 / format.block_size() * format.block_bytes()).map(|_| rng.u8(..) & !0x40));
         for rows in [1, 3, 9] {
             check(&[&[rows, 768]], |x| {
-                x[0].matmul_quantized(&Quantized::from_bytes(&bytes, format, [150, 768], x[0].device())?)
+                x[0].matmul_quantized(&Quantized::from_bytes([150, 768], format, &bytes, x[0].device())?)
             })?;
         }
     }

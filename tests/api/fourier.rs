@@ -108,8 +108,8 @@ fn istft_fills_a_length_past_its_frames_with_zeros() -> Result<()> {
     let (x, window) = (vector([1.0, 2.0, 3.0, 4.0], &device), vector([1.0; 2], &device));
     let options = StftOptions::new(2).center(false);
     let spectra = x.stft(&window, options)?;
-    assert_eq!(floats(&spectra.istft(&window, options, Some(6))?), [1.0, 2.0, 3.0, 4.0, 0.0, 0.0]);
-    assert_eq!(spectra.istft(&window, options, Some(0))?.shape(), [0]);
+    assert_eq!(floats(&spectra.istft(&window, Some(6), options)?), [1.0, 2.0, 3.0, 4.0, 0.0, 0.0]);
+    assert_eq!(spectra.istft(&window, Some(0), options)?.shape(), [0]);
     Ok(())
 }
 
@@ -140,10 +140,10 @@ fn bad_transforms_are_refused() -> Result<()> {
     assert_refused(zeros(&[0])?.stft(&window, 1), Shape, "stft", "");
     assert_refused(window.stft(&zeros(&[0])?, 1), Shape, "stft", "vector of weights");
     assert_refused(window.stft(&window.cast(DType::F16)?, 1), WrongDType, "stft", "dtypes differ");
-    assert_refused(zeros(&[3, 0, 2])?.istft(&window, 1, None), Shape, "istft", "[.., 3, frames, 2]");
-    assert_refused(spectra.istft(&window, usize::MAX, None), Limit, "istft", "limit");
-    assert_refused(spectra.istft(&window, 1, Some(usize::MAX)), Limit, "istft", "limit");
-    assert_refused(spectra.istft(&window, 5, None)?.to_vec::<f32>(), Argument, "istft", "weighs sample 2");
+    assert_refused(zeros(&[3, 0, 2])?.istft(&window, None, 1), Shape, "istft", "[.., 3, frames, 2]");
+    assert_refused(spectra.istft(&window, None, usize::MAX), Limit, "istft", "limit");
+    assert_refused(spectra.istft(&window, Some(usize::MAX), 1), Limit, "istft", "limit");
+    assert_refused(spectra.istft(&window, None, 5)?.to_vec::<f32>(), Argument, "istft", "weighs sample 2");
     let hann = |length, dtype| Tensor::hann_window(length, WindowSpan::Periodic, dtype, &device);
     assert_refused(hann(usize::MAX, DType::F32), Limit, "hann_window", "limit");
     assert_refused(hann(4, DType::I32), WrongDType, "hann_window", "i32");

@@ -231,7 +231,7 @@ const SPECIALIST_CALLS: &[(&str, Call)] = calls! { |f, x|
     x.stop_gradient()?.qr().and_then(|(q, r)| q.matmul(&r)), Ok(x.eigh()?.0), Ok(x.svd()?.1),
     x.fft(f.axis(), FftNorm::Ortho), x.rfft(f.axis(), FftNorm::Forward), x.irfft(f.size(), f.axis(), FftNorm::Backward),
     x.stft(&f.shaped(&[ANY]), StftOptions::new(f.size()).center(f.rng.bool())),
-    x.istft(&f.shaped(&[ANY]), StftOptions::new(f.size()).center(f.rng.bool()), f.rng.bool().then(|| f.size())),
+    x.istft(&f.shaped(&[ANY]), f.rng.bool().then(|| f.size()), StftOptions::new(f.size()).center(f.rng.bool())),
     Tensor::hann_window(f.size(), WindowSpan::Periodic, f.any_dtype(), &f.device),
     x.unsqueeze(2)?.conv3d(&f.shaped(&[ANY; 5]), f.conv3d()), x.unsqueeze(2)?.conv_transpose3d(&f.shaped(&[ANY; 5]), f.conv3d()), x.conv_transpose1d(&f.x(), f.conv()),
     f.shaped(&[ANY; 5]).max_pool3d(f.size(), f.pool3d()), f.shaped(&[ANY; 5]).avg_pool3d(f.size(), f.pool3d()), Ok(x.max_pool2d_with_indices(f.size(), f.pool())?.1),

@@ -32,7 +32,7 @@ fn whole_weights(format: Quantization, shape: [usize; 2], device: &Device) -> Re
             block.copy_from_slice(&f16::from(rng.i8(-3..=3)).to_le_bytes());
         }
     }
-    Quantized::from_bytes(&bytes, format, shape, device)
+    Quantized::from_bytes(shape, format, &bytes, device)
 }
 
 fn whole(shape: &[usize], device: &Device) -> Result<Tensor> {
@@ -63,7 +63,7 @@ fn each_format_decodes_bit_for_bit_as_ggml_does() -> Result<()> {
     for device in [Device::host(), device()] {
         for format in FORMATS {
             let (blocks, want) = ggml(format)?;
-            let weight = Quantized::from_bytes(&blocks, format, [2, 512], &device)?;
+            let weight = Quantized::from_bytes([2, 512], format, &blocks, &device)?;
             assert_eq!((weight.shape(), weight.format(), weight.bytes()), ([2, 512], format, blocks.len() as u64));
             assert!(bits(&floats(&weight.dequantize(DType::F32)?)) == bits(&want), "{format} on {device:?}");
             let second = weight.gather(&Tensor::full([1], 1u32, &device)?, DType::F32)?;
@@ -151,7 +151,7 @@ fn halves_are_shared_and_frozen() -> Result<()> {
 fn a_layer_trains_its_bias_and_saves_its_weight() -> Result<()> {
     let (device, folder) = (device(), tempfile::tempdir().unwrap());
     let layer = |weight| QuantizedLinear::new(weight, Some(Parameter::new(whole(&[3], &device)?)?));
-    let zeros = |format| layer(Quantized::from_bytes(&[0; 3 * 144], format, [3, 256], &device)?);
+    let zeros = |format| layer(Quantized::from_bytes([3, 256], format, &[0; 3 * 144], &device)?);
     let (saved, x) = (layer(whole_weights(Q4_0, [3, 256], &device)?)?, whole(&[2, 256], &device)?);
     let names: Vec<_> = saved.named_state().into_iter().map(|(name, _)| name).collect();
     assert_eq!(names, ["weight.q4_0.codes", "weight.q4_0.headers", "bias"]);
@@ -179,7 +179,7 @@ fn mistakes_are_errors_that_name_their_cause() -> Result<()> {
         assert!(error.kind() == kind && error.to_string().contains(text), "{:?}: {error}", error.kind());
     }
     let device = device();
-    let blocks = |count: usize, format, shape| Quantized::from_bytes(&vec![0; count], format, shape, &device);
+    let blocks = |count: usize, format, shape| Quantized::from_bytes(shape, format, &vec![0; count], &device);
     refused(blocks(18, Q4_0, [2, 16]), Shape, "rows of 16 are not whole Q4_0 blocks of 32");
     refused(blocks(35, Q4_0, [2, 32]), Shape, "Q4_0[2, 32] takes 36 bytes, and 35 were given");
     refused(blocks(0, Q6K, [usize::MAX, 256]), Limit, "past the limit");

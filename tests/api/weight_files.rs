@@ -265,7 +265,7 @@ mod under_a_memory_cap {
                     None => (0..rng.usize(1..4)).for_each(|_| mutate_deeply(&mut bytes, &mut rng)),
                 }
                 let options = LoadOptions::default().allow_unknown_classes(rng.bool()).allow_duplicates(rng.bool());
-                let file = TensorFile::open_with(written(&bytes), &options);
+                let file = TensorFile::open_with(written(&bytes), options.clone());
                 let file =
                     file.inspect_err(|error| assert_eq!(error.kind(), ErrorKind::Format, "seed {seed}: {error}"));
                 let Ok(mut file) = file else { continue };

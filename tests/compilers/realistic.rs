@@ -76,7 +76,7 @@ impl Calls<'_> {
         let others = [Q4_1, Q5_1, Q5K].map(|format| (format, [256, 256]));
         for (format, shape @ [rows, columns]) in calls.into_iter().chain(others) {
             let bytes = vec![0; rows * columns / format.block_size() * format.block_bytes()];
-            let weight = Quantized::from_bytes(&bytes, format, shape, self.0)?;
+            let weight = Quantized::from_bytes(shape, format, &bytes, self.0)?;
             for tokens in [1, 4, 512] {
                 self.call(F32, &[&[tokens, columns]], |x| x[0].matmul_quantized(&weight))?;
             }

@@ -110,7 +110,7 @@ fn a_name_that_comes_twice_is_an_error_in_every_format() -> Result<()> {
         (data("foreign/same_name.pt"), "a.b", 1.0),
     ] {
         assert_bad_file(TensorFile::open(&path), "comes twice");
-        let mut file = TensorFile::open_with(&path, &strict().allow_duplicates(true))?;
+        let mut file = TensorFile::open_with(&path, strict().allow_duplicates(true))?;
         assert_eq!(numbers(&file.read(name, &Device::host())?).last(), Some(&last), "{path:?}");
     }
     assert_eq!(TensorFile::open(write("same", &safetensors(["U8", "U8"])).unwrap())?.names(), ["a"]);

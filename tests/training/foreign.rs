@@ -168,7 +168,7 @@ fn an_unknown_class_is_named_and_is_only_data_if_it_is_allowed() -> Result<()> {
     load_weights(foreign("program.pt"), &layer, allowed.clone())?;
     assert!(!Path::new("made-by-a-pickle").exists());
 
-    let mut file = TensorFile::open_with(foreign("own_class.pt"), &allowed)?;
+    let mut file = TensorFile::open_with(foreign("own_class.pt"), allowed)?;
     assert_eq!((read(&mut file, "settings.scale")?, file.metadata("settings.depth")), (vec![2.0], Some("2")));
     Ok(())
 }

@@ -48,7 +48,7 @@ fn net(random: &Generator) -> Result<Net<Lora<QuantizedLinear>, Lora>> {
         f16::from_f32(1.0 / 512.0).to_le_bytes().into_iter().chain(codes).collect::<Vec<_>>()
     };
     let bytes: Vec<_> = numbers(&dense.packed.weight.value()).chunks(32).flat_map(block).collect();
-    let weight = Quantized::from_bytes(&bytes, Quantization::Q8_0, [8, 32], random.device())?;
+    let weight = Quantized::from_bytes([8, 32], Quantization::Q8_0, &bytes, random.device())?;
     let packed = Lora::new(QuantizedLinear::new(weight, dense.packed.bias)?, 2, 1.0, random)?;
     Ok(Net { packed, attention: dense.attention, head: dense.head })
 }

@@ -44,13 +44,13 @@ fn eventful_run(device: &Device, path: &Path, fatal: usize) -> Result<Outcome> {
     let optimizer = optimizer.schedule(Schedule::one_cycle(20, 0.3));
     let (scaler, average) = (LossScaler::starting_at(4.0, 5, device)?, WeightAverage::exponential(&net, 0.9)?);
     let model = Model::classifier(&net, Reduction::Mean, &optimizer).metric(Metric::accuracy());
-    let model = model.autocast(DType::BF16).loss_scaler(&scaler).average(&average).clip_norm(1.0);
+    let model = model.autocast(DType::BF16).loss_scaler(&scaler).weight_average(&average).clip_norm(1.0);
     let noise =
         |(x, y): (Tensor, Tensor), random: &Generator| Ok(((random.normal(x.shape(), 0.0, 0.1, DType::F32) + x)?, y));
     let (train, test) = (points()?.shuffle(3).batch(6)?.augment(4, noise).prefetch(2), points()?.batch(22)?);
 
     let (losses, plateau) = (RefCell::new(Vec::new()), Plateau::new(0.5, 1, device)?.threshold(0.9));
-    let options = quiet().validation(&test).resume(path).callback(PeriodicCheckpoint::every(3, path));
+    let options = quiet().validation(&test).resume(path).callback(PeriodicCheckpoint::every_steps(3, path));
     let options = options.callback(ReduceOnPlateau::new(Monitor::min("val_loss"), plateau)).after_step(|run| {
         losses.borrow_mut().push(run.loss().unwrap().item()?);
         if run.steps() == fatal { std::process::abort() } else { Ok(()) }
@@ -163,7 +163,8 @@ fn a_loss_that_turns_nan_stops_the_run_and_keeps_the_last_good_checkpoint() -> R
         let net = Linear::new(1, 1, &random)?;
         let optimizer = Optimizer::new(&net, Sgd::new(0.25))?;
         let model = regression(&net, &optimizer).mode(mode);
-        let error = model.train_with(9, &data, quiet().callback(PeriodicCheckpoint::every(2, &path))).unwrap_err();
+        let error =
+            model.train_with(9, &data, quiet().callback(PeriodicCheckpoint::every_steps(2, &path))).unwrap_err();
         assert_eq!((error.kind(), optimizer.steps().item::<i32>()?), (ErrorKind::Diverged, 3));
         // At this rate, each step lands on its target.
         assert_close(&[state(&net).iter().sum()], &[3.0], 1e-5);
@@ -174,7 +175,8 @@ fn a_loss_that_turns_nan_stops_the_run_and_keeps_the_last_good_checkpoint() -> R
 
         // A finite loss whose gradient is not.
         let steep = Model::new(&net, |x, _| (x - x.stop_gradient())?.sqrt()?.sum(..), &optimizer).mode(mode);
-        let error = steep.train_with(1, &data, quiet().callback(PeriodicCheckpoint::every(1, &path))).unwrap_err();
+        let error =
+            steep.train_with(1, &data, quiet().callback(PeriodicCheckpoint::every_steps(1, &path))).unwrap_err();
         assert!(
             error.to_string().starts_with("train: a weight turned NaN or infinite by batch 1 of epoch 1"),
             "{error}"
@@ -235,7 +237,7 @@ fn a_run_that_could_not_end_well_is_refused_before_its_first_step() -> Result<()
         (refusal(&model, &data, quiet().validation(&empty)), "no batch to validate on"),
         (refusal(&model, &data, quiet().callback(EarlyStopping::new(Monitor::min("val_loss"), 1))), "no \"val_loss\""),
         (refusal(&model, &data, quiet().callback(CsvLog::new(path.join("log")))), "CsvLog"),
-        (refusal(&model, &data, quiet().callback(PeriodicCheckpoint::every(0, &path))), "at least one step"),
+        (refusal(&model, &data, quiet().callback(PeriodicCheckpoint::every_steps(0, &path))), "at least one step"),
         (refusal(&model, &other, quiet().resume(&path)), "cannot go on with 3 samples"),
         (refusal(&model, &data, quiet().resume(&weights)), "not a checkpoint of a Model"),
         (refusal(&regression(&net, &optimizer).accumulate(0), &data, quiet()), "at least one batch"),
@@ -296,7 +298,7 @@ fn bad_labels_fail_one_run_and_not_the_next_and_a_skipped_step_is_not_averaged()
     let random = random();
     let net = Linear::new(3, 3, &random)?;
     let (optimizer, average) = (Optimizer::new(&net, Adam::new(0.1))?, WeightAverage::uniform(&net)?);
-    let model = Model::classifier(&net, Reduction::Mean, &optimizer).average(&average);
+    let model = Model::classifier(&net, Reduction::Mean, &optimizer).weight_average(&average);
     let labelled = |label| Result::<_>::Ok(points()?.batch(2)?.map(move |(x, y)| Ok((x, y.full_like(label)?))));
     model.train_with(1, &labelled(-100)?, quiet())?;
     assert!(state(&average).iter().all(|&x| x == 0.0));

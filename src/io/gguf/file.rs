@@ -111,7 +111,7 @@ impl GgufFile {
             let (&columns, outer) = shape.split_last().unwrap_or((&1, &[]));
             let shape = [outer.iter().product(), columns];
             format.plane_types(shape).try_for_each(|ty| device.check_buffer(&ty)).map_err(|e| about(name, e))?;
-            Quantized::from_bytes(&self.data(name, entry)?, format, shape, device)
+            Quantized::from_bytes(shape, format, &self.data(name, entry)?, device)
         })
     }
 

@@ -16,7 +16,7 @@ use crate::tensor::Parameter;
 /// # use wspore::nn::{Cell, Module, QuantizedLinear};
 /// # use wspore::{Device, Quantization, Quantized, Tensor};
 /// # let device = Device::auto()?;
-/// let weight = Quantized::from_bytes(&[0; 3 * 18], Quantization::Q4_0, [3, 32], &device)?;
+/// let weight = Quantized::from_bytes([3, 32], Quantization::Q4_0, &[0; 3 * 18], &device)?;
 /// let layer = QuantizedLinear::new(weight, None)?;
 /// assert_eq!(layer.construct(&Tensor::full([5, 32], 1f32, &device)?)?.shape(), [5, 3]);
 /// assert!(layer.parameters().is_empty());

@@ -17,7 +17,7 @@ use crate::tensor::Parameter;
 /// No weight is as low as this, and an additive mask is.
 const MASKING: f64 = -1e4;
 
-pub(super) struct StoredTensor<'a> {
+pub(super) struct Declared<'a> {
     pub id: ValueId,
     pub name: &'a str,
     pub proto: &'a TensorProto,
@@ -26,7 +26,7 @@ pub(super) struct StoredTensor<'a> {
     pub is_input: bool,
 }
 
-impl StoredTensor<'_> {
+impl Declared<'_> {
     pub fn may_be_literal(&self) -> bool {
         !self.is_input && self.mark != Mark::Parameter
     }
@@ -46,7 +46,7 @@ type Roles = (FxHashMap<ValueId, Held>, Vec<(String, ValueId)>);
 /// Loads each initializer that the graph reads, as a parameter, state or a constant. Also gives their names.
 pub(super) fn assign(
     graph: &OnnxGraph,
-    initializers: &[StoredTensor],
+    initializers: &[Declared],
     constants: FxHashMap<ValueId, OnnxValue>,
     data: &TensorData,
 ) -> Result<Roles> {
@@ -60,7 +60,7 @@ pub(super) fn assign(
     let (mut names, mut counts) = (Vec::new(), FxHashMap::<_, usize>::default());
     let used = || initializers.iter().filter(|initializer| read.contains(&initializer.id));
     used().try_for_each(|initializer| data.type_of(initializer.proto).map(drop))?;
-    for initializer @ &StoredTensor { id, name, proto, mark, .. } in used() {
+    for initializer @ &Declared { id, name, proto, mark, .. } in used() {
         let is_float = matches!(data.type_of(proto)?.dtype, DType::F32 | DType::F16 | DType::BF16);
         let role = if !is_float || mark != Mark::Parameter && (settings.contains(&id) || initializer.is_literal()) {
             Held::Constant(data.constant(proto)?)

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::data::TensorData;
 use super::marks::{Mark, marks};
-use super::roles::StoredTensor;
+use super::roles::Declared;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::layout::TensorType;
@@ -38,7 +38,7 @@ pub(super) struct Translation<'a> {
     pub inputs: Vec<ValueInfo>,
     pub outputs: Vec<ValueInfo>,
     pub defaulted: Vec<(ValueId, ValueInfo)>,
-    pub initializers: Vec<StoredTensor<'a>>,
+    pub initializers: Vec<Declared<'a>>,
     /// What the `Constant` nodes gave.
     pub constants: FxHashMap<ValueId, OnnxValue>,
 }
@@ -172,7 +172,7 @@ impl<'a> Translator<'a, '_> {
             let (id, name) = (self.define(&mut scope, &tensor.name)?, tensor.name.as_str());
             self.check_dtype(tensor.data_type.into(), "initializer", name);
             let mark = marks.get(name).copied().unwrap_or(Mark::Unknown);
-            self.done.initializers.push(StoredTensor { id, name, proto: tensor, mark, is_input: false });
+            self.done.initializers.push(Declared { id, name, proto: tensor, mark, is_input: false });
             tensors.insert(name, tensor);
         }
         if !proto.sparse_initializer.is_empty() {
@@ -208,7 +208,7 @@ impl<'a> Translator<'a, '_> {
                 && bytes[size..] == bytes[..bytes.len() - size]
             {
                 self.spend(bytes.len())?;
-                self.done.initializers.push(StoredTensor { id, name, proto, mark: Mark::Unknown, is_input: false });
+                self.done.initializers.push(Declared { id, name, proto, mark: Mark::Unknown, is_input: false });
                 untied.insert(id);
             }
         }

@@ -22,10 +22,9 @@ fn affine_grid(call: &NodeCall) -> Result<Tensor> {
 }
 
 fn grid_sample(call: &NodeCall) -> Result<Tensor> {
-    use SampleMode::{Bicubic, Bilinear, Nearest};
+    use SampleMode::{Cubic, Linear, Nearest};
     use SamplePadding::{Edge, Reflect, Zeros};
-    let modes =
-        [("linear", Bilinear), ("bilinear", Bilinear), ("nearest", Nearest), ("cubic", Bicubic), ("bicubic", Bicubic)];
+    let modes = [("linear", Linear), ("bilinear", Linear), ("nearest", Nearest), ("cubic", Cubic), ("bicubic", Cubic)];
     let padding = call.choice("padding_mode", &[("zeros", Zeros), ("border", Edge), ("reflection", Reflect)])?;
     let options = GridSampleOptions::default().mode(call.choice("mode", &modes)?).padding(padding).align(align(call)?);
     let (x, grid) = (call.tensor(0)?, call.tensor(1)?);

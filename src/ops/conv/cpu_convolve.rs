@@ -5,10 +5,10 @@ use std::ops::Range;
 use super::geometry::{Geometry, Role};
 use super::image::{each_axis, extent, pixel_at, pixels_in};
 use crate::cpu::{
-    Computed, Cpu, CpuArray, CpuCall, Factor, Matrix, Reader, Scratch, Stretches, Strided, Tile, computed,
+    Computed, Cpu, CpuArray, CpuCall, Factor, Matrix, Reader, Scratch, Strided, Tile, ViewRows, computed, vectorized,
 };
 use crate::error::Result;
-use crate::host::try_collect;
+use crate::host::{try_collect, try_repeat};
 
 /// Images with fewer pixels multiply together, so that the weights are packed for enough columns.
 const FEW_PIXELS: usize = 256;
@@ -22,6 +22,9 @@ struct Patching {
     geometry: Geometry,
     /// For each tap, the outputs along each axis for which it reads no padding, and where it reads for the first.
     taps: Vec<([Range<usize>; 3], usize)>,
+    /// Where the output lies as the input does, a tap reads one shifted run of each plane. This then says, for each tap
+    /// and output, whether that is no padding. Otherwise it is empty.
+    masks: Vec<bool>,
     channels: usize,
     filters: usize,
     /// The elements of a plane of the input, and of the output.
@@ -43,7 +46,18 @@ impl Patching {
         };
         let taps = try_collect((0..pixels_in(extent(&weight))).map(tap))?;
         let [plane, pixels] = [input, output].map(|shape| pixels_in(extent(&shape)));
-        Ok(Self { geometry, taps, channels: weight[1], filters: weight[0] / groups, plane, pixels })
+        let mut patching =
+            Self { geometry, taps, masks: Vec::new(), channels: weight[1], filters: weight[0] / groups, plane, pixels };
+        let is_shifted = extent(&input) == extent(&output) && windows.iter().all(|window| window.stride == 1);
+        // The masks take no more memory than the images.
+        if is_shifted && patching.taps.len() <= 4 * input[0] * input[1] {
+            let mut masks = try_repeat(false, (patching.taps.len() * pixels) as u64)?;
+            for (tap, mask) in masks.chunks_mut(pixels).enumerate() {
+                patching.for_each_row(tap, 0, pixels, |_, place| mask[place].fill(true));
+            }
+            patching.masks = masks;
+        }
+        Ok(patching)
     }
 
     /// The elements of a patch.
@@ -54,7 +68,7 @@ impl Patching {
     /// Visits the runs of input that element `index` of the patches reads, for the `count` outputs from `first` on, each
     /// with its place among them. Outputs go on from item to item, and inputs count from a group's first channel.
     #[inline(always)]
-    fn for_each_run(&self, index: usize, first: usize, count: usize, mut visit: impl FnMut(Strided, Range<usize>)) {
+    fn for_each_row(&self, index: usize, first: usize, count: usize, mut visit: impl FnMut(Strided, Range<usize>)) {
         let Geometry { input: [_, channels, _, height, width], output: [_, _, slices, rows, columns], windows, .. } =
             self.geometry;
         let (channel, ([zs, ys, xs], corner)) = (index / self.taps.len(), &self.taps[index % self.taps.len()]);
@@ -76,6 +90,57 @@ impl Patching {
                 (item, z, y) = if z + 1 == slices { (item + 1, 0, 0) } else { (item, z + 1, 0) };
             }
         }
+    }
+
+    /// As [`Self::for_each_row`], with one run for each item. Its elements count only where its mask holds.
+    #[inline(always)]
+    fn for_each_shift(
+        &self,
+        index: usize,
+        first: usize,
+        count: usize,
+        mut visit: impl FnMut(usize, Range<usize>, &[bool]),
+    ) {
+        let ([_, channels, _, height, width], tap) = (self.geometry.input, index % self.taps.len());
+        let (([zs, ys, xs], corner), mask) = (&self.taps[tap], &self.masks[tap * self.pixels..]);
+        if xs.is_empty() {
+            return;
+        }
+        let (least, most) =
+            ((zs.start * height + ys.start) * width + xs.start, ((zs.end - 1) * height + ys.end - 1) * width + xs.end);
+        for item in first / self.pixels..(first + count).div_ceil(self.pixels) {
+            let base = item * self.pixels;
+            let (from, to) = (first.max(base + least), (first + count).min(base + most));
+            if from < to {
+                let start = (item * channels + index / self.taps.len()) * self.plane + corner + from - base - least;
+                visit(start, from - first..to - first, &mask[from - base..]);
+            }
+        }
+    }
+
+    /// Fills `room` with element `index` of the patches of the outputs from `first` on.
+    fn read(&self, x: &[f32], [index, first]: [usize; 2], room: &mut [f32]) {
+        room.fill(0.0);
+        if self.masks.is_empty() {
+            return self.for_each_row(index, first, room.len(), |run, place| run.read(x, &mut room[place], |x| x));
+        }
+        self.for_each_shift(index, first, room.len(), |start, place, mask| {
+            vectorized!(for (out, (&x, &holds)) in room[place].iter_mut().zip(x[start..].iter().zip(mask)) {
+                *out = if holds { x } else { 0.0 };
+            });
+        });
+    }
+
+    /// The adjoint of [`Self::read`].
+    fn add(&self, terms: &[f32], [index, first]: [usize; 2], sums: &mut [f32]) {
+        if self.masks.is_empty() {
+            return self.for_each_row(index, first, terms.len(), |run, place| add_run(&terms[place], run, sums));
+        }
+        self.for_each_shift(index, first, terms.len(), |start, place, mask| {
+            vectorized!(for (sum, (&term, &holds)) in sums[start..].iter_mut().zip(terms[place].iter().zip(mask)) {
+                *sum += if holds { term } else { 0.0 };
+            });
+        });
     }
 
     /// The patches of `group`, for the items from `item` on.
@@ -111,7 +176,7 @@ impl Patching {
         let sums = cpu.multiply([parts * groups, self.filters, self.depth()], step / parts, |at| {
             let (item, group) = (at / groups * (items / parts), at % groups);
             let first = group * self.filters * step + item * self.pixels;
-            (Stretches { reader: &reader, first, step }, self.patches(x, [item, group], true))
+            (ViewRows { reader: &reader, first, step }, self.patches(x, [item, group], true))
         })?;
         if parts == 1 { Ok(sums) } else { cpu.sum_columns(&sums, [parts, size], 1.0) }
     }
@@ -145,7 +210,7 @@ impl Patching {
                     };
                     tile.multiply(cpu, &mut rows)?;
                     for (row, index) in rows.iter().zip(index..) {
-                        self.for_each_run(index, first, count, |run, place| add_run(&row[place], run, planes));
+                        self.add(row, [index, first], planes);
                     }
                 }
             }
@@ -176,8 +241,7 @@ impl Factor for PatchLines<'_> {
     }
 
     fn line<'a>(&'a self, index: usize, start: usize, room: &'a mut [f32]) -> &'a [f32] {
-        room.fill(0.0);
-        self.patching.for_each_run(index, start, room.len(), |run, place| run.read(self.x, &mut room[place], |x| x));
+        self.patching.read(self.x, [index, start], room);
         room
     }
 }

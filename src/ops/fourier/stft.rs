@@ -101,11 +101,11 @@ impl Tensor {
     /// let device = Device::auto()?;
     /// let x = Tensor::arange(0f32, 9.0, 1.0, &device)?;
     /// let window = Tensor::hann_window(4, WindowSpan::Periodic, DType::F32, &device)?;
-    /// let back = x.stft(&window, 2)?.istft(&window, 2, Some(9))?;
+    /// let back = x.stft(&window, 2)?.istft(&window, Some(9), 2)?;
     /// assert!((back - &x)?.abs()?.max(..)?.item::<f32>()? < 1e-5);
     /// # Ok::<(), wspore::Error>(())
     /// ```
-    pub fn istft(&self, window: &Tensor, options: impl Into<StftOptions>, length: Option<usize>) -> Result<Tensor> {
+    pub fn istft(&self, window: &Tensor, length: Option<usize>, options: impl Into<StftOptions>) -> Result<Tensor> {
         named("istft", || inverse_short_time(self, window, options.into(), length))
     }
 }

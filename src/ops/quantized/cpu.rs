@@ -142,7 +142,11 @@ fn word(header: &[u8], at: usize) -> u32 {
 /// The low nibbles and then the high ones, under their fifth bits.
 #[inline(always)]
 fn nibbles(codes: &[u8; 16], fifth_bits: u32) -> [i32; STRIP] {
-    weights(|i| (i32::from(codes[i % 16]) >> (i / 16 * 4) & 15) | if fifth_bits & 1 << i == 0 { 0 } else { 16 })
+    let (mut all, fifth) = ([0; STRIP], |i: usize| if fifth_bits & 1 << i == 0 { 0 } else { 16 });
+    for (i, &code) in codes.iter().enumerate() {
+        (all[i], all[i + 16]) = (i32::from(code) & 15 | fifth(i), i32::from(code) >> 4 | fifth(i + 16));
+    }
+    all
 }
 
 /// Field number `index`, of `width` bits, from each byte of a run of 32.

@@ -22,7 +22,7 @@ use crate::tensor::{Identity, Tensor, apply};
 /// let device = Device::auto()?;
 /// // One block: a scale, and 32 signed bytes.
 /// let block = [&f16::from_f32(0.5).to_le_bytes()[..], &[3; 32]].concat();
-/// let weight = Quantized::from_bytes(&block, Quantization::Q8_0, [1, 32], &device)?;
+/// let weight = Quantized::from_bytes([1, 32], Quantization::Q8_0, &block, &device)?;
 /// assert_eq!(weight.dequantize(DType::F32)?.to_vec::<f32>()?, [1.5; 32]);
 /// assert_eq!(Tensor::full([32], 1f32, &device)?.matmul_quantized(&weight)?.to_vec::<f32>()?, [48.0]);
 /// # Ok::<(), wspore::Error>(())
@@ -40,7 +40,7 @@ impl Quantized {
     /// # Errors
     /// [`Shape`](crate::ErrorKind::Shape) if a row is not whole blocks or the bytes do not fill the shape, and
     /// [`Limit`](crate::ErrorKind::Limit) if it is too large.
-    pub fn from_bytes(bytes: &[u8], format: Quantization, shape: [usize; 2], device: &Device) -> Result<Self> {
+    pub fn from_bytes(shape: [usize; 2], format: Quantization, bytes: &[u8], device: &Device) -> Result<Self> {
         named("Quantized::from_bytes", || {
             let ([rows, columns], size, given) = (shape, format.block_size(), bytes.len());
             TensorType::new(DType::F32, shape).check_limits()?;

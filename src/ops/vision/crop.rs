@@ -44,7 +44,7 @@ fn crop(Regions { x, boxes, images }: Regions, [rows, columns]: [usize; 2], opti
 
 impl Tensor {
     /// Cuts `boxes`, which are `[count, 4]`, from images `[batch, channels, height, width]` and resizes them to
-    /// `[count, channels, size[0], size[1]]`. `images` has the index of each box's image.
+    /// `[count, channels, size[0], size[1]]`. `image_indices` has the index of each box's image.
     ///
     /// A box is `left, top, right, bottom`, where 0 and 1 are the centres of the outer pixels, and one that is inverted
     /// flips its crop. The crop's outer pixels lie on the box's sides, or a single one in its middle. A half rounds up
@@ -72,11 +72,11 @@ impl Tensor {
     pub fn crop_and_resize(
         &self,
         boxes: &Tensor,
-        images: &Tensor,
+        image_indices: &Tensor,
         size: impl Into<Pair>,
         options: CropOptions,
     ) -> Result<Tensor> {
         let size = size.into().0;
-        named(NAME, || crop(Regions::new(NAME, [self, boxes, images], size)?, size, options))
+        named(NAME, || crop(Regions::new(NAME, [self, boxes, image_indices], size)?, size, options))
     }
 }

@@ -10,9 +10,9 @@ pub enum SampleMode {
     Nearest,
     /// Linearly along each axis, which in a volume is trilinear.
     #[default]
-    Bilinear,
+    Linear,
     /// By Keys' cubic kernel with a = -0.75, from four pixels along each axis.
-    Bicubic,
+    Cubic,
 }
 
 /// What [`grid_sample`](crate::Tensor::grid_sample) finds outside an image.
@@ -48,7 +48,7 @@ pub struct GridSampleOptions {
 
 impl Default for GridSampleOptions {
     fn default() -> Self {
-        Self { mode: SampleMode::Bilinear, padding: SamplePadding::Zeros, align: Align::Edges }
+        Self { mode: SampleMode::Linear, padding: SamplePadding::Zeros, align: Align::Edges }
     }
 }
 

@@ -11,7 +11,7 @@ const MOST_SAMPLES: usize = 1 << 16;
 
 impl Tensor {
     /// Cuts each of `boxes`, which are `[count, 4]`, into `size` bins, and averages bilinear samples of images `[batch,
-    /// channels, height, width]` in each. `images` has the index of each box's image, and the result is `[count,
+    /// channels, height, width]` in each. `image_indices` has the index of each box's image, and the result is `[count,
     /// channels, size[0], size[1]]`.
     ///
     /// A box is `left, top, right, bottom`, and gives NaN unless it is finite. A sample more than a pixel outside the
@@ -38,11 +38,11 @@ impl Tensor {
     pub fn roi_align(
         &self,
         boxes: &Tensor,
-        images: &Tensor,
+        image_indices: &Tensor,
         size: impl Into<Pair>,
         options: RoiAlignOptions,
     ) -> Result<Tensor> {
-        pool([self, boxes, images], size.into().0, options)
+        pool([self, boxes, image_indices], size.into().0, options)
     }
 }
 

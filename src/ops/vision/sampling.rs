@@ -51,8 +51,8 @@ impl Sampling {
     pub fn width(&self) -> usize {
         match self.mode {
             SampleMode::Nearest => 1,
-            SampleMode::Bilinear => 2,
-            SampleMode::Bicubic => 4,
+            SampleMode::Linear => 2,
+            SampleMode::Cubic => 4,
         }
     }
 
@@ -125,11 +125,11 @@ impl Sampling {
         let (moved, slope) = self.padded(place, size);
         match self.mode {
             SampleMode::Nearest => smallvec![(inside(moved.round_ties_even()), f64::from(order == 0))],
-            SampleMode::Bilinear => [moved.floor(), moved.floor() + 1.0]
+            SampleMode::Linear => [moved.floor(), moved.floor() + 1.0]
                 .map(|pixel| (inside(pixel), weight([1.0, -1.0, 0.0, 0.0], moved, pixel, scale * slope)))
                 .into_iter()
                 .collect(),
-            SampleMode::Bicubic => [(-1.0, KEYS_FAR), (0.0, KEYS_NEAR), (1.0, KEYS_NEAR), (2.0, KEYS_FAR)]
+            SampleMode::Cubic => [(-1.0, KEYS_FAR), (0.0, KEYS_NEAR), (1.0, KEYS_NEAR), (2.0, KEYS_FAR)]
                 .map(|(offset, kernel)| (place.floor() + offset, kernel))
                 .map(|(pixel, kernel)| (inside(self.padded(pixel, size).0), weight(kernel, place, pixel, scale)))
                 .into(),

@@ -25,8 +25,8 @@ fn crops_are_mindspores() -> Result<()> {
     };
     let bilinear = [8., 12.5, 4., 9., 12., 2., 9.28, 12.4, -7., 6.48, 4.45, -7., 5.55, 7.65, 6.5, -7., -7., -7.];
     let nearest = [8., 9., 4., 9., 8., 2., 15., 13., -7., 4., 1., -7., 1., 0., 1., -7., -7., -7.];
-    assert_close(&crop(SampleMode::Bilinear, [2, 3])?, &vector(bilinear, &device), "bilinear");
-    assert_close(&crop(SampleMode::Bilinear, [1, 1])?, &vector([0.5, 10.3, 6.94], &device), "the middle");
+    assert_close(&crop(SampleMode::Linear, [2, 3])?, &vector(bilinear, &device), "bilinear");
+    assert_close(&crop(SampleMode::Linear, [1, 1])?, &vector([0.5, 10.3, 6.94], &device), "the middle");
     assert_eq!(floats(&crop(SampleMode::Nearest, [2, 3])?), nearest);
     assert_eq!(floats(&crop(SampleMode::Nearest, [1, 1])?), [1.0, 8.0, 0.0]);
     Ok(())
@@ -98,7 +98,7 @@ fn a_large_gradient_is_scattered_in_parts_that_miss_no_tap() -> Result<()> {
     let (device, [channels, points]) = (device(), [256, 260]);
     let (x, middle) =
         (Tensor::full([1, channels, 4, 4, 4], 0f32, &device)?, Tensor::full([1, 1, 1, points, 3], 0f32, &device)?);
-    let options = GridSampleOptions::default().mode(SampleMode::Bicubic);
+    let options = GridSampleOptions::default().mode(SampleMode::Cubic);
     let gradient = grad(|x: Tensor| x.grid_sample(&middle, options)?.sum(..))(x)?;
     let halfway = [-0.09375, 0.59375, 0.59375, -0.09375];
     let want =
@@ -112,7 +112,7 @@ fn a_place_that_is_nan_gives_nan_and_an_infinite_one_is_outside() -> Result<()> 
     let device = device();
     let x = tensor!([[[[1f32, 2.0], [3.0, 4.0]]]], &device)?;
     let grid = tensor!([[[[f32::NAN, 9.0], [f32::INFINITY, f32::NEG_INFINITY]]]], &device)?;
-    for mode in [SampleMode::Nearest, SampleMode::Bilinear, SampleMode::Bicubic] {
+    for mode in [SampleMode::Nearest, SampleMode::Linear, SampleMode::Cubic] {
         for (padding, outside) in [(SamplePadding::Zeros, 0.0), (SamplePadding::Edge, 2.0)] {
             let y = floats(&x.grid_sample(&grid, GridSampleOptions::default().mode(mode).padding(padding))?);
             assert!(y[0].is_nan() && y[1] == outside, "{mode:?} with {padding:?}: {y:?}");

@@ -21,7 +21,7 @@ pub fn run(op: &str, x: &[Tensor], attrs: &Attrs) -> Option<Result<Vec<Tensor>>>
         "rfft" => x[0].rfft(attrs.get("axis"), norm()),
         "irfft" => x[0].irfft(attrs.get("length"), attrs.get("axis"), norm()),
         "stft" => x[0].stft(&x[1], framing()),
-        "istft" => x[0].istft(&x[1], framing(), attrs.get("length")),
+        "istft" => x[0].istft(&x[1], attrs.get("length"), framing()),
         _ => return None,
     })
 }

@@ -7,11 +7,8 @@ pub fn run(op: &str, x: &[Tensor], attrs: &Attrs) -> Option<Result<Vec<Tensor>>>
     let align = || if attrs.get("align_corners") { Align::Corners } else { Align::Edges };
     one(match op {
         "grid_sample" => {
-            let modes = [
-                ("nearest", SampleMode::Nearest),
-                ("bilinear", SampleMode::Bilinear),
-                ("bicubic", SampleMode::Bicubic),
-            ];
+            let modes =
+                [("nearest", SampleMode::Nearest), ("bilinear", SampleMode::Linear), ("bicubic", SampleMode::Cubic)];
             let paddings =
                 [("zeros", SamplePadding::Zeros), ("edge", SamplePadding::Edge), ("reflect", SamplePadding::Reflect)];
             let options = GridSampleOptions::default().mode(choice(attrs, "mode", modes));

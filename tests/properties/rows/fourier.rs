@@ -33,7 +33,7 @@ pub fn rows() -> Vec<Row> {
             let shape = [signals(draw), window.len() / 2 + 1, draw.rng.usize(1..5), 2];
             let length = draw.rng.bool().then(|| draw.rng.usize(1..20));
             // The weights stay above zero when a replay is recorded on zeros.
-            Case::new([draw.tensor(&shape), window], move |x| x[0].istft(&x[1].square()?.add(1.0)?, options, length))
+            Case::new([draw.tensor(&shape), window], move |x| x[0].istft(&x[1].square()?.add(1.0)?, length, options))
                 .order(0)
         }),
         row("windows", &[F32], |draw| {

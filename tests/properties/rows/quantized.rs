@@ -90,6 +90,6 @@ impl Blocks {
     }
 
     fn on(&self, device: &Device) -> Result<Quantized> {
-        Quantized::from_bytes(&self.bytes, self.format, self.shape, device)
+        Quantized::from_bytes(self.shape, self.format, &self.bytes, device)
     }
 }

@@ -9,12 +9,12 @@ use crate::draw::{Draw, Size};
 
 pub fn rows() -> Vec<Row> {
     vec![
-        row("grid_sample", &[F32], |draw| warp(draw, SampleMode::Bilinear, 2)),
+        row("grid_sample", &[F32], |draw| warp(draw, SampleMode::Linear, 2)),
         row("grid_sample_of_volumes", &[F32], |draw| {
-            let mode = pick(draw, [SampleMode::Bilinear, SampleMode::Bilinear, SampleMode::Nearest]);
+            let mode = pick(draw, [SampleMode::Linear, SampleMode::Linear, SampleMode::Nearest]);
             warp(draw, mode, 3).order(1)
         }),
-        row("grid_sample_bicubic", &[F32], |draw| warp(draw, SampleMode::Bicubic, 2).order(1)),
+        row("grid_sample_bicubic", &[F32], |draw| warp(draw, SampleMode::Cubic, 2).order(1)),
         row("affine_grid", &[F32], |draw| {
             let (axes, align) = (draw.rng.usize(2..=3), pick(draw, [Align::Edges, Align::Corners]));
             let (batch, size) = (count(draw, 9), sizes(draw, axes));
@@ -22,7 +22,7 @@ pub fn rows() -> Vec<Row> {
         }),
         row("crop_and_resize", &[F32], |draw| {
             let (x, count, images) = images_to_cut(draw);
-            let mode = pick(draw, [SampleMode::Bilinear, SampleMode::Bilinear, SampleMode::Nearest]);
+            let mode = pick(draw, [SampleMode::Linear, SampleMode::Linear, SampleMode::Nearest]);
             // Only a box's own sides are sure to lie clear of the pixels, where finite differences would cross a kink.
             let size = if draw.is_measurable() { [2, 2] } else { [draw.rng.usize(1..5), draw.rng.usize(1..5)] };
             let options = CropOptions::default().mode(mode).extrapolation(0.5);
