@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use super::band::Band;
 #[cfg(feature = "cpu")]
-#[cfg(feature = "cpu")]
 use super::cpu_pool::Maxima;
 use super::image::{Extent, Names, each_axis, extent, pixel_at, pixels_in, resized};
 use super::pixels::{Bands, ONE_PASS, Reading, extent_words};
 use super::window::{Window, adaptive_window};
+#[cfg(feature = "cpu")]
 use crate::cpu::{Computed, CpuCall};
 use crate::dtype::{DType, Domain};
 use crate::error::Result;

@@ -4,8 +4,8 @@
 mod band;
 mod convolution;
 mod convolve;
-mod cpu_convolve;
 #[cfg(feature = "cpu")]
+mod cpu_convolve;
 #[cfg(feature = "cpu")]
 mod cpu_pool;
 mod filter;

@@ -8,10 +8,10 @@ use smallvec::{SmallVec, smallvec};
 use super::backward::Backward;
 use super::broadcast::{broadcast_result, each_element, floats};
 #[cfg(feature = "cpu")]
-#[cfg(feature = "cpu")]
 use super::cpu::{compare, map, map_floats};
 use super::formula::OnFloats;
 use super::operand::{Give, Given};
+#[cfg(feature = "cpu")]
 use crate::cpu::{Computed, CpuCall, each};
 use crate::dtype::{DType, Domain, Number};
 use crate::error::{Result, Within};

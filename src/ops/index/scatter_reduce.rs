@@ -3,10 +3,10 @@
 
 use super::Combine;
 #[cfg(feature = "cpu")]
-#[cfg(feature = "cpu")]
 use super::cpu::scatter_reduce;
 use super::fold::RowFold;
 use super::table::{Picks, Table, batched_base, entries_by_row};
+#[cfg(feature = "cpu")]
 use crate::cpu::{Computed, CpuCall};
 use crate::dtype::{DType, Domain, Number};
 use crate::error::Result;

@@ -1,8 +1,8 @@
 //! Cross-entropy of logits against class labels.
 
 #[cfg(feature = "cpu")]
-#[cfg(feature = "cpu")]
 use super::cpu::Labels;
+#[cfg(feature = "cpu")]
 use crate::cpu::{Computed, CpuCall};
 use crate::dtype::{DType, Domain};
 use crate::error::{Result, ensure};
