@@ -80,6 +80,9 @@ impl ViewWalk {
     /// Visits the `count` elements from `first` on, run by run, each with its place among them.
     #[inline(always)]
     pub fn for_each_run(&self, first: usize, count: usize, mut visit: impl FnMut(Strided, Range<usize>)) {
+        if count == 0 {
+            return;
+        }
         let (rows, step) = self.outer.last().copied().unwrap_or((1, 0));
         let (mut row, mut column, mut done) = (first / self.length, first % self.length, 0);
         while done < count {

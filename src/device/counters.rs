@@ -26,8 +26,8 @@ impl Count {
 
 macro_rules! counters {
     ($($(#[$doc:meta])* $name:ident,)*) => {
-        /// A device's counters at one moment. Without an adapter, those of shaders and donations stay zero, and on
-        /// [`Device::host`](crate::Device::host) those of buffers too.
+        /// A device's counters at one moment. The host runs no shaders and holds no buffers, so it counts only
+        /// recordings, replays and fallbacks. That goes for the CPU device too.
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
         #[non_exhaustive]
         pub struct Counters {

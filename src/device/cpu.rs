@@ -32,11 +32,12 @@ impl Device {
         let cpu = Cpu::new(threads, options.verify == Some(true), options.poison);
         Self::assemble(name, DeviceKind::Host, Arc::default(), Engine::Cpu(cpu))
     }
-}
 
-impl Counters {
-    pub(super) fn with_memory_of(self, cpu: &Cpu) -> Self {
+    /// [`Device::counters`], with the CPU device's memory. That one promises zeros for it on any device of kind `Host`.
+    #[doc(hidden)]
+    pub fn counters_with_host_memory(&self) -> Counters {
+        let Engine::Cpu(cpu) = self.engine() else { return self.counters() };
         let MemoryUse { allocations, live_bytes, peak_bytes, reserved_bytes } = cpu.usage();
-        Self { allocations, live_bytes, peak_bytes, reserved_bytes, ..self }
+        Counters { allocations, live_bytes, peak_bytes, reserved_bytes, ..self.counters() }
     }
 }

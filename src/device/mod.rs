@@ -138,11 +138,7 @@ impl Device {
 
     /// What the device has done so far, and the memory it holds.
     pub fn counters(&self) -> Counters {
-        match self.engine() {
-            #[cfg(feature = "cpu")]
-            Engine::Cpu(cpu) => self.0.tally.read().with_memory_of(cpu),
-            _ => self.0.tally.read(),
-        }
+        self.0.tally.read()
     }
 
     /// Waits until all work issued so far has finished. Reading a tensor does this by itself.

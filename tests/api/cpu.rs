@@ -125,12 +125,15 @@ fn a_replay_reuses_its_memory_and_a_view_takes_none() -> Result<()> {
     let device = Device::new(with_threads(1))?;
     let (x, f) = (Tensor::new([200, 200], vec![1f32; 40_000], &device)?, jit(|x: Tensor| x.matmul(&x)?.relu()?.sum(0)));
     (0..2).try_for_each(|_| f.call(x.clone()).map(drop))?;
-    let before = device.counters();
+    let before = device.counters_with_host_memory();
     assert_eq!(floats(&f.call(x.clone())?), [40_000.0; 200]);
     let _view = x.transpose(0, 1)?.narrow(1..9, 0)?.broadcast_to([50, 8, 200])?;
-    assert_eq!((device.counters().allocations, device.counters().live_bytes), (before.allocations, before.live_bytes));
+    assert_eq!(
+        (device.counters_with_host_memory().allocations, device.counters_with_host_memory().live_bytes),
+        (before.allocations, before.live_bytes)
+    );
     device.trim();
-    assert_eq!(device.counters().reserved_bytes, before.live_bytes);
+    assert_eq!(device.counters_with_host_memory().reserved_bytes, before.live_bytes);
     Ok(())
 }
 
@@ -138,14 +141,15 @@ fn a_replay_reuses_its_memory_and_a_view_takes_none() -> Result<()> {
 fn a_cache_grows_in_place() -> Result<()> {
     let device = Device::cpu();
     let cache = KvCache::new([1, 2, 4096, 64], DType::F32, &device)?;
-    let (held, step) = (device.counters().live_bytes, |x: Tensor| cache.attend(&x.zeros_like()?, &x, &x));
+    let (held, step) =
+        (device.counters_with_host_memory().live_bytes, |x: Tensor| cache.attend(&x.zeros_like()?, &x, &x));
     let compiled = jit(step);
     for token in 0..6u8 {
         let x = Tensor::full([1, 2, 1, 64], f32::from(token), &device)?;
         let y = if token < 3 { step(x)? } else { compiled.call(x)? };
         assert!(y.all_close(f32::from(token) / 2.0, 1e-6, 0.0)?, "{y}");
     }
-    assert!(device.counters().peak_bytes < held * 5 / 4, "{:?}", device.counters());
+    assert!(device.counters_with_host_memory().peak_bytes < held * 5 / 4, "{:?}", device.counters_with_host_memory());
     Ok(())
 }
 

@@ -110,8 +110,9 @@ pub(super) fn backward(reduce: &Reduce, CpuCall { cpu, inputs, .. }: CpuCall) ->
         ReduceKind::Max | ReduceKind::Min => {
             let best = kind.sign() * peak(x, kind.sign());
             let is_best = |x: f32| (x == best) | x.is_nan();
-            let share = (vectorized!(fold([x], 0, |[x]| u32::from(is_best(x)), u32::add)) as f32).recip();
-            each(&[x], y, |[x, ..]| grad[line] * if is_best(x) { share } else { 0.0 });
+            let ties = vectorized!(fold([x], 0, |[x]| u32::from(is_best(x)), u32::add));
+            let (share, rest) = ((f64::from(grad[line]) / f64::from(ties)) as f32, grad[line] * 0.0);
+            each(&[x], y, |[x, ..]| if is_best(x) { share } else { rest });
         }
         ReduceKind::LogSumExp => {
             softmax(x, y);
