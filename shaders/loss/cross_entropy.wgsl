@@ -16,7 +16,7 @@ fn checked_class_of(sample_index: u32) -> u32 {
     return check_index(label, params.axis, params.classes);
 }
 
-// Logits: the fold `exponentials`, whose plain sum counts the infinite logits. In the limit they share all the
+// Logits: the fold `peaked`, whose plain sum counts the infinite logits. In the limit they share all the
 // probability, so that count stands for the sum of exponentials.
 
 fn are_infinite(x: vec4<f32>) -> vec4<f32> {
@@ -24,22 +24,19 @@ fn are_infinite(x: vec4<f32>) -> vec4<f32> {
 }
 
 fn logits_start() -> vec4<f32> {
-    return exponentials_start();
+    return peaked_start();
 }
 
 fn logits_absorb(state: vec4<f32>, quad: Quad) -> vec4<f32> {
-    let x = read_x(quad);
-    let raised = raise_peak(state, x);
-    let total = raised.y + live_total(quad, exp_quad(x - raised.x));
-    return vec4(raised.x, total, 0.0, state.w + live_total(quad, are_infinite(x)));
+    return peaked_absorb(state, quad) + vec4(0.0, 0.0, 0.0, live_total(quad, are_infinite(read_x(quad))));
 }
 
 fn logits_merge(a: vec4<f32>, b: vec4<f32>) -> vec4<f32> {
-    return exponentials_merge(a, b);
+    return peaked_merge(a, b);
 }
 
-fn logits_total(state: vec4<f32>) -> f32 {
-    return nan_if(select(state.y, state.w, state.w > 0.0), is_not_a_number(state.y));
+fn logits_excess(state: vec4<f32>) -> f32 {
+    return nan_if(select(peaked_excess(state), state.w - 1.0, state.w > 0.0), is_not_a_number(state.y));
 }
 
 fn logits_peak(state: vec4<f32>) -> f32 {
@@ -54,7 +51,7 @@ fn sample_loss(sample_index: u32, start: u32, state: vec4<f32>) -> vec2<f32> {
     }
     // The peak goes first, since a large one would swallow the logarithm.
     let distance = gap_f32(logits_peak(state), load_logits(start + chosen * params.class_stride));
-    return vec2(opaque(distance) + log_f32(logits_total(state)), 1.0);
+    return vec2(opaque(distance) + log1p_f32(logits_excess(state)), 1.0);
 }
 
 // A line is one sample's logits.
@@ -87,16 +84,18 @@ fn small_loss_terms(quad: Quad) -> vec4<f32> {
         peaks = max(peaks, logits_of_class(quad, chosen));
     }
     peaks = min(peaks, vec4(FINITE_LIMIT));
-    var totals = vec4(0.0);
+    var below = vec4(0.0);
+    var ties = vec4(0.0);
     var infinities = vec4(0.0);
     for (var chosen = 0u; chosen < params.classes; chosen++) {
         let x = logits_of_class(quad, chosen);
-        totals += exp_quad(x - peaks);
+        below += select(exp_quad(x - peaks), vec4(0.0), are_peaks(x, peaks));
+        ties += vec4<f32>(are_peaks(x, peaks));
         infinities += are_infinite(x);
     }
     var terms = vec2(0.0);
     for (var i = 0u; i < 4u && quad.live[i]; i++) {
-        terms += sample_loss(quad.index[i], quad.at[i], vec4(peaks[i], totals[i], 0.0, infinities[i]));
+        terms += sample_loss(quad.index[i], quad.at[i], vec4(peaks[i], below[i], ties[i], infinities[i]));
     }
     return vec4(terms, 0.0, 0.0);
 }
@@ -120,7 +119,7 @@ fn loss_backward_summary(work: LaneWork, state: vec4<f32>) -> LossSlope {
     } else {
         grad = load_grad(work.line);
     }
-    return LossSlope(logits_peak(state), 1.0 / logits_total(state), grad, class_of(work.line));
+    return LossSlope(logits_peak(state), 1.0 / (1.0 + logits_excess(state)), grad, class_of(work.line));
 }
 
 fn loss_backward_apply(quad: Quad, slope: LossSlope) {

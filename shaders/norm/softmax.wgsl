@@ -10,7 +10,7 @@ fn softmax_apply(quad: Quad, summary: vec2<f32>) {
 }
 
 fn log_softmax_summary(work: LaneWork, state: vec4<f32>) -> vec2<f32> {
-    return vec2(state.x, log_f32(normalizer(state.y)));
+    return vec2(state.x, log1p_f32(normalizer(peaked_excess(state))));
 }
 
 // The peak goes first, since a large one would swallow the logarithm.

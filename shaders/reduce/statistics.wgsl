@@ -91,3 +91,36 @@ fn exponentials_merge(a: vec4<f32>, b: vec4<f32>) -> vec4<f32> {
 fn normalizer(total: f32) -> f32 {
     return nan_if(total, !is_finite_number(total));
 }
+
+// Peaked: the exponentials as (peak, sum of those below it, count of those at it, a plain sum). Added to the peak's own 1,
+// the rest would be rounded away where it is small, and it is then all that the logarithm has.
+
+fn peaked_start() -> vec4<f32> {
+    return exponentials_start();
+}
+
+fn under_peak(state: vec4<f32>, peak: f32) -> vec4<f32> {
+    return select(state, vec4(peak, (state.y + state.z) * exp_f32(state.x - peak), 0.0, state.w), peak > state.x);
+}
+
+fn are_peaks(x: vec4<f32>, peaks: vec4<f32>) -> vec4<bool> {
+    return bitcast<vec4<u32>>(x) == bitcast<vec4<u32>>(peaks);
+}
+
+fn peaked_absorb(state: vec4<f32>, quad: Quad) -> vec4<f32> {
+    let x = read_x(quad);
+    let peak = raise_peak(state, x).x;
+    let at_peak = are_peaks(x, vec4(peak));
+    let below = live_total(quad, select(exp_quad(x - peak), vec4(0.0), at_peak));
+    return under_peak(state, peak) + vec4(0.0, below, live_total(quad, vec4<f32>(at_peak)), 0.0);
+}
+
+fn peaked_merge(a: vec4<f32>, b: vec4<f32>) -> vec4<f32> {
+    let peak = max(a.x, b.x);
+    return vec4(peak, under_peak(a, peak).yzw + under_peak(b, peak).yzw);
+}
+
+// The sum of exponentials, less one.
+fn peaked_excess(state: vec4<f32>) -> f32 {
+    return state.y + opaque(state.z - 1.0);
+}

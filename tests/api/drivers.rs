@@ -101,6 +101,22 @@ fn a_huge_peak_does_not_swallow_the_logarithm_when_sums_are_regrouped() -> Resul
 }
 
 #[test]
+fn a_confident_prediction_keeps_its_small_loss() -> Result<()> {
+    use wspore::nn::loss::{Reduction, cross_entropy};
+    for (device, classes) in
+        [(device(), 3), (device(), 300), (loose(Tiles::Hardware)?, 3), (loose(Tiles::Hardware)?, 300)]
+    {
+        let logits = Tensor::full([1, classes], -25f32, &device)?.slice_assign([0..1, 2..3], 0)?;
+        let loss = cross_entropy(&logits, &Tensor::full([1], 2, &device)?, Reduction::Sum)?;
+        let want = (classes - 1) as f32 * (-25f32).exp();
+        for got in [floats(&loss)[0], -floats(&logits.log_softmax(1)?)[2]] {
+            assert!((got / want - 1.0).abs() < 1e-4, "{got} is not {want}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn products_and_attention_run_within_the_downlevel_limits() -> Result<()> {
     for tiles in [Tiles::Software, Tiles::Hardware] {
         let Some((raw, queue)) = Device::new(DeviceOptions::default().downlevel(true))?.wgpu() else { return Ok(()) };

@@ -29,8 +29,8 @@ impl Op for Softmax {
 
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
         let y = program.allocate(&outputs[0])?;
-        let op = if self.is_log { "log_softmax" } else { "softmax" };
-        let line_kernel = LineKernel::reduce_then_map(source!("norm/softmax.wgsl"), "exponentials", op, &y);
+        let (fold, op) = if self.is_log { ("peaked", "log_softmax") } else { ("exponentials", "softmax") };
+        let line_kernel = LineKernel::reduce_then_map(source!("norm/softmax.wgsl"), fold, op, &y);
         line_kernel.launch(program, &inputs[0], &[self.axis], |kernel| kernel)?;
         Ok(vec![y])
     }
