@@ -9,6 +9,7 @@ mod heads;
 
 use std::time::{Duration, Instant};
 
+use wspore::Mode;
 use wspore::prelude::*;
 
 const ROUNDS: usize = 21;
