@@ -1,4 +1,5 @@
 // The leaves of recursive elimination, each a narrow panel, and the update between them. All work in place on `a`.
+// Panels count down the columns that are left: with `j` as the counter, FXC takes their barriers to be in varying flow.
 
 fn in_a(seat: Seat, row: u32, column: u32) -> u32 {
     return cell(params.a_strides, seat.matrix, row, column);
@@ -7,7 +8,8 @@ fn in_a(seat: Seat, row: u32, column: u32) -> u32 {
 // Right-looking LU with partial pivoting, of the columns from `first` to `end`. A team owns a matrix, and swaps whole rows.
 fn lu_panel(group: u32, lane: u32) {
     let seat = take_seat(group, lane);
-    for (var j = params.first; j < params.end; j++) {
+    for (var left = params.end - params.first; left > 0u; left--) {
+        let j = params.end - left;
         var peak = no_peak();
         for (var i = j + seat.member; i < params.height; i += TEAM) {
             peak = with_candidate(peak, load_a(in_a(seat, i, j)), i);
@@ -49,7 +51,8 @@ fn swap_rows(seat: Seat, one: u32, other: u32) {
 // Left-looking Cholesky of the same panel, with zeros above it. A pivot that is not positive leaves NaN on the diagonal.
 fn cholesky_panel(group: u32, lane: u32) {
     let seat = take_seat(group, lane);
-    for (var j = params.first; j < params.end; j++) {
+    for (var left = params.end - params.first; left > 0u; left--) {
+        let j = params.end - left;
         let pivot = less_earlier_columns(seat, j, j);
         let root = nan_if(sqrt_f32(pivot), !is_above_zero(pivot));
         for (var i = j + 1u + seat.member; i < params.height; i += TEAM) {
