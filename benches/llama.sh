@@ -6,7 +6,7 @@
 #
 # FORMAT is a type of llama-quantize (default: F16 Q8_0 Q4_0). --profile shows the kernels of one token. Each figure is
 # the median of ROUNDS (default: 3). Both programs use the first adapter of the driver in VK_DRIVER_FILES. llama.cpp
-# comes from conda-forge through micromamba.
+# comes from conda-forge through micromamba. That build uses no AVX, so for --cpu, LLAMA_BENCH can name another llama-bench.
 set -euo pipefail
 # shellcheck source=benches/common/build.sh
 source "$(dirname "$0")/common/build.sh"
@@ -38,7 +38,7 @@ ours() {
     WGPU_BACKEND=vulkan "$wspore" "$gguf_files/smol-$1.gguf" --rounds "$rounds" ${flags[@]+"${flags[@]}"}
 }
 theirs() {
-    "$llama_cpp/llama-bench" -m "$gguf_files/smol-$1.gguf" -p 64 -n 16 -t "$(nproc)" -r "$rounds" -o json "${@:2}" \
+    "${LLAMA_BENCH:-$llama_cpp/llama-bench}" -m "$gguf_files/smol-$1.gguf" -p 64 -n 16 -t "$(nproc)" -r "$rounds" -o json "${@:2}" \
         2>"$results/llama.log" || { cat "$results/llama.log" >&2 && return 1; }
 }
 
@@ -59,5 +59,5 @@ for format in "${formats[@]}"; do
     theirs "$format" -ngl 99 --device Vulkan0 --flash-attn 0,1 >"$results/$format-vulkan.json"
     WSPORE_TILES=hardware ours "$format" >"$results/$format-hardware.json"
 done
-echo "- $(basename "$target"/llama/conda-meta/llama.cpp-*.json .json), with $(nproc) threads"
+echo "- ${LLAMA_BENCH:-$(basename "$target"/llama/conda-meta/llama.cpp-*.json .json)}, with $(nproc) threads"
 python3 "$root/benches/report/llama.py" "$results" "${formats[@]}"

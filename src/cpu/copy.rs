@@ -59,6 +59,12 @@ impl Cpu {
         Ok(y)
     }
 
+    /// An `f32` array of results that were found in `f64`.
+    pub fn narrowed(&self, wide: &[f64], shape: &[usize]) -> Result<CpuArray> {
+        let narrow = |first: usize, y: &mut [f32]| y.iter_mut().zip(&wide[first..]).for_each(|(y, &x)| *y = x as f32);
+        Ok(CpuArray::of_floats(self.filled(wide.len(), 1, &narrow)?, shape))
+    }
+
     /// The elements of `x` in order, in new memory that can be written.
     pub fn elements<T: Pod + Send>(&self, x: &CpuArray) -> Result<Scratch<T>> {
         let walk = ViewWalk::new(&x.layout);
@@ -70,6 +76,16 @@ impl Cpu {
 
     pub fn copy(&self, x: &CpuArray) -> Result<CpuArray> {
         by_size!(x.dtype, T => Ok(CpuArray::new(self.elements::<T>(x)?, &x.ty())))
+    }
+
+    /// `x` after `write`, which changes `x` itself if it alone has all of its memory, and otherwise a copy.
+    pub fn written(&self, x: &mut CpuArray, mut write: impl FnMut(&mut [u8])) -> Result<CpuArray> {
+        if x.is_compact() && x.memory_mut().map(&mut write).is_some() {
+            return Ok(x.clone());
+        }
+        let mut copy = self.copy(x)?;
+        copy.memory_mut().map(write);
+        Ok(copy)
     }
 
     /// The elements of `x` in order, which are copied only if they are not.

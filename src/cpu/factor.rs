@@ -43,6 +43,14 @@ impl<'a> Matrix<'a> {
         Self { strides: [self.strides[1], self.strides[0]], ..self }
     }
 
+    /// As many inner positions of outer position `index` as fill `room`, where they may be written.
+    pub fn row<'r>(self, index: usize, room: &'r mut [f32]) -> &'r [f32]
+    where
+        'a: 'r,
+    {
+        self.elements.line(Strided { start: self.skip(index).start, stride: self.strides[1] }, room)
+    }
+
     /// Without the outer positions before `first`.
     pub fn skip(self, first: usize) -> Self {
         Self { start: Strided { start: self.start, stride: self.strides[0] }.at(first), ..self }

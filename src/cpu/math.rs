@@ -118,6 +118,35 @@ pub(crate) fn normal(x: f32) -> (f32, f32) {
     (if x < 0.0 { tail } else { 1.0 - tail }, 0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * bell)
 }
 
+/// The inverse of [`erf`] between -1 and 1, by the polynomials of Giles, "Approximating the erfinv function".
+#[inline(always)]
+pub(crate) fn erfinv(x: f32) -> f32 {
+    const CENTRAL: [f32; 9] = [
+        1.501_409_4,
+        0.246_640_73,
+        -4.177_681_6e-3,
+        -1.253_725e-3,
+        2.185_808_7e-4,
+        -4.391_506_5e-6,
+        -3.523_387_7e-6,
+        3.432_739_4e-7,
+        2.810_226_4e-8,
+    ];
+    const TAIL: [f32; 9] = [
+        2.832_976_8,
+        1.001_674,
+        9.438_870_5e-3,
+        -7.622_461e-3,
+        5.739_507_7e-3,
+        -3.673_428_4e-3,
+        1.349_343_2e-3,
+        1.009_505_6e-4,
+        -2.002_142_6e-4,
+    ];
+    let w = -log((1.0 - x) * (1.0 + x));
+    x * if w < 5.0 { polynomial(w - 2.5, CENTRAL) } else { polynomial(w.sqrt() - 3.0, TAIL) }
+}
+
 /// Folds the terms of equally long slices in independent lanes, and then the lanes.
 #[inline(always)]
 pub(crate) fn fold<T: Copy, const N: usize>(
@@ -128,13 +157,16 @@ pub(crate) fn fold<T: Copy, const N: usize>(
 ) -> T {
     const LANES: usize = 16;
     let (mut lanes, count) = ([identity; LANES], x[0].len());
+    let rest = (count - count % LANES..count).fold(identity, |rest, at| merge(rest, term(x.map(|x| x[at]))));
+    if count < LANES {
+        return rest;
+    }
     let chunks: [_; N] = std::array::from_fn(|operand| &x[operand].as_chunks::<LANES>().0[..count / LANES]);
     for chunk in (0..count / LANES).map(|at| std::array::from_fn::<_, N, _>(|operand| &chunks[operand][at])) {
         for lane in 0..LANES {
             lanes[lane] = merge(lanes[lane], term(std::array::from_fn(|operand| chunk[operand][lane])));
         }
     }
-    let rest = (count - count % LANES..count).fold(identity, |rest, at| merge(rest, term(x.map(|x| x[at]))));
     // Through memory, or the compiler shapes the loop above after this one.
     let mut lanes = std::hint::black_box(lanes);
     for half in [8, 4, 2, 1] {

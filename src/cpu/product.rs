@@ -8,6 +8,8 @@ use crate::error::Result;
 
 /// Enough to repay the packing of a block many times over.
 const MOST_HEIGHT: usize = 128 * HEIGHT;
+/// What a product costs however small it is.
+const SETUP: usize = 256;
 
 impl Cpu {
     /// `count` products of `[height, depth]` and `[depth, width]`, whose factors are `factors(product)`.
@@ -35,6 +37,21 @@ impl Cpu {
         let mut y = self.scratch::<f32>(count * height * width)?;
         // Few rows wait for the right factor, and many do sixteen terms in a cycle.
         let cost = (count * width).saturating_mul(depth).saturating_mul(height.max(8)) / 16;
+        let multiply = |product: usize, corner: [usize; 2], rows: &mut [&mut [f32]], room: &mut [f32]| {
+            with(product, &mut |left, right| Tile { left, right, corner, depth, adds: false }.fill(height, rows, room))
+        };
+        // Small products share a task and its scratch.
+        if let together @ 2.. = TASK / (cost / count + SETUP) {
+            let tasks = y.chunks_mut(together * height * width).zip((0..).step_by(together));
+            self.for_each(cost + count * SETUP, tasks, |(y, first)| {
+                let mut room = self.scratch(Tile::room([height, width], depth))?;
+                for (y, product) in y.chunks_mut(height * width).zip(first..) {
+                    multiply(product, [0; 2], &mut SmallVec::<[_; 8]>::from_iter(y.chunks_mut(width)), &mut room);
+                }
+                Ok(())
+            })?;
+            return Ok(y);
+        }
         let [tile_height, tile_width] = self.tile_size([count, height, width], cost);
         let tiles = y.chunks_mut(height * width).enumerate().flat_map(|(product, y)| {
             y.chunks_mut(tile_height * width).zip((0..).step_by(tile_height)).flat_map(move |(band, top)| {
@@ -45,10 +62,8 @@ impl Cpu {
             })
         });
         self.for_each(cost, tiles, |(product, corner, mut rows)| {
-            with(product, &mut |left, right| {
-                let tile = Tile { left, right, corner, depth, adds: false };
-                if height <= FEW_ROWS { tile.by_lines(self, &mut rows) } else { tile.by_panels(self, &mut rows) }
-            })
+            multiply(product, corner, &mut rows, &mut self.scratch(Tile::room([height, tile_width], depth))?);
+            Ok(())
         })?;
         Ok(y)
     }
@@ -71,4 +86,4 @@ impl Cpu {
 }
 
 /// Calls back with the factors of a product.
-type WithFactors<'a> = &'a (dyn Fn(usize, &mut dyn FnMut(&dyn Factor, &dyn Factor) -> Result<()>) -> Result<()> + Sync);
+type WithFactors<'a> = &'a (dyn Fn(usize, &mut dyn FnMut(&dyn Factor, &dyn Factor)) + Sync);

@@ -2,9 +2,11 @@
 
 use bytemuck::Pod;
 
+use super::math::add_to;
 use super::{Contiguous, Cpu, CpuArray, Scratch, TASK};
+use crate::dtype::DType;
 use crate::error::Result;
-use crate::layout::Shape;
+use crate::layout::{Shape, TensorType};
 
 type MapLine<'a> = &'a (dyn Fn(usize, &[f32], &mut [f32]) + Sync);
 
@@ -20,10 +22,14 @@ impl CpuArray {
 
     /// The inverse of [`Cpu::rows`]: a view of `shape` whose lines along `axes` are these rows.
     pub fn of_lines(rows: Scratch<f32>, shape: &[usize], axes: &[usize]) -> Self {
-        let order = ending_with(axes, shape.len());
+        Self::of_typed_lines(rows, &TensorType::new(DType::F32, shape), axes)
+    }
+
+    pub fn of_typed_lines<T>(rows: Scratch<T>, ty: &TensorType, axes: &[usize]) -> Self {
+        let order = ending_with(axes, ty.rank());
         let mut inverse = order.clone();
         order.iter().enumerate().for_each(|(to, &from)| inverse[from] = to);
-        Self::of_floats(rows, &order.iter().map(|&axis| shape[axis]).collect::<Shape>()).permute(&inverse)
+        Self::new(rows, &ty.with_shape(order.iter().map(|&axis| ty.shape[axis]).collect::<Shape>())).permute(&inverse)
     }
 }
 
@@ -85,6 +91,13 @@ impl Cpu {
         const COLUMNS: usize = 1024;
         let height = (TASK / width).max(64);
         let (matrices, parts) = (x.len() / length / width, length.div_ceil(height));
+        if length * width < TASK / 2 && width <= 64 {
+            return self.each_row([matrices, width], length * (width + 8), &|matrix, y| {
+                let sums = &mut [0.0; 64][..width];
+                x[matrix * length * width..].chunks(width).take(length).for_each(|row| add_to(sums, row));
+                y.iter_mut().zip(sums).for_each(|(y, sum)| *y = (*sum * factor) as f32);
+            });
+        }
         let mut partial = self.scratch::<f64>(matrices * parts * width)?;
         let tasks = partial.chunks_mut(width).enumerate().flat_map(|(at, sums)| {
             sums.chunks_mut(COLUMNS).zip((0..).step_by(COLUMNS)).map(move |(sums, left)| (at, left, sums))
@@ -92,7 +105,7 @@ impl Cpu {
         self.for_each(x.len(), tasks, |(at, left, sums)| {
             let (matrix, top) = (&x[at / parts * length * width..][..length * width], at % parts * height);
             sums.fill(0.0);
-            matrix[top * width..].chunks(width).take(height).for_each(|row| super::math::add_to(sums, &row[left..]));
+            matrix[top * width..].chunks(width).take(height).for_each(|row| add_to(sums, &row[left..]));
             Ok(())
         })?;
         self.each_row([matrices, width], parts * width, &|matrix, y| {

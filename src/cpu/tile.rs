@@ -35,13 +35,26 @@ pub(crate) struct Tile<'a> {
 impl Tile<'_> {
     /// Fills `rows`, which are equally long and are all of their product's.
     pub fn multiply(&self, cpu: &Cpu, rows: &mut [&mut [f32]]) -> Result<()> {
-        if rows.len() <= FEW_ROWS { self.by_lines(cpu, rows) } else { self.by_panels(cpu, rows) }
+        self.fill(rows.len(), rows, &mut cpu.scratch(Self::room([rows.len(), rows[0].len()], self.depth))?);
+        Ok(())
     }
 
-    pub(super) fn by_panels(&self, cpu: &Cpu, rows: &mut [&mut [f32]]) -> Result<()> {
+    /// The scratch that a tile needs, of at most this size and in a product of this height.
+    pub(super) fn room([height, width]: [usize; 2], depth: usize) -> usize {
+        if height <= FEW_ROWS {
+            height * LINE.min(depth) + LINE.min(depth).max((height + 1) * LINE.min(width))
+        } else {
+            (BAND + 4) * DEPTH + DEPTH.min(depth) * WIDTH.min(width).next_multiple_of(PANEL)
+        }
+    }
+
+    /// Fills some of the `height` rows of a product.
+    pub(super) fn fill(&self, height: usize, rows: &mut [&mut [f32]], room: &mut [f32]) {
+        if height <= FEW_ROWS { self.by_lines(rows, room) } else { self.by_panels(rows, room) }
+    }
+
+    fn by_panels(&self, rows: &mut [&mut [f32]], room: &mut [f32]) {
         let width = rows[0].len();
-        let block_size = DEPTH.min(self.depth) * WIDTH.min(width).next_multiple_of(PANEL);
-        let mut room = cpu.scratch::<f32>((BAND + 4) * DEPTH + block_size)?;
         let (band, room) = room.split_at_mut(BAND * DEPTH);
         let (lines, block) = room.split_at_mut(4 * DEPTH);
         for columns in pieces(0..width, WIDTH) {
@@ -62,7 +75,6 @@ impl Tile<'_> {
                 }
             }
         }
-        Ok(())
     }
 
     /// Into rows of `DEPTH`, with one of zeros after an odd number.
@@ -98,9 +110,8 @@ impl Tile<'_> {
         }
     }
 
-    pub(super) fn by_lines(&self, cpu: &Cpu, rows: &mut [&mut [f32]]) -> Result<()> {
+    fn by_lines(&self, rows: &mut [&mut [f32]], room: &mut [f32]) {
         let ([top, first], width, step) = (self.corner, rows[0].len(), LINE.min(self.depth));
-        let mut room = cpu.scratch::<f32>(rows.len() * step + LINE.min(width.max(self.depth)))?;
         let (left, room) = room.split_at_mut(rows.len() * step);
         if !self.adds {
             rows.iter_mut().for_each(|row| row.fill(0.0));
@@ -126,16 +137,30 @@ impl Tile<'_> {
                 });
                 continue;
             }
-            for columns in pieces(0..width, LINE) {
-                vectorized!(for (k, index) in inner.clone().enumerate() {
-                    let line = self.right.line(index, first + columns.start, &mut room[..columns.len()]);
-                    for (row, left) in rows.iter_mut().zip(left[k..].iter().step_by(step).copied()) {
-                        row[columns.clone()].iter_mut().zip(line).for_each(|(sum, right)| *sum += left * right);
-                    }
-                });
-            }
+            self.add_lines(&inner, left, rows, room);
         }
-        Ok(())
+    }
+
+    /// Adds multiples of the right factor's `inner` lines. Sums start again after `DEPTH` terms, since one long sum in
+    /// `f32` would round its later terms away.
+    fn add_lines(&self, inner: &Range<usize>, left: &[f32], rows: &mut [&mut [f32]], room: &mut [f32]) {
+        let step = left.len() / rows.len();
+        for columns in pieces(0..rows[0].len(), LINE) {
+            let (room, sums) = room[..(rows.len() + 1) * columns.len()].split_at_mut(columns.len());
+            vectorized!(for terms in pieces(0..inner.len(), DEPTH) {
+                sums.fill(0.0);
+                for k in terms {
+                    let line = self.right.line(inner.start + k, self.corner[1] + columns.start, room);
+                    for at in 0..rows.len() {
+                        let (sums, left) = (&mut sums[at * line.len()..], left[at * step + k]);
+                        sums.iter_mut().zip(line).for_each(|(sum, right)| *sum += left * right);
+                    }
+                }
+                for (at, row) in rows.iter_mut().enumerate() {
+                    row[columns.clone()].iter_mut().zip(&sums[at * room.len()..]).for_each(|(y, sum)| *y += sum);
+                }
+            });
+        }
     }
 }
 

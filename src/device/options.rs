@@ -60,7 +60,8 @@ pub struct DeviceOptions {
 impl DeviceOptions {
     pub(super) const MOST_THREADS: usize = 1024;
 
-    /// Takes this kind of device or none. `WSPORE_DEVICE` is `gpu`, `software` or `host`.
+    /// Takes this kind of device or none. `WSPORE_DEVICE` is `gpu`, `software` or `host`. `Host` gives the slow
+    /// references, and [`cpu`](Self::cpu) the fast device of that kind.
     pub fn kind(self, kind: DeviceKind) -> Self {
         Self { wanted: Some(if kind == DeviceKind::Host { Wanted::References } else { Wanted::Adapter(kind) }), ..self }
     }

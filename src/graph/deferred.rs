@@ -15,11 +15,11 @@ use crate::tree::{Leaves, Tree};
 /// They run singly on the host, under any transform but `jit`, where ops are verified or on several devices, and if
 /// `update` reads a tensor on the host. So it should assign last. `autocast` does not apply to it.
 pub(crate) fn in_place<R: Tree>(device: &Device, update: impl Fn() -> Result<R>) -> Result<R> {
-    if device.gpu().is_some() { appending(device, update) } else { Autocast::during(None, update) }
+    if device.gpu().is_some() { rows_in_place(device, update) } else { Autocast::during(None, update) }
 }
 
-/// As [`in_place`], for an update that appends to a cache. The CPU device does that in place too.
-pub(crate) fn appending<R: Tree>(device: &Device, update: impl Fn() -> Result<R>) -> Result<R> {
+/// As [`in_place`], for an update of some rows of a cache or a table. The CPU device does that in place too.
+pub(crate) fn rows_in_place<R: Tree>(device: &Device, update: impl Fn() -> Result<R>) -> Result<R> {
     let update = || Autocast::during(None, &update);
     if matches!(device.engine(), Engine::References) || device.verifies() || !journal::can_defer() {
         return update();

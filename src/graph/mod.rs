@@ -8,6 +8,6 @@ mod passes;
 mod plan;
 mod recording;
 
-pub(crate) use deferred::{appending, in_place};
+pub(crate) use deferred::{in_place, rows_in_place};
 pub use jit::{BoxedJit, Jit, Mode, jit};
 pub(crate) use passes::Graph;

@@ -1,5 +1,7 @@
 //! Late errors for values that an op cannot take, which only the device can see.
 
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall, computed};
 use crate::error::Result;
 use crate::host::{BadIndex, Flaw, HostArray, HostCall};
 use crate::layout::TensorType;
@@ -35,6 +37,15 @@ impl Op for CheckFlaws {
             call.report(BadIndex::Flawed { flaw: self.flaw, at });
         }
         Ok(vec![call.inputs[0].rounded(call.outputs[0].dtype)?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { cpu, inputs, .. }: CpuCall) -> Computed {
+        if cpu.dense::<u8>(&inputs[1])?.iter().any(|&flag| flag != 0) {
+            Ok(None)
+        } else {
+            computed([inputs[0].clone()])
+        }
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

@@ -8,7 +8,7 @@ use super::{RowGradient, Rule, Schedule};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error, named};
-use crate::graph::in_place;
+use crate::graph::{in_place, rows_in_place};
 use crate::nn::{Form, Gradients, Module, NamedParameters, State, Visitor, float_parameters};
 use crate::tensor::{Parameter, Tensor};
 
@@ -159,7 +159,8 @@ impl Optimizer {
 
     fn apply(&self, dense: &Gradients, sparse: &[RowGradient], condition: Option<&Tensor>) -> Result<()> {
         let pending = match_gradients(&self.positions, dense, sparse, self.skips_unused)?;
-        in_place(self.device(), || self.update(&pending, condition))
+        let update = || self.update(&pending, condition);
+        if sparse.is_empty() { in_place(self.device(), update) } else { rows_in_place(self.device(), update) }
     }
 
     fn update(&self, pending: &[Pending], condition: Option<&Tensor>) -> Result<()> {

@@ -1,12 +1,14 @@
 //! What an op is.
 
 use std::fmt::Debug;
+#[cfg(feature = "cpu")]
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Tensor;
 use super::key::DynKey;
 #[cfg(feature = "cpu")]
-use crate::cpu::{Computed, CpuCall};
+use crate::cpu::{Computed, Cpu, CpuArray, CpuCall};
 use crate::error::{Result, error};
 use crate::host::{HostArray, HostCall};
 use crate::layout::TensorType;
@@ -35,11 +37,16 @@ pub(crate) trait Op: Debug + Send + Sync + DynKey {
         Ok(None)
     }
 
-    /// So many first inputs may be written by `compute`, in places that hold nothing yet. A parameter can therefore lend
-    /// its memory, and loses nothing if the step then fails.
+    /// The inputs that `compute` writes in place if nothing else holds their memory, which a parameter can lend.
     #[cfg(feature = "cpu")]
-    fn appends_to(&self) -> usize {
-        0
+    fn writes_over(&self) -> Range<usize> {
+        0..0
+    }
+
+    /// The elements of each of those that a call will write.
+    #[cfg(feature = "cpu")]
+    fn overwritten(&self, _cpu: &Cpu, _inputs: &[CpuArray]) -> Result<Vec<Range<usize>>> {
+        Ok(Vec::new())
     }
 
     /// The gradient of each input. A missing rule is an error, never a zero.

@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::vmap::Batching;
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall, computed};
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
 use crate::layout::TensorType;
@@ -94,6 +96,11 @@ impl Op for Attach {
 
     fn reference(&self, call: &HostCall) -> Result<Vec<HostArray>> {
         Ok(call.inputs[self.arguments..].to_vec())
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        computed(call.inputs[self.arguments..].iter().cloned())
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

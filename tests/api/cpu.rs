@@ -1,10 +1,15 @@
 //! The CPU device, at sizes that its threads share and that have several blocks of each loop.
 
-use wspore::nn::KvCache;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use wspore::nn::loss::{Reduction, cross_entropy};
+use wspore::nn::{Gradients, KvCache};
+use wspore::optim::{Adam, Optimizer, RowGradient};
 use wspore::{
-    Align, AttentionOptions, Conv3dOptions, ConvOptions, DType, Device, DeviceKind, DeviceOptions, ErrorKind,
-    Generator, PadMode, PoolOptions, Quantization, Quantized, Result, RotaryOptions, Tensor, jit, vjp,
+    Align, AttentionOptions, BagMode, BagOptions, Conv3dOptions, ConvOptions, DType, Device, DeviceKind, DeviceOptions,
+    ErrorKind, Generator, Order, PadMode, Parameter, PoolOptions, Quantization, Quantized, Result, RotaryOptions,
+    ShaderOp, Tensor, jit, vjp,
 };
 
 use crate::{assert_refused, floats};
@@ -42,6 +47,17 @@ fn products_are_right_with_any_number_of_threads() -> Result<()> {
     check(&[&[3, 1, 50, 70], &[5, 70, 90]], |x| x[0].matmul(&x[1]))?;
     for dtype in [DType::F16, DType::BF16, DType::I8, DType::I32] {
         check(&[&[2, 50, 300], &[300, 90]], |x| (&x[0] * 4)?.cast(dtype)?.matmul(&(&x[1] * 4)?.cast(dtype)?))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_long_product_of_few_rows_keeps_its_digits() -> Result<()> {
+    let device = Device::cpu();
+    for [height, width] in [[1, 8], [4, 8], [8, 1]] {
+        let left = Tensor::new([1_000_000, height], vec![1f32; 1_000_000 * height], &device)?.transpose(0, 1)?;
+        let y = left.matmul(&Tensor::new([1_000_000, width], vec![0.1f32; 1_000_000 * width], &device)?)?;
+        assert!(y.all_close(100_000, 1e-4, 0.0)?, "{y}");
     }
     Ok(())
 }
@@ -89,6 +105,47 @@ fn attention_is_right_with_any_number_of_threads() -> Result<()> {
 }
 
 #[test]
+fn what_is_not_finite_reaches_only_the_queries_and_keys_that_see_it() -> Result<()> {
+    let shapes: [&[usize]; 5] = [&[2, 110, 8], &[1, 120, 8], &[1, 120, 20], &[110, 120], &[2, 110, 20]];
+    for (spoiled, bad) in (0..5).flat_map(|at| [f32::NAN, f32::INFINITY, f32::NEG_INFINITY].map(|bad| (at, bad))) {
+        let run = |device: &Device| -> Result<Vec<Tensor>> {
+            let make = |(at, shape): (usize, &&[usize])| {
+                let mut values = Vec::from_iter((0..shape.iter().product()).map(|i: usize| ((i + at) as f32).sin()));
+                if at == spoiled {
+                    values[50 * shape[shape.len() - 1] + 40 % shape[shape.len() - 1]] = bad;
+                }
+                Tensor::new(*shape, values, device)
+            };
+            let mut x = shapes.iter().enumerate().map(make).collect::<Result<Vec<_>>>()?;
+            let (grad, options) = (x.remove(4), || AttentionOptions::default().offset(0).window(30));
+            let (y, pullback) = vjp(|x: Vec<Tensor>| x[0].attention(&x[1], &x[2], options().mask(&x[3])), x)?;
+            Ok([pullback.call(&grad)?, vec![y]].concat())
+        };
+        for (got, want) in run(&Device::new(with_threads(3))?)?.iter().zip(run(&Device::host())?) {
+            for (got, want) in floats(got).into_iter().zip(floats(&want)) {
+                let is_right = if want.is_finite() { (got - want).abs() < 1e-5 } else { !got.is_finite() };
+                assert!(is_right, "{got} for {want}, with {bad} in input {spoiled}");
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn sorts_and_bags_are_right_with_any_number_of_threads() -> Result<()> {
+    for (axis, dtype) in [(0, DType::F32), (1, DType::F16), (1, DType::I64)] {
+        check(&[&[300, 210]], |x| Ok((&x[0] * 50)?.cast(dtype)?.sort(axis, Order::Ascending)?.1))?;
+        check(&[&[300, 210]], |x| Ok((&x[0] * 50)?.cast(dtype)?.top_k(7, axis)?.1))?;
+    }
+    let bags = |table: &Tensor, options: BagOptions| {
+        table.embedding_bag(&ids(999, 400, table.device())?, &Tensor::arange(0, 999, 3, table.device())?, options)
+    };
+    check(&[&[400, 150], &[999]], |x| bags(&x[0], BagOptions::from(BagMode::Sum).weights(&x[1]).padding_index(4)))?;
+    check(&[&[150, 400]], |x| bags(&x[0].transpose(0, 1)?, BagMode::Max.into()))?;
+    check(&[&[150, 400]], |x| x[0].transpose(0, 1)?.gather(&ids(9, 400, x[0].device())?, 0))
+}
+
+#[test]
 fn lines_are_right_with_any_number_of_threads() -> Result<()> {
     check(&[&[300, 210], &[210], &[210]], |x| x[0].layer_norm(&x[1], &x[2], 1e-5)? + x[0].rms_norm(&x[1], 1e-5))?;
     check(&[&[5, 12, 33, 35], &[12], &[12]], |x| {
@@ -121,6 +178,14 @@ fn maps_and_copies_are_right_with_any_number_of_threads() -> Result<()> {
 }
 
 #[test]
+fn draws_are_right_with_any_number_of_threads() -> Result<()> {
+    check(&[&[100_001]], |x| {
+        let random = Generator::new(2, x[0].device())?;
+        random.bernoulli(x[0].shape(), 0.3)?.select(&x[0], random.normal(x[0].shape(), 1.0, 2.0, DType::F32)?)
+    })
+}
+
+#[test]
 fn a_replay_reuses_its_memory_and_a_view_takes_none() -> Result<()> {
     let device = Device::new(with_threads(1))?;
     let (x, f) = (Tensor::new([200, 200], vec![1f32; 40_000], &device)?, jit(|x: Tensor| x.matmul(&x)?.relu()?.sum(0)));
@@ -137,19 +202,77 @@ fn a_replay_reuses_its_memory_and_a_view_takes_none() -> Result<()> {
     Ok(())
 }
 
+fn peak_bytes(device: &Device) -> u64 {
+    device.counters_with_host_memory().peak_bytes
+}
+
 #[test]
-fn a_cache_grows_in_place() -> Result<()> {
+fn a_cache_grows_in_place_and_a_window_wraps_in_place() -> Result<()> {
     let device = Device::cpu();
-    let cache = KvCache::new([1, 2, 4096, 64], DType::F32, &device)?;
-    let (held, step) =
-        (device.counters_with_host_memory().live_bytes, |x: Tensor| cache.attend(&x.zeros_like()?, &x, &x));
+    let cache = KvCache::new([1, 2, 256, 64], DType::F32, &device)?.window(256)?;
+    let (held, step) = (peak_bytes(&device), |x: Tensor| cache.attend(&x.zeros_like()?, &x, &x));
     let compiled = jit(step);
-    for token in 0..6u8 {
+    for token in 0..300u16 {
         let x = Tensor::full([1, 2, 1, 64], f32::from(token), &device)?;
-        let y = if token < 3 { step(x)? } else { compiled.call(x)? };
-        assert!(y.all_close(f32::from(token) / 2.0, 1e-6, 0.0)?, "{y}");
+        let y = if token % 2 == 0 { step(x)? } else { compiled.call(x)? };
+        assert!(y.all_close(f32::from(token + token.saturating_sub(255)) / 2.0, 1e-5, 0.0)?, "{y}");
     }
-    assert!(device.counters_with_host_memory().peak_bytes < held * 5 / 4, "{:?}", device.counters_with_host_memory());
+    assert!(peak_bytes(&device) < held * 5 / 4, "{} of {held}", peak_bytes(&device));
+    Ok(())
+}
+
+/// A table, and a step that moves three of its rows.
+fn sparse_training(rows: usize, device: &Device) -> Result<(Parameter, impl Fn() -> Result<()>)> {
+    let table = Parameter::new(Tensor::new([rows, 16], vec![1f32; rows * 16], device)?)?;
+    let (optimizer, own) = (Optimizer::new(&table, Adam::new(0.25))?, table.clone());
+    let (ids, gradient) = (Tensor::new([3], [2, 0, 2], device)?, Tensor::full([3, 16], 1f32, device)?);
+    Ok((table, move || optimizer.sparse_step(&Gradients::default(), &[RowGradient::new(&own, &ids, &gradient)?])))
+}
+
+#[test]
+fn a_sparse_step_writes_its_rows_in_place() -> Result<()> {
+    let device = Device::cpu();
+    let (table, step) = sparse_training(1 << 16, &device)?;
+    step()?;
+    device.trim();
+    let held = device.counters_with_host_memory().reserved_bytes;
+    let compiled = jit(|()| step());
+    step()?;
+    let eagerly = device.counters_with_host_memory().reserved_bytes;
+    compiled.call(())?;
+    device.trim();
+    compiled.call(())?;
+    let most = eagerly.max(device.counters_with_host_memory().reserved_bytes);
+    assert!(most < held * 11 / 10, "{most} of {held}");
+    let want = Tensor::new([3, 1], [0f32, 1.0, 0.0], &device)?;
+    assert!(table.value().narrow(0..3, 0)?.all_close(&want, 0.0, 1e-4)?);
+    Ok(())
+}
+
+#[test]
+fn a_replay_that_fails_puts_back_the_rows_that_it_wrote() -> Result<()> {
+    let (device, fails) = (Device::cpu(), Arc::new(AtomicBool::new(false)));
+    let shader = "@group(0) @binding(0) var<storage, read> x: array<f32>;
+        @group(0) @binding(1) var<storage, read_write> y: array<f32>;
+        @compute @workgroup_size(1) fn main() { y[0] = x[0]; }";
+    let switch = fails.clone();
+    let last = ShaderOp::new("last", shader)?
+        .reference(move |x| Ok(vec![x[0].reshape([if switch.load(Ordering::Relaxed) { 2 } else { 1 }])?]));
+    let ((table, update), cache) =
+        (sparse_training(4, &device)?, KvCache::new([1, 1, 4, 1], DType::F32, &device)?.window(4)?);
+    let attend = |x: &Tensor| cache.attend(&x.zeros_like()?, x, x);
+    let step = jit(|x: Tensor| {
+        update()?;
+        last.call(&[&(attend(&x)? + table.value().sum(..))?], &[(&[1], DType::F32)], [1, 1, 1])
+    });
+    let token = |value: f32| Tensor::full([1, 1, 1, 1], value, &device);
+    [1.0, 2.0, 3.0, 4.0].into_iter().try_for_each(|value| step.call(token(value)?).map(drop))?;
+    let before = floats(&table.value());
+    fails.store(true, Ordering::Relaxed);
+    assert!(step.call(token(100.0)?).is_err());
+    assert_eq!(floats(&table.value()), before);
+    cache.rewind(3)?;
+    assert_eq!(floats(&attend(&token(6.0)?)?), [3.0]);
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error, named};
-use crate::graph::{appending, in_place};
+use crate::graph::{in_place, rows_in_place};
 use crate::nn::State;
 use crate::ops::{AttentionOptions, CacheLayout, CacheRows};
 use crate::tensor::Tensor;
@@ -136,7 +136,7 @@ impl KvCache {
         named("KvCache", || {
             let ([queries, keys, values], tokens) = (new, self.count_tokens(new, mask)?);
             let layout = CacheLayout { is_ragged: self.is_ragged(), is_ring: self.peak.is_some() };
-            appending(self.length.device(), || {
+            rows_in_place(self.length.device(), || {
                 let (length, counts) = (self.length(), mask.map(|mask| self.count_real(mask)).transpose()?);
                 let offset = match &counts {
                     Some(counts) => self.last_seen(counts)?,

@@ -1,17 +1,25 @@
 //! Attention on the CPU device, a block of queries at a time. Hidden keys are multiplied by a weight of zero, so a result
-//! that is not finite may be their fault, and is left to the reference.
+//! that is not finite may be their fault. The call is then made again, with slower loops that skip them.
 
 use std::ops::Range;
 
 use super::arguments::{Attention, Inputs, Sizes, with_last};
-use crate::cpu::math::{exponentiate, peak, scale, sum, total};
+use crate::cpu::math::{add_to, exponentiate, peak, scale, sum, total};
 use crate::cpu::{
-    Computed, Contiguous, Cpu, CpuArray, CpuCall, Matrix, MatrixStack, Reader, Scratch, Tile, computed, vectorized,
+    Computed, Contiguous, Cpu, CpuArray, CpuCall, Matrix, MatrixStack, Reader, Scratch, Tile, ViewWalk, computed,
+    vectorized,
 };
 use crate::error::Result;
+use crate::host::sums_for;
+use crate::layout::Layout;
+use crate::ops::reduce::Exponentials;
 
 /// Enough queries to repay packing the keys, and few enough that a causal mask hides little of their scores.
 const BLOCK: usize = 96;
+/// The weight and the slope of a hidden key, where those are skipped. No other is a negative zero.
+const SKIPPED: f32 = -0.0;
+/// The blocks whose slopes are held at a time, on their way to a mask's gradient.
+const WAVE: usize = 32;
 
 /// A call, whose queries are numbered through all heads. Those of one key head are adjacent.
 struct Scoring<'a> {
@@ -24,6 +32,7 @@ struct Scoring<'a> {
     /// With whether it is added to the scores, rather than `bool`.
     mask: Option<(Reader<'a>, bool)>,
     offset: Option<Reader<'a>>,
+    skips_hidden: bool,
 }
 
 /// The weights of a block of queries for some `keys`, one row after another.
@@ -35,7 +44,7 @@ struct Weights {
 }
 
 impl<'a> Scoring<'a> {
-    fn new(op: Attention, cpu: &'a Cpu, inputs: &'a [CpuArray]) -> Result<Self> {
+    fn new(op: Attention, cpu: &'a Cpu, inputs: &'a [CpuArray], skips_hidden: bool) -> Result<Self> {
         let Inputs { q, k, v, mask, offset } = op.name_inputs(inputs);
         let (sizes, heads) = (Sizes::new(q.shape(), v.shape()), &k.shape()[..k.shape().len() - 2]);
         let mask = mask.map(|mask| (Reader::new(mask, &with_last(q.shape(), sizes.keys)), mask.dtype.is_float()));
@@ -49,6 +58,7 @@ impl<'a> Scoring<'a> {
             v: MatrixStack::new(v, heads),
             mask,
             offset,
+            skips_hidden,
         })
     }
 
@@ -57,9 +67,16 @@ impl<'a> Scoring<'a> {
         self.sizes.sharing() * self.sizes.queries
     }
 
+    /// The queries of a block, which shares those of a key head evenly.
+    fn block(&self) -> usize {
+        self.sharers().div_ceil(self.sharers().div_ceil(BLOCK))
+    }
+
     fn cost(&self) -> usize {
-        let seen = self.seen(self.sizes.queries - 1).len();
-        self.sizes.rows().saturating_mul(seen * (8 + (self.sizes.width + self.sizes.value_width) / 16))
+        let Sizes { heads, queries, width, value_width, .. } = self.sizes;
+        let lasts = (queries - 1..self.sizes.rows()).step_by(heads * queries);
+        let seen = lasts.map(|row| self.seen(row).len()).fold(0, usize::saturating_add);
+        (heads * queries).saturating_mul(seen).saturating_mul(8 + (width + value_width) / 16)
     }
 
     /// The keys that a query sees. Those of a ring are numbered on past its end.
@@ -84,12 +101,67 @@ impl<'a> Scoring<'a> {
         let (mut rows, mut room) = (self.cpu.scratch(queries.len() * keys.len())?, self.cpu.scratch(keys.len())?);
         let (q, k) = (Matrix::rows(&self.q, width).skip(queries.start), self.k.get(queries.start / self.sharers()));
         product(self.cpu, [q, k.skip(keys.start)], width, &mut rows, keys.len(), false)?;
-        let each = rows.chunks_mut(keys.len()).zip(queries).zip(seen).map(|((scores, row), seen)| {
-            self.score(scores, row * all + keys.start, &mut room);
-            hide_unseen(scores, if seen.is_empty() { 0..0 } else { seen.start - keys.start..seen.end - keys.start });
-            softmax(scores)
+        let mut zeros = self.cpu.scratch(if self.skips_hidden { keys.len() } else { 0 })?;
+        let each = rows.chunks_mut(keys.len()).zip(queries).zip(seen).map(|((products, row), seen)| {
+            let mut to_scores = |products: &mut [f32]| {
+                self.score(products, row * all + keys.start, &mut room);
+                hide_unseen(
+                    products,
+                    if seen.is_empty() { 0..0 } else { seen.start - keys.start..seen.end - keys.start },
+                );
+            };
+            if !self.skips_hidden {
+                to_scores(products);
+                return softmax(products);
+            }
+            zeros.fill(0.0);
+            to_scores(&mut zeros);
+            softmax_of_seen(products, self.op.scale, &zeros)
         });
         Ok(Weights { statistics: each.collect(), rows, keys })
+    }
+
+    /// The gradients of the scores that have these `weights`, from query `first` on, times `factor`.
+    fn slopes(&self, weights: &Weights, first: usize, [y, grad]: [&[f32]; 2], factor: f32) -> Result<Scratch<f32>> {
+        let (Weights { rows: weights, keys, .. }, width) = (weights, self.sizes.value_width);
+        let (grads, v) = (Matrix::rows(grad, width).skip(first), self.v.get(first / self.sharers()).skip(keys.start));
+        let mut slopes = self.cpu.scratch(weights.len())?;
+        product(self.cpu, [grads, v], width, &mut slopes, keys.len(), false)?;
+        vectorized!(for ((slopes, weights), row) in
+            slopes.chunks_mut(keys.len()).zip(weights.chunks(keys.len())).zip(first..)
+        {
+            let own = row * width..(row + 1) * width;
+            let expected = total([&grad[own.clone()], &y[own]], |[grad, y]| f64::from(grad) * f64::from(y)) as f32;
+            for (slope, &weight) in slopes.iter_mut().zip(weights) {
+                *slope = if is_skipped(weight) { SKIPPED } else { weight * (*slope - expected) * factor + 0.0 };
+            }
+        });
+        Ok(slopes)
+    }
+
+    /// As [`product`], whose left factor is weights or slopes.
+    fn weigh(
+        &self,
+        [left, right]: [Matrix; 2],
+        depth: usize,
+        rows: &mut [f32],
+        width: usize,
+        adds: bool,
+    ) -> Result<()> {
+        if !self.skips_hidden {
+            return product(self.cpu, [left, right], depth, rows, width, adds);
+        }
+        if !adds {
+            rows.fill(0.0);
+        }
+        let (mut column, mut line) = (self.cpu.scratch(rows.len() / width)?, self.cpu.scratch(width)?);
+        vectorized!(for k in 0..depth {
+            let (weights, line) = (left.transposed().row(k, &mut column), right.transposed().row(k, &mut line));
+            for (row, weight) in rows.chunks_mut(width).zip(weights).filter(|(_, weight)| !is_skipped(**weight)) {
+                row.iter_mut().zip(line).for_each(|(sum, x)| *sum += weight * x);
+            }
+        });
+        Ok(())
     }
 
     /// From products to scores, whose mask starts at `first`. A product that is not finite becomes NaN unless it is hidden.
@@ -122,6 +194,23 @@ fn softmax(scores: &mut [f32]) -> [f32; 2] {
     [peak, total]
 }
 
+/// As [`softmax`] of `products * scale + added`, in the reference's arithmetic. A key is hidden where minus infinity is added.
+fn softmax_of_seen(products: &mut [f32], scale: f32, added: &[f32]) -> [f32; 2] {
+    let score = |product: f32, added: f32| {
+        (added != f32::NEG_INFINITY).then(|| f64::from(product) * f64::from(scale) + f64::from(added))
+    };
+    let all = Exponentials::of(products.iter().zip(added).filter_map(|(&product, &added)| score(product, added)));
+    for (x, &added) in products.iter_mut().zip(added) {
+        *x = score(*x, added).map_or(SKIPPED, |score| all.probability(score) as f32);
+    }
+    [all.peak.max(f32::MIN.into()) as f32, all.total as f32]
+}
+
+#[inline(always)]
+fn is_skipped(weight: f32) -> bool {
+    weight.to_bits() == SKIPPED.to_bits()
+}
+
 /// Fills rows of `width` with the product of two factors, or adds it to them.
 fn product(
     cpu: &Cpu,
@@ -135,74 +224,102 @@ fn product(
         .multiply(cpu, &mut Vec::from_iter(rows.chunks_mut(width)))
 }
 
-fn finite_results<const N: usize>(call: &CpuCall, results: [Scratch<f32>; N]) -> Computed {
-    for result in &results {
-        if !call.cpu.fold_rows(result, result.len(), |a, b| a + b, &|_, part| sum(part))?[0].is_finite() {
-            return Ok(None);
-        }
+/// The results of `attempt`, which skips hidden keys only if they are not finite otherwise.
+fn with_retry<const N: usize>(
+    op: Attention,
+    call: &CpuCall,
+    attempt: impl Fn(&Scoring) -> Result<[CpuArray; N]>,
+) -> Computed {
+    let results = attempt(&Scoring::new(op, call.cpu, call.inputs, false)?)?;
+    let sum_of = |x: &CpuArray| Ok(call.cpu.fold_rows(x.memory(), x.count(), |a, b| a + b, &|_, part| sum(part))?[0]);
+    if results.iter().map(sum_of).sum::<Result<f64>>()?.is_finite() {
+        return computed(results);
     }
-    computed(results.into_iter().zip(call.outputs).map(|(result, ty)| CpuArray::of_floats(result, &ty.shape)))
+    drop(results);
+    computed(attempt(&Scoring::new(op, call.cpu, call.inputs, true)?)?)
 }
 
 pub(super) fn forward(op: Attention, call: CpuCall) -> Computed {
-    let (cpu, scoring) = (call.cpu, Scoring::new(op, call.cpu, call.inputs)?);
-    let (rows, width, sharers) = (scoring.sizes.rows(), scoring.sizes.value_width, scoring.sharers());
-    let block = sharers.div_ceil(sharers.div_ceil(BLOCK));
-    let (mut y, mut statistics) = (cpu.scratch::<f32>(rows * width)?, cpu.scratch::<f32>(2 * rows)?);
-    let heads = y.chunks_mut(sharers * width).zip(statistics.chunks_mut(2 * sharers)).enumerate();
-    let tasks = heads.flat_map(|(head, (y, statistics))| {
-        y.chunks_mut(block * width).zip(statistics.chunks_mut(2 * block)).zip((head * sharers..).step_by(block))
-    });
-    cpu.for_each(scoring.cost(), tasks, |((y, own), first)| {
-        let Weights { rows, keys, statistics } = scoring.weights(first..first + y.len() / width)?;
-        own.copy_from_slice(statistics.as_flattened());
-        let v = scoring.v.get(first / sharers).skip(keys.start).transposed();
-        product(cpu, [Matrix::rows(&rows, keys.len()), v], keys.len(), y, width, false)
-    })?;
-    finite_results(&call, [y, statistics])
+    with_retry(op, &call, |scoring| {
+        let (cpu, rows, width) = (call.cpu, scoring.sizes.rows(), scoring.sizes.value_width);
+        let (sharers, block) = (scoring.sharers(), scoring.block());
+        let (mut y, mut statistics) = (cpu.scratch::<f32>(rows * width)?, cpu.scratch::<f32>(2 * rows)?);
+        let heads = y.chunks_mut(sharers * width).zip(statistics.chunks_mut(2 * sharers)).enumerate();
+        let tasks = heads.flat_map(|(head, (y, statistics))| {
+            y.chunks_mut(block * width).zip(statistics.chunks_mut(2 * block)).zip((head * sharers..).step_by(block))
+        });
+        cpu.for_each(scoring.cost(), tasks, |((y, own), first)| {
+            let Weights { rows, keys, statistics } = scoring.weights(first..first + y.len() / width)?;
+            own.copy_from_slice(statistics.as_flattened());
+            let v = scoring.v.get(first / sharers).skip(keys.start).transposed();
+            scoring.weigh([Matrix::rows(&rows, keys.len()), v], keys.len(), y, width, false)
+        })?;
+        Ok([CpuArray::of_floats(y, &call.outputs[0].shape), CpuArray::of_floats(statistics, &[rows, 2])])
+    })
+}
+
+/// Attention's result and its gradient, from the inputs of a backward op.
+fn result_and_gradient(CpuCall { cpu, inputs, .. }: &CpuCall) -> Result<[Contiguous<f32>; 2]> {
+    Ok([cpu.floats(&inputs[inputs.len() - 3])?, cpu.floats(&inputs[inputs.len() - 1])?])
 }
 
 /// A task owns a key head, and finds the weights again.
 pub(super) fn backward(op: Attention, call: CpuCall) -> Computed {
-    let (cpu, inputs, scoring) = (call.cpu, &*call.inputs, Scoring::new(op, call.cpu, call.inputs)?);
-    let (Sizes { keys, width, value_width, .. }, sharers) = (scoring.sizes, scoring.sharers());
-    let (y, grad) = (cpu.floats(&inputs[inputs.len() - 3])?, cpu.floats(&inputs[inputs.len() - 1])?);
-    let room = |input: usize| cpu.scratch::<f32>(inputs[input].count());
-    let (mut of_q, mut of_k, mut of_v) = (room(0)?, room(1)?, room(2)?);
-    let block = sharers.div_ceil(sharers.div_ceil(BLOCK));
-    let heads =
-        of_q.chunks_mut(sharers * width).zip(of_k.chunks_mut(keys * width)).zip(of_v.chunks_mut(keys * value_width));
-    cpu.for_each(scoring.cost().saturating_mul(2), heads.enumerate(), |(head, ((of_q, of_k), of_v))| {
-        of_k.fill(0.0);
-        of_v.fill(0.0);
-        for (of_q, first) in of_q.chunks_mut(block * width).zip((head * sharers..).step_by(block)) {
-            let count = of_q.len() / width;
-            let Weights { rows: weights, keys, .. } = scoring.weights(first..first + count)?;
-            let [k, v] = [&scoring.k, &scoring.v].map(|all| all.get(head).skip(keys.start));
-            let (q, grads) =
-                (Matrix::rows(&scoring.q, width).skip(first), Matrix::rows(&grad, value_width).skip(first));
-            let mut slopes = cpu.scratch(weights.len())?;
-            product(cpu, [grads, v], value_width, &mut slopes, keys.len(), false)?;
-            vectorized!(for ((slopes, weights), row) in
-                slopes.chunks_mut(keys.len()).zip(weights.chunks(keys.len())).zip(first..)
-            {
-                let own = row * value_width..(row + 1) * value_width;
-                let expected = total([&grad[own.clone()], &y[own]], |[grad, y]| f64::from(grad) * f64::from(y)) as f32;
-                slopes
-                    .iter_mut()
-                    .zip(weights)
-                    .for_each(|(slope, weight)| *slope = weight * (*slope - expected) * op.scale);
-            });
-            let [slopes, weights] = [&slopes, &weights].map(|rows| Matrix::rows(rows, keys.len()));
-            let (of_k, of_v) = (
-                &mut of_k[keys.start * width..keys.end * width],
-                &mut of_v[keys.start * value_width..keys.end * value_width],
-            );
-            product(cpu, [slopes, k.transposed()], keys.len(), of_q, width, false)?;
-            product(cpu, [slopes, q].map(Matrix::transposed), count, of_k, width, true)?;
-            product(cpu, [weights, grads].map(Matrix::transposed), count, of_v, value_width, true)?;
+    let (cpu, [y, grad]) = (call.cpu, result_and_gradient(&call)?);
+    with_retry(op, &call, |scoring| {
+        let (Sizes { keys, width, value_width, .. }, sharers, block) =
+            (scoring.sizes, scoring.sharers(), scoring.block());
+        let room = |input: usize| cpu.scratch::<f32>(call.inputs[input].count());
+        let (mut of_q, mut of_k, mut of_v) = (room(0)?, room(1)?, room(2)?);
+        let heads = of_q
+            .chunks_mut(sharers * width)
+            .zip(of_k.chunks_mut(keys * width))
+            .zip(of_v.chunks_mut(keys * value_width));
+        cpu.for_each(scoring.cost().saturating_mul(2), heads.enumerate(), |(head, ((of_q, of_k), of_v))| {
+            of_k.fill(0.0);
+            of_v.fill(0.0);
+            for (of_q, first) in of_q.chunks_mut(block * width).zip((head * sharers..).step_by(block)) {
+                let count = of_q.len() / width;
+                let weights = scoring.weights(first..first + count)?;
+                let (slopes, keys) = (scoring.slopes(&weights, first, [&y, &grad], op.scale)?, &weights.keys);
+                let [slopes, weights] = [&slopes, &weights.rows].map(|rows| Matrix::rows(rows, keys.len()));
+                let (q, k) = (Matrix::rows(&scoring.q, width).skip(first), scoring.k.get(head).skip(keys.start));
+                let grads = Matrix::rows(&grad, value_width).skip(first);
+                let of_k = &mut of_k[keys.start * width..keys.end * width];
+                let of_v = &mut of_v[keys.start * value_width..keys.end * value_width];
+                scoring.weigh([slopes, k.transposed()], keys.len(), of_q, width, false)?;
+                scoring.weigh([slopes, q].map(Matrix::transposed), count, of_k, width, true)?;
+                scoring.weigh([weights, grads].map(Matrix::transposed), count, of_v, value_width, true)?;
+            }
+            Ok(())
+        })?;
+        Ok([(of_q, 0), (of_k, 1), (of_v, 2)].map(|(sums, at)| CpuArray::of_floats(sums, &call.outputs[at].shape)))
+    })
+}
+
+/// Threads find the slopes of a wave of blocks, and one adds them to the mask's elements, in order.
+pub(super) fn mask_backward(op: Attention, call: CpuCall) -> Computed {
+    let (cpu, [y, grad], ty) = (call.cpu, result_and_gradient(&call)?, &call.outputs[0]);
+    with_retry(op, &call, |scoring| {
+        let (sharers, block, all) = (scoring.sharers(), scoring.block(), scoring.sizes.keys);
+        let places = ViewWalk::new(&Layout::dense(&ty.shape).broadcast_to(&with_last(call.inputs[0].shape(), all)));
+        let blocks = Vec::from_iter((0..scoring.sizes.rows()).step_by(sharers).flat_map(|head| {
+            (head..head + sharers).step_by(block).map(move |first| first..(first + block).min(head + sharers))
+        }));
+        let mut sums = sums_for(ty)?;
+        for wave in blocks.chunks(WAVE) {
+            let mut found = Vec::from_iter(wave.iter().map(|queries| (queries, None)));
+            cpu.for_each(scoring.cost() / blocks.len() * wave.len(), found.iter_mut(), |(queries, found)| {
+                let weights = scoring.weights(queries.clone())?;
+                *found = Some((scoring.slopes(&weights, queries.start, [&y, &grad], 1.0)?, weights.keys));
+                Ok(())
+            })?;
+            for (queries, (slopes, keys)) in found.into_iter().filter_map(|(queries, found)| Some((queries, found?))) {
+                for (row, slopes) in queries.clone().zip(slopes.chunks(keys.len())) {
+                    add_to(&mut sums[places.position(row * all + keys.start)..], slopes);
+                }
+            }
         }
-        Ok(())
-    })?;
-    finite_results(&call, [of_q, of_k, of_v])
+        Ok([cpu.narrowed(&sums, &ty.shape)?])
+    })
 }

@@ -176,6 +176,11 @@ impl Op for MaskBackward {
         OnHost::new(self.0, call.inputs).mask_backward(y, grad, &call.inputs[3])
     }
 
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        super::cpu::mask_backward(self.0, call)
+    }
+
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         call.through(|inputs| Ok(vec![ScoreGradient::new(self.0, inputs)?.of_mask(&inputs[0], &inputs[3])?]))
     }

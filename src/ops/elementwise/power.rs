@@ -43,11 +43,11 @@ static HYPOT_BACKWARD: Backward = Backward::of_inputs("hypot_backward", &|grad, 
 });
 
 static POW: Function =
-    Function::numbers("pow", &|x| x[0].powf(x[1]), |x| integer_power(x[0], x[1])).backward(&POW_BACKWARD);
+    Function::numbers("pow", &|x| power(x[0], x[1]), |x| integer_power(x[0], x[1])).backward(&POW_BACKWARD);
 
 static POW_BACKWARD: [Backward; 2] = [
     Backward::of_inputs("pow_base_backward", &|grad, x| {
-        if x[1] == 0.0 { 0.0 } else { grad * x[1] * x[0].powf(x[1] - 1.0) }
+        if x[1] == 0.0 { 0.0 } else { grad * x[1] * power(x[0], x[1] - 1.0) }
     })
     .curvature(|x, by| pow_curvature(&x[0], &x[1], by)),
     Backward::of_inputs("pow_exponent_backward", &|grad, x| {
@@ -68,6 +68,17 @@ fn pow_curvature(base: &Tensor, exponent: &Tensor, by_exponent: usize) -> Result
         return base.pow(&lowered) + exponent_backward.call(exponent, &[base, &lowered])?;
     }
     exponent.eq(0.0)?.select(0.0, base_backward.call(exponent, &[base, &lowered]))
+}
+
+/// Exported norms and GELUs square and cube this way, where a product is ten times as fast as `powf`.
+#[inline]
+fn power(base: f64, exponent: f64) -> f64 {
+    match exponent {
+        1.0 => base,
+        2.0 => base * base,
+        3.0 => base * base * base,
+        _ => base.powf(exponent),
+    }
 }
 
 /// Right modulo 2^64. A negative power truncates.

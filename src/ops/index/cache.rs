@@ -1,7 +1,10 @@
 //! Appending to a key-value cache and rewinding it, with the checks of its lengths.
 
 #[cfg(feature = "cpu")]
-use crate::cpu::{Computed, CpuCall, Reader, computed};
+use std::ops::Range;
+
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, Cpu, CpuArray, CpuCall, Reader, computed};
 use crate::error::Result;
 use crate::host::{BadIndex, HostArray, HostCall};
 use crate::layout::TensorType;
@@ -61,6 +64,38 @@ struct Append(CacheRows);
 
 const LENGTH: usize = 4;
 const COUNTS: usize = 5;
+
+/// The row of the cache for each new row that is not padding, and the new lengths.
+#[cfg(feature = "cpu")]
+struct Placement {
+    rows: Vec<Option<usize>>,
+    ends: Vec<i32>,
+}
+
+#[cfg(feature = "cpu")]
+impl Append {
+    /// `None` if the rows do not fit.
+    fn placement(&self, cpu: &Cpu, inputs: &[CpuArray]) -> Result<Option<Placement>> {
+        let ([batch, heads, capacity, _], tokens) = (self.0.shape, inputs[2].shape()[2]);
+        let (lengths, counts) =
+            (cpu.dense::<u32>(&inputs[LENGTH])?, inputs.get(COUNTS).map(|x| Reader::new(x, x.shape())));
+        let real = |sequence: usize, first: usize| match &counts {
+            Some(counts) if first > 0 => counts.integer(sequence * tokens + first - 1) as usize,
+            _ => first,
+        };
+        let end = |(sequence, &length): (usize, &u32)| {
+            let (length, added) = (length as usize, real(sequence, tokens));
+            i32::try_from(length + added).ok().filter(|_| length.min(self.0.reach() - 1) + added <= capacity)
+        };
+        let row = |row: usize| {
+            let (head, token, sequence) = (row / tokens, row % tokens, row / tokens / heads % lengths.len());
+            let position = lengths[sequence] as usize + real(sequence, token);
+            (real(sequence, token + 1) > real(sequence, token)).then_some(head * capacity + position % capacity)
+        };
+        let ends = lengths.iter().enumerate().map(end).collect::<Option<_>>();
+        Ok(ends.map(|ends| Placement { rows: (0..batch * heads * tokens).map(row).collect(), ends }))
+    }
+}
 
 impl Op for Append {
     fn name(&self) -> &str {
@@ -153,49 +188,27 @@ impl Op for Append {
 
     #[cfg(feature = "cpu")]
     fn compute(&self, CpuCall { cpu, inputs, outputs }: CpuCall) -> Computed {
-        let ([_, heads, capacity, _], tokens, (held, rest)) =
-            (self.0.shape, inputs[2].shape()[2], inputs.split_at_mut(2));
-        let (lengths, counts) =
-            (cpu.dense::<i32>(&rest[LENGTH - 2])?, rest.get(COUNTS - 2).map(|x| Reader::new(x, x.shape())));
-        let real = |sequence: usize, first: usize| match &counts {
-            Some(counts) if first > 0 => counts.integer(sequence * tokens + first - 1) as usize,
-            _ => first,
-        };
-        let ends =
-            Vec::from_iter(lengths.iter().enumerate().map(|(at, &length)| length as u32 as usize + real(at, tokens)));
-        let needed = |sequence: usize| (lengths[sequence] as usize).min(self.0.reach() - 1) + real(sequence, tokens);
-        if ends.iter().enumerate().any(|(sequence, &end)| end > i32::MAX as usize || needed(sequence) > capacity) {
-            return Ok(None);
-        }
-        // A ring that wraps overwrites rows which a rewind would need if this step failed.
-        let may_write = ends.iter().all(|&end| end <= capacity);
+        let Some(Placement { rows, ends }) = self.placement(cpu, inputs)? else { return Ok(None) };
+        let ends = cpu.upload(&outputs[2], bytemuck::cast_slice(&ends))?;
         let mut append = |which: usize| {
-            let (held, new, bytes) =
-                (&mut held[which], cpu.dense::<u8>(&rest[which])?, self.0.shape[3] * rest[which].dtype.size());
-            let write = |rows: &mut [u8]| {
-                for (row, new) in new.chunks(bytes).enumerate() {
-                    let (head, token, sequence) = (row / tokens, row % tokens, row / tokens / heads % lengths.len());
-                    let position = lengths[sequence] as usize + real(sequence, token);
-                    if real(sequence, token + 1) > real(sequence, token) {
-                        rows[(head * capacity + position % capacity) * bytes..][..bytes].copy_from_slice(new);
-                    }
-                }
-            };
-            if may_write && held.is_compact() && held.memory_mut().map(write).is_some() {
-                return Ok(held.clone());
-            }
-            let mut copy = cpu.copy(held)?;
-            copy.memory_mut().map(write);
-            Result::Ok(copy)
+            let (new, bytes) = (cpu.dense::<u8>(&inputs[2 + which])?, self.0.shape[3] * inputs[which].dtype.size());
+            cpu.written(&mut inputs[which], |held| {
+                let placed = new.chunks(bytes).zip(&rows).filter_map(|(new, &row)| Some((new, row?)));
+                placed.for_each(|(new, row)| held[row * bytes..][..bytes].copy_from_slice(new));
+            })
         };
-        let ends = cpu
-            .fill(&outputs[2], 1, |first, y| y.iter_mut().zip(&ends[first..]).for_each(|(y, &end)| *y = end as i32))?;
         computed([append(0)?, append(1)?, ends])
     }
 
     #[cfg(feature = "cpu")]
-    fn appends_to(&self) -> usize {
-        2
+    fn writes_over(&self) -> Range<usize> {
+        0..2
+    }
+
+    #[cfg(feature = "cpu")]
+    fn overwritten(&self, cpu: &Cpu, inputs: &[CpuArray]) -> Result<Vec<Range<usize>>> {
+        let rows = self.placement(cpu, inputs)?.map(|placement| placement.rows).unwrap_or_default();
+        Ok(rows.into_iter().flatten().map(|row| row * self.0.shape[3]..(row + 1) * self.0.shape[3]).collect())
     }
 
     /// Attention has refused any cache but a plain one, whose new rows follow its length.

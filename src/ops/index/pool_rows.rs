@@ -4,6 +4,8 @@
 use super::fold::RowFold;
 use super::links::{NAME, Winners, link_kernel, linked_rows, merged_ids, merged_side};
 use super::table::{Repeats, Table, filled};
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::host::{HostArray, HostCall, sums_for, try_repeat};
@@ -81,6 +83,11 @@ impl Op for PoolRows {
         Ok(vec![HostArray::from_fn(&call.outputs[0], |at| pooled[at])?])
     }
 
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        super::cpu::pool_rows(self.is_max, call)
+    }
+
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {
         let (x, grad) = (call.inputs, call.grad()?);
         call.each(|input| match input {
@@ -139,6 +146,11 @@ impl Op for RowDots {
                 .fold(0.0, |sum, column| sum + a.get(i * width + column).float() * b.get(j * width + column).float())
         };
         Ok(vec![HostArray::from_fn(&call.outputs[0], |entry| linked_rows(call.inputs, entry).map_or(0.0, dot))?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        super::cpu::row_dots(call)
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

@@ -1,8 +1,11 @@
 //! Writing rows, where the last write wins.
 
+#[cfg(feature = "cpu")]
+use std::ops::Range;
+
 use super::table::{Picks, Repeats, Table, batched_base, filled, row_id, write_row_ids};
 #[cfg(feature = "cpu")]
-use crate::cpu::{Computed, CpuCall};
+use crate::cpu::{Computed, Cpu, CpuArray, CpuCall};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::host::{HostArray, HostCall};
@@ -152,11 +155,18 @@ impl Op for Put {
 
     #[cfg(feature = "cpu")]
     fn compute(&self, call: CpuCall) -> Computed {
-        let ground = match self.ground {
-            Ground::Base => call.inputs[1].clone(),
-            Ground::Owners => call.cpu.constant(0.into(), &call.outputs[0])?,
-        };
-        super::cpu::put(self.table, &ground, call)
+        super::cpu::put(self.table, self.ground == Ground::Base, call)
+    }
+
+    #[cfg(feature = "cpu")]
+    fn writes_over(&self) -> Range<usize> {
+        if self.ground == Ground::Base { 1..2 } else { 0..0 }
+    }
+
+    #[cfg(feature = "cpu")]
+    fn overwritten(&self, cpu: &Cpu, inputs: &[CpuArray]) -> Result<Vec<Range<usize>>> {
+        let is_whole = inputs[1].shape() == &self.shape[..];
+        if is_whole { super::cpu::named_elements(self.table, &cpu.dense(&inputs[0])?) } else { Ok(Vec::new()) }
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

@@ -70,6 +70,21 @@ struct Padding {
     padded: Shape,
 }
 
+#[cfg(feature = "cpu")]
+impl Padding {
+    /// The column that each padded one repeats, unless there is no axis.
+    fn source_columns(&self) -> Result<Option<Vec<usize>>> {
+        let Some((&width, outer)) = self.padded.split_last() else { return Ok(None) };
+        crate::host::try_collect((0..width).map(|at| self.along(outer.len(), at))).map(Some)
+    }
+
+    /// The first element of the row that a padded one repeats.
+    fn source_row(&self, row: usize) -> usize {
+        let last = self.padded.len() - 1;
+        flat_index(&self.source(&coordinates(row, &self.padded[..last])), &self.inner[..last]) * self.inner[last]
+    }
+}
+
 impl Padding {
     fn batched(&self, call: &BatchCall) -> Self {
         let before = [0].iter().chain(&self.before).copied().collect();
@@ -133,15 +148,13 @@ impl Op for Pad {
 
     #[cfg(feature = "cpu")]
     fn compute(&self, CpuCall { cpu, inputs, outputs }: CpuCall) -> Computed {
-        let (Padding { inner, padded, .. }, x) = (&self.0, &inputs[0]);
-        let Some((&width, outer)) = padded.split_last() else { return Ok(None) };
-        let columns = crate::host::try_collect((0..width).map(|at| self.0.along(outer.len(), at)))?;
-        by_size!(x.dtype, T => {
-            let x = cpu.dense::<T>(x)?;
-            computed([cpu.fill(&outputs[0], width, |first, y| {
-                for (y, row) in y.chunks_mut(width).zip(first / width..) {
-                    let row = flat_index(&self.0.source(&coordinates(row, outer)), &inner[..outer.len()]);
-                    y.iter_mut().zip(&columns).for_each(|(y, column)| *y = x[row * inner[outer.len()] + column]);
+        let Some(columns) = self.0.source_columns()? else { return Ok(None) };
+        by_size!(inputs[0].dtype, T => {
+            let x = cpu.dense::<T>(&inputs[0])?;
+            computed([cpu.fill(&outputs[0], columns.len(), |first, y| {
+                for (y, row) in y.chunks_mut(columns.len()).zip(first / columns.len()..) {
+                    let x = &x[self.0.source_row(row)..];
+                    y.iter_mut().zip(&columns).for_each(|(y, &column)| *y = x[column]);
                 }
             })?])
         })
@@ -214,6 +227,17 @@ impl Op for PadBackward {
             sums[flat_index(&self.0.source(&coordinates(index, grad.shape())), &ty.shape)] += grad.get(index).float();
         }
         Ok(vec![HostArray::from_fn(ty, |index| sums[index])?])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, CpuCall { cpu, inputs, outputs }: CpuCall) -> Computed {
+        let Some(columns) = self.0.source_columns()? else { return Ok(None) };
+        let mut sums = sums_for(&outputs[0])?;
+        for (row, grad) in cpu.floats(&inputs[0])?.chunks(columns.len()).enumerate() {
+            let sums = &mut sums[self.0.source_row(row)..];
+            grad.iter().zip(&columns).for_each(|(&grad, &column)| sums[column] += f64::from(grad));
+        }
+        computed([cpu.narrowed(&sums, &outputs[0].shape)?])
     }
 
     fn pullback(&self, call: &Call) -> Result<Vec<Gradient>> {

@@ -1,5 +1,7 @@
 //! Scans, sorting and searching.
 
+#[cfg(feature = "cpu")]
+mod cpu;
 mod cumulative;
 mod radix;
 mod running;

@@ -4,6 +4,8 @@ use std::cmp::Ordering;
 
 use super::select::least_keys;
 use super::sort_keys;
+#[cfg(feature = "cpu")]
+use crate::cpu::{Computed, CpuCall};
 use crate::dtype::{DType, Domain, Number};
 use crate::error::{Result, ensure, named};
 use crate::host::{HostArray, HostCall, try_collect};
@@ -107,6 +109,11 @@ impl Op for Argsort {
             }
         }
         Ok(vec![positions])
+    }
+
+    #[cfg(feature = "cpu")]
+    fn compute(&self, call: CpuCall) -> Computed {
+        super::cpu::argsort(self.axis, self.descending, call)
     }
 
     fn batch(&self, call: &BatchCall) -> Result<Vec<Tensor>> {

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use super::draw::{Distribution, Draw};
+use super::distribution::Distribution;
+use super::draw::Draw;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error, named};

@@ -1,6 +1,9 @@
 //! Random draws.
 
 mod candidates;
+#[cfg(feature = "cpu")]
+mod cpu;
+mod distribution;
 mod draw;
 mod generator;
 mod prior;

@@ -8,20 +8,19 @@ use crate::ops::erfinv;
 /// of each pair is the low one.
 #[inline(always)]
 pub(crate) fn threefry(key: u64, counter: u64) -> u64 {
-    const ROTATIONS: [u32; 8] = [13, 15, 26, 6, 17, 29, 16, 24];
+    const ROTATIONS: [[u32; 4]; 2] = [[13, 15, 26, 6], [17, 29, 16, 24]];
     let words = |pair: u64| (pair as u32, (pair >> 32) as u32);
     let ((low, high), (mut a, mut b)) = (words(key), words(counter));
     let keys = [low, high, low ^ high ^ 0x1bd1_1bda];
-    for round in 0..21 {
-        if round % 4 == 0 {
-            let injection = round / 4;
-            a = a.wrapping_add(keys[injection % 3]);
-            b = b.wrapping_add(keys[(injection + 1) % 3]).wrapping_add(injection as u32);
-        }
-        if round < 20 {
+    (a, b) = (a.wrapping_add(low), b.wrapping_add(high));
+    // Short loops are unrolled, which lets a loop over counters vectorise.
+    for injection in 1..6 {
+        for rotation in ROTATIONS[(injection - 1) % 2] {
             a = a.wrapping_add(b);
-            b = b.rotate_left(ROTATIONS[round % 8]) ^ a;
+            b = b.rotate_left(rotation) ^ a;
         }
+        a = a.wrapping_add(keys[injection % 3]);
+        b = b.wrapping_add(keys[(injection + 1) % 3]).wrapping_add(injection as u32);
     }
     u64::from(b) << 32 | u64::from(a)
 }

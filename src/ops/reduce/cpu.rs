@@ -41,9 +41,7 @@ pub(super) fn forward(reduce: &Reduce, call: CpuCall) -> Computed {
         DType::I32 => cpu.fill(&call.outputs[0], 1, |first, y| {
             y.iter_mut().zip(&results[first..]).for_each(|(y, &x)| *y = x as i32)
         }),
-        _ => cpu.fill(&call.outputs[0].with_dtype(DType::F32), 1, |first, y| {
-            y.iter_mut().zip(&results[first..]).for_each(|(y, &x)| *y = x as f32)
-        }),
+        _ => cpu.narrowed(&results, shape),
     }?])
 }
 
