@@ -13,6 +13,7 @@ mod product;
 mod rows;
 mod threads;
 mod tile;
+mod undo;
 mod walk;
 
 use std::sync::Arc;
@@ -28,6 +29,7 @@ pub(crate) use pool::{MemoryUse, Scratch};
 pub(crate) use threads::TASK;
 use threads::Threads;
 pub(crate) use tile::Tile;
+pub(crate) use undo::Overwritten;
 pub(crate) use walk::{Strided, ViewWalk};
 
 use crate::error::Result;

@@ -5,8 +5,6 @@ use rustc_hash::FxHashMap;
 
 use crate::error::Result;
 use crate::tensor::{Autocast, DynKey, Node, Origin, Parameter, Storage, Tensor, Trace, apply_shared};
-#[cfg(feature = "cpu")]
-use crate::tensor::{Overwritten, execute_lending};
 
 #[derive(Clone)]
 pub(crate) struct Graph {
@@ -40,10 +38,6 @@ impl Graph {
 
     /// Runs the ops one by one, on the device of the inputs.
     pub fn interpret(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
-        self.interpret_with(arguments, &mut run)
-    }
-
-    fn interpret_with(&self, arguments: &[Tensor], run: RunNode) -> Result<Vec<Tensor>> {
         let Self { trace, outputs, .. } = self;
         let mut uses = vec![0; trace.types.len()];
         trace.nodes.iter().flat_map(|node| &node.inputs).chain(outputs).for_each(|&value| uses[value] += 1);
@@ -63,7 +57,7 @@ impl Graph {
             wanted.iter().filter_map(take_one).collect()
         };
         for node in &trace.nodes {
-            let outputs = run(node, take(&mut values, &node.inputs))?;
+            let outputs = self.run(node, take(&mut values, &node.inputs))?;
             node.outputs.iter().zip(outputs).for_each(|(&value, output)| values[value] = Some(output));
         }
         Ok(take(&mut values, outputs))
@@ -71,21 +65,19 @@ impl Graph {
 
     /// As [`Self::interpret`], and then the parameters take their new values.
     pub fn interpret_and_assign(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
-        #[cfg(feature = "cpu")]
-        let mut undo = Vec::new();
-        #[cfg(feature = "cpu")]
-        let mut run = |node: &Node, inputs| self.run_lending(node, inputs, &mut undo);
-        let results = self.interpret_with(arguments, &mut |node, inputs| run(node, inputs))?;
+        let results = self.interpret(arguments)?;
         self.assigned.iter().rev().zip(results.iter().rev()).for_each(|(parameter, value)| parameter.store(value));
         Ok(results)
     }
 
-    #[cfg(feature = "cpu")]
-    fn run_lending(&self, node: &Node, inputs: Vec<Tensor>, undo: &mut Vec<Overwritten>) -> Result<Vec<Tensor>> {
-        match node.inputs[node.op.writes_over()].iter().map(|&value| self.replaced(value)).collect::<Option<Vec<_>>>() {
-            Some(lenders) if !lenders.is_empty() => execute_lending(&node.op, inputs, lenders, undo),
-            _ => run(node, inputs),
+    fn run(&self, node: &Node, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        #[cfg(feature = "cpu")]
+        if let written @ [_, ..] = &node.inputs[node.op.writes_over()]
+            && let Some(lenders) = written.iter().map(|&value| self.replaced(value)).collect()
+        {
+            return crate::tensor::execute_lending(&node.op, inputs, lenders);
         }
+        Autocast::during(None, || apply_shared(&node.op, &Vec::from_iter(&inputs)))
     }
 
     /// The parameter that `value` is read from, if the graph assigns it.
@@ -94,12 +86,6 @@ impl Graph {
         let (_, origin) = self.trace.inputs.iter().find(|input| input.0 == value)?;
         origin.parameter().filter(|parameter| self.assigned.contains(parameter))
     }
-}
-
-type RunNode<'a> = &'a mut dyn FnMut(&Node, Vec<Tensor>) -> Result<Vec<Tensor>>;
-
-fn run(node: &Node, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
-    Autocast::during(None, || apply_shared(&node.op, &Vec::from_iter(&inputs)))
 }
 
 /// Common subexpression elimination: merges nodes with equal ops and inputs.

@@ -33,7 +33,7 @@ pub(crate) use identity::Identity;
 pub(crate) use journal::Level;
 pub(crate) use key::{DynKey, identified_by};
 #[cfg(feature = "cpu")]
-pub(crate) use lend::{Overwritten, execute_lending};
+pub(crate) use lend::execute_lending;
 pub use literal::from_nested;
 pub(crate) use op::{BatchCall, Call, Gradient, Op, Precision, Saved};
 pub(crate) use parameter::{Locked, WeakParameter};

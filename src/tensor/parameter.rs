@@ -11,6 +11,8 @@ use crate::dtype::DType;
 use crate::error::{Result, Within, ensure, named};
 use crate::layout::TensorType;
 use crate::sync::{lock, next_id};
+#[cfg(feature = "cpu")]
+use crate::{cpu::Overwritten, device::Engine};
 
 const ONE_VALUE: &str = "a parameter cannot hold it; return it, or put a batch norm in eval mode";
 
@@ -34,6 +36,10 @@ struct ParameterInner {
     ty: TensorType,
     device: Device,
     value: Mutex<Tensor>,
+    /// What a step has written over in `value`, until it assigns. Whoever reads first puts it back, so no one sees a step
+    /// that has failed or is under way.
+    #[cfg(feature = "cpu")]
+    overwritten: Mutex<Option<Overwritten>>,
     /// With whether the user gave it, and not a walk over a module.
     name: Mutex<Option<(String, bool)>>,
     trainable: Switch,
@@ -70,6 +76,8 @@ impl Parameter {
             ty: ty.clone(),
             device: device.clone(),
             value: Mutex::new(Tensor::assemble(ty.clone(), Storage::Unloaded(own.clone()), Faults::default(), device)),
+            #[cfg(feature = "cpu")]
+            overwritten: Mutex::default(),
             name: Mutex::default(),
             trainable: Switch::new(ty.dtype.is_float()),
         }));
@@ -189,7 +197,7 @@ impl Parameter {
 
     /// Assigns it unseen by any log.
     pub(crate) fn store(&self, value: &Tensor) {
-        self.lock().store(value);
+        Locked { parameter: self, value: lock(&self.0.value) }.store(value);
     }
 
     /// Keeps other threads from reading or assigning it. Several parameters must be locked in the order of their ids.
@@ -198,7 +206,22 @@ impl Parameter {
         if value.faults().iter().next().is_some() {
             *value = value.changed(|inner| inner.faults = inner.faults.unreported());
         }
+        #[cfg(feature = "cpu")]
+        self.undo(&mut value);
         Locked { parameter: self, value }
+    }
+
+    #[cfg(feature = "cpu")]
+    fn undo(&self, value: &mut Tensor) {
+        let mut pending = lock(&self.0.overwritten);
+        if let (Some(overwritten), Engine::Cpu(cpu)) = (&*pending, self.device().engine())
+            && let Storage::Cpu(array) = &mut Arc::make_mut(&mut value.0).storage
+        {
+            match overwritten.restore(array, cpu) {
+                Ok(()) => *pending = None,
+                Err(error) => log::error!("a parameter shows a step that is under way: {error}"),
+            }
+        }
     }
 }
 
@@ -232,6 +255,16 @@ impl Locked<'_> {
             }
         }
         *self.value = value.unlinked();
+        #[cfg(feature = "cpu")]
+        lock(&self.parameter.0.overwritten).take();
+    }
+
+    /// Its value, for an op to write over what is `saved`, unless a tensor holds it.
+    #[cfg(feature = "cpu")]
+    pub(super) fn lend(&mut self, saved: Overwritten) -> Option<&mut super::Inner> {
+        let value = Arc::get_mut(&mut self.value.0)?;
+        *lock(&self.parameter.0.overwritten) = Some(saved);
+        Some(value)
     }
 }
 

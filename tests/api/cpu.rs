@@ -1,7 +1,7 @@
 //! The CPU device, at sizes that its threads share and that have several blocks of each loop.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use wspore::nn::loss::{Reduction, cross_entropy};
 use wspore::nn::{Gradients, KvCache};
@@ -132,6 +132,19 @@ fn what_is_not_finite_reaches_only_the_queries_and_keys_that_see_it() -> Result<
 }
 
 #[test]
+fn attention_survives_scores_past_f32_and_a_hidden_nan_among_many_keys() -> Result<()> {
+    let (device, usual) = (Device::cpu(), AttentionOptions::default);
+    let column = |values: Vec<f32>| Tensor::new([values.len(), 1], values, &device);
+    let y = column(vec![1e20])?.attention(&column(vec![1e20, 0.0])?, &column(vec![1.0, 2.0])?, usual())?;
+    assert_eq!(floats(&y), [1.0]);
+    let values = column([vec![f32::NAN], vec![0.1; 1_000_000]].concat())?;
+    let is_seen = values.eq(&values)?.transpose(0, 1)?;
+    let y = column(vec![0.0])?.attention(&values.zeros_like()?, &values, usual().mask(&is_seen))?;
+    assert!(y.all_close(0.1, 1e-5, 0.0)?, "{y}");
+    Ok(())
+}
+
+#[test]
 fn sorts_and_bags_are_right_with_any_number_of_threads() -> Result<()> {
     for (axis, dtype) in [(0, DType::F32), (1, DType::F16), (1, DType::I64)] {
         check(&[&[300, 210]], |x| Ok((&x[0] * 50)?.cast(dtype)?.sort(axis, Order::Ascending)?.1))?;
@@ -249,14 +262,15 @@ fn a_sparse_step_writes_its_rows_in_place() -> Result<()> {
     Ok(())
 }
 
+const COPY: &str = "@group(0) @binding(0) var<storage, read> x: array<f32>;
+    @group(0) @binding(1) var<storage, read_write> y: array<f32>;
+    @compute @workgroup_size(1) fn main() { y[0] = x[0]; }";
+
 #[test]
 fn a_replay_that_fails_puts_back_the_rows_that_it_wrote() -> Result<()> {
     let (device, fails) = (Device::cpu(), Arc::new(AtomicBool::new(false)));
-    let shader = "@group(0) @binding(0) var<storage, read> x: array<f32>;
-        @group(0) @binding(1) var<storage, read_write> y: array<f32>;
-        @compute @workgroup_size(1) fn main() { y[0] = x[0]; }";
     let switch = fails.clone();
-    let last = ShaderOp::new("last", shader)?
+    let last = ShaderOp::new("last", COPY)?
         .reference(move |x| Ok(vec![x[0].reshape([if switch.load(Ordering::Relaxed) { 2 } else { 1 }])?]));
     let ((table, update), cache) =
         (sparse_training(4, &device)?, KvCache::new([1, 1, 4, 1], DType::F32, &device)?.window(4)?);
@@ -273,6 +287,25 @@ fn a_replay_that_fails_puts_back_the_rows_that_it_wrote() -> Result<()> {
     assert_eq!(floats(&table.value()), before);
     cache.rewind(3)?;
     assert_eq!(floats(&attend(&token(6.0)?)?), [3.0]);
+    Ok(())
+}
+
+#[test]
+fn a_table_that_is_read_during_a_replay_has_its_rows_from_before() -> Result<()> {
+    let (device, seen) = (Device::cpu(), Arc::new(Mutex::new(Vec::new())));
+    let ((table, update), own) = (sparse_training(4, &device)?, seen.clone());
+    let watched = table.clone();
+    let last = ShaderOp::new("last", COPY)?.reference(move |x| {
+        let read = std::thread::scope(|scope| scope.spawn(|| floats(&watched.value())).join());
+        *own.lock().unwrap() = read.unwrap();
+        Ok(x.to_vec())
+    });
+    let step = jit(|()| update().and_then(|()| last.call(&[&table.value().sum(..)?], &[(&[], DType::F32)], [1, 1, 1])));
+    (0..2).try_for_each(|_| step.call(()).map(drop))?;
+    let before = floats(&table.value());
+    step.call(())?;
+    assert_eq!(*seen.lock().unwrap(), before);
+    assert!((floats(&table.value())[0] - 0.25).abs() < 1e-4);
     Ok(())
 }
 

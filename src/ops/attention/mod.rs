@@ -3,6 +3,8 @@
 mod arguments;
 #[cfg(feature = "cpu")]
 mod cpu;
+#[cfg(feature = "cpu")]
+mod cpu_scoring;
 mod decode;
 mod decomposed;
 mod lower;
