@@ -49,9 +49,11 @@ fn enter_state(wholes: vec3<f32>, rests: vec3<f32>, emission: f32) -> Entered {
     return Entered(value, terms / total);
 }
 
-// Where the value lies that one of a tile's last two states had before a step.
+// `carried` holds what passes leave for each other: each state's latest value, and then the tiles' edges. This is where
+// the value lies that one of a tile's last two states had before a step.
 fn edge_position(tile: u32, sequence: u32, tick: u32, side: u32) -> u32 {
-    return 4u * ((tile * params.sequences + sequence) * params.steps + tick) + 2u * side;
+    let edge = (tile * params.sequences + sequence) * params.steps + tick;
+    return 2u * (params.sequences * params.states + 2u * edge + side);
 }
 
 // After a sequence's last frame, one more step with no emission gathers both final states in the last.
@@ -64,18 +66,18 @@ fn ctc_forward(sequence: u32, lane: u32) {
     let may_skip = (state >= 2u) & (load_classes(cell) != load_classes(max(cell, 2u) - 2u));
     var own = vec2(select(UNREACHED, 0.0, state == 0u), 0.0);
     if is_state & (params.begin > 0u) {
-        own = vec2(load_latest(2u * cell), load_latest(2u * cell + 1u));
+        own = vec2(load_carried(2u * cell), load_carried(2u * cell + 1u));
     }
     for (var tick = params.begin; tick < params.end; tick++) {
         var halo = vec2(UNREACHED, 0.0);
         if (lane < 2u) & (params.tile > 0u) {
             let at = edge_position(params.tile - 1u, sequence, tick, lane);
-            halo = vec2(load_edges(at), load_edges(at + 1u));
+            halo = vec2(load_carried(at), load_carried(at + 1u));
         }
         if (lane >= LANES - 2u) & ((params.tile + 1u) * LANES < params.states) {
             let at = edge_position(params.tile, sequence, tick, lane + 2u - LANES);
-            store_edges(at, own.x);
-            store_edges(at + 1u, own.y);
+            store_carried(at, own.x);
+            store_carried(at + 1u, own.y);
         }
         let before = exchange(tick, lane, own, halo);
         if is_state {
@@ -96,8 +98,8 @@ fn ctc_forward(sequence: u32, lane: u32) {
         }
     }
     if is_state {
-        store_latest(2u * cell, own.x);
-        store_latest(2u * cell + 1u, own.y);
+        store_carried(2u * cell, own.x);
+        store_carried(2u * cell + 1u, own.y);
     }
 }
 

@@ -63,11 +63,8 @@ pub fn write(folder: &Path) -> Result<(), Box<dyn Error>> {
 impl Adapter {
     fn shaders(&self, seed: u64) -> Outcome<Vec<ShaderSource>> {
         let device = self.open()?;
-        if self.1 == Offer::Downlevel {
-            Calls(&device).all()?;
-            return Ok(device.shaders());
-        }
-        let real = Device::new(lavapipe().tiles(self.0).baseline(!matches!(self.1, Offer::Features(..))))?;
+        let (is_baseline, is_downlevel) = (!matches!(self.1, Offer::Features(..)), self.1 == Offer::Downlevel);
+        let real = Device::new(lavapipe().tiles(self.0).baseline(is_baseline).downlevel(is_downlevel))?;
         for row in rows::all() {
             // An op that reads a size back must really run.
             let device = if rows::FALL_BACK.contains(&row.name) { &real } else { &device };

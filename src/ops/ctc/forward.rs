@@ -28,17 +28,16 @@ impl Op for CtcForward {
     fn lower(&self, program: &mut Program, inputs: &[Operand], outputs: &[TensorType]) -> Result<Vec<Operand>> {
         let (likelihoods, shares) = (program.allocate(&outputs[0])?, program.allocate(&outputs[1])?);
         let lattice @ Lattice { sequences, steps, states } = Lattice::of_shares(shares.shape());
-        let edges = TensorType::new(DType::F32, [lattice.tiles(program) - 1, sequences, steps, 4]);
-        let edges = program.allocate(&edges)?;
-        let latest = program.allocate(&TensorType::new(DType::F32, [sequences, states, 2]))?;
+        // The states' values and the tiles' edges share a buffer, as the downlevel limits leave room for three outputs.
+        let edges = 2 * steps * (lattice.tiles(program) - 1);
+        let carried = program.allocate(&TensorType::new(DType::F32, [sequences, states + edges, 2]))?;
         lattice.sweep(program, "ctc_forward", &|kernel| {
             kernel
                 .input("emissions", &inputs[0])
                 .input("classes", &inputs[1].bits())
                 .input("frames", &inputs[2].bits())
                 .input("finals", &inputs[3].bits())
-                .output("edges", &edges)
-                .output("latest", &latest)
+                .output("carried", &carried)
                 .output("shares", &shares)
                 .output("likelihoods", &likelihoods)
         })?;
